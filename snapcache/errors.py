@@ -1,0 +1,20 @@
+"""Failures that a user can act on. An error class owns its message and its exit code."""
+
+EXIT_TIMEOUT = 124
+EXIT_OWN_FAILURE = 125
+EXIT_CANNOT_EXECUTE = 126
+EXIT_NOT_FOUND = 127
+
+
+class SnapcacheError(Exception):
+    """The message names the cause and the remedy."""
+
+    exit_code = EXIT_OWN_FAILURE
+
+
+class UsageError(SnapcacheError):
+    """An option, a setting or an argument is wrong."""
+
+
+class UnavailableError(SnapcacheError):
+    """This host does not allow what was asked for. Nothing has run."""

@@ -1,0 +1,63 @@
+"""Where snapcache keeps things."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache_store.store import Store, version_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+
+class Places:
+    """`cache` holds what can be recomputed; `data` holds named snapshots and named forks."""
+
+    __slots__ = ("cache", "data", "roots")
+
+    def __init__(self, environment: Mapping[bytes, bytes]) -> None:
+        home = environment.get(b"HOME") or os.path.expanduser(b"~")
+        if chosen := environment.get(b"SNAPCACHE_DIR"):
+            root = os.path.realpath(home + chosen[1:] if chosen.startswith(b"~/") else chosen)
+            self.cache, self.data = root + b"/cache", root + b"/data"
+            self.roots: tuple[bytes, ...] = (root,)
+        else:
+            self.cache = _xdg(environment.get(b"XDG_CACHE_HOME"), home + b"/.cache")
+            self.data = _xdg(environment.get(b"XDG_DATA_HOME"), home + b"/.local/share")
+            self.roots = (self.cache, self.data)
+
+    def open_cache(self) -> Store:
+        return Store(self.cache)
+
+    def open_data(self) -> Store:
+        return Store(self.data, durable=True)
+
+    @property
+    def scratch(self) -> bytes:
+        """Holds one folder for each running command that needs one. See `backends.scratch`."""
+        return version_folder(self.cache) + b"/scratch"
+
+    @property
+    def layers(self) -> bytes:
+        """Holds unpacked snapshots, each named by its tree's digest in hex."""
+        return version_folder(self.cache) + b"/layers"
+
+    @property
+    def compiled(self) -> bytes:
+        """Holds compiled wasm, one file for each module."""
+        return version_folder(self.cache) + b"/compiled"
+
+    @property
+    def journal(self) -> bytes:
+        return version_folder(self.cache) + b"/journal"
+
+    @property
+    def named_forks(self) -> bytes:
+        return version_folder(self.data) + b"/forks"
+
+
+def _xdg(chosen: bytes | None, default: bytes) -> bytes:
+    # The XDG specification says to ignore a relative path.
+    base = chosen if chosen and chosen.startswith(b"/") else default
+    return os.path.realpath(base + b"/snapcache")

@@ -1,0 +1,83 @@
+"""Refs: names that keep blobs and trees alive, each with the time of its last use."""
+
+from __future__ import annotations
+
+import time
+
+from snapcache_store.digest import DIGEST_SIZE, Digest, digest_bytes
+from snapcache_store.errors import DamagedError
+from snapcache_store.packing import pack, unpack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from snapcache_store.database import Database
+
+TABLE = b"r"
+# Apart from the refs, so that marking a use rewrites 8 bytes.
+USE_TABLE = b"u"
+
+
+class Ref:
+    """What a name holds. `note` is the owner's own data; the store does not read it."""
+
+    __slots__ = ("blobs", "note", "trees")
+
+    def __init__(
+        self, blobs: Iterable[Digest] = (), trees: Iterable[Digest] = (), note: bytes = b""
+    ) -> None:
+        self.blobs = tuple(blobs)
+        self.trees = tuple(trees)
+        self.note = note
+
+    def encode(self) -> bytes:
+        return pack((self.blobs, self.trees, self.note))
+
+    @staticmethod
+    def decode(data: bytes) -> Ref:
+        match unpack(data):
+            case (tuple(blobs), tuple(trees), bytes(note)) if all(
+                isinstance(digest, bytes) and len(digest) == DIGEST_SIZE for digest in blobs + trees
+            ):
+                return Ref(blobs, trees, note)
+        raise DamagedError("a ref is malformed")
+
+
+class Refs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def set(self, name: bytes, ref: Ref) -> None:
+        """Call this only after everything that the ref names is stored."""
+        body = ref.encode()
+        self._database.write(
+            {TABLE + name: digest_bytes(name + body) + body, USE_TABLE + name: _now()}
+        )
+
+    def get(self, name: bytes) -> Ref | None:
+        entry = self._database.get(TABLE + name)
+        if entry is None:
+            return None
+        body = entry[DIGEST_SIZE:]
+        if digest_bytes(name + body) != entry[:DIGEST_SIZE]:
+            raise DamagedError("a ref is damaged")
+        return Ref.decode(body)
+
+    def last_uses(self, prefix: bytes = b"") -> list[tuple[bytes, int]]:
+        """Full names under a prefix, each with its last use in ns since 1970, latest first."""
+        uses = [
+            (prefix + rest, int.from_bytes(stamp, "little"))
+            for rest, stamp in self._database.scan(USE_TABLE + prefix)
+        ]
+        return sorted(uses, key=lambda use: -use[1])
+
+    def mark_used(self, name: bytes) -> None:
+        self._database.write({USE_TABLE + name: _now()})
+
+    def delete(self, names: Iterable[bytes]) -> None:
+        self._database.write({table + name: None for name in names for table in (TABLE, USE_TABLE)})
+
+
+def _now() -> bytes:
+    return time.time_ns().to_bytes(8, "little")

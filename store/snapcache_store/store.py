@@ -1,0 +1,83 @@
+"""An open store. Keep it open briefly: collection waits for every user to leave."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache_store import locks
+from snapcache_store.blobs import Blobs
+from snapcache_store.database import open_database
+from snapcache_store.errors import NewerFormatError, StoreError
+from snapcache_store.refs import Refs
+from snapcache_store.stat_cache import StatCache
+
+FORMAT_VERSION = 1
+_CACHEDIR_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# snapcache can recompute this.\n"
+
+
+def version_folder(root: bytes) -> bytes:
+    return b"%s/v%d" % (root, FORMAT_VERSION)
+
+
+class Store:
+    """`durable` syncs every commit, for the user's own data. `exclusive` is for removal.
+
+    Never carry an open store across `fork`.
+    """
+
+    def __init__(
+        self,
+        root: bytes,
+        *,
+        durable: bool = False,
+        exclusive: bool = False,
+        patience: float = locks.PATIENCE_SECONDS,
+    ) -> None:
+        self.root = root
+        self.folder = version_folder(root)
+        try:
+            _prepare(root, durable=durable)
+            self._use_lock = locks.open_lock(self.folder + b"/use.lock")
+            try:
+                locks.acquire(self._use_lock, exclusive=exclusive, patience=patience)
+                self.database = open_database(self.folder, durable=durable)
+            except BaseException:
+                os.close(self._use_lock)
+                raise
+        except OSError as error:
+            raise StoreError(f"it can't be opened ({error.strerror})") from error
+        self.blobs = Blobs(self.database, durable=durable)
+        self.refs = Refs(self.database)
+        self.stat_cache = StatCache(self.database)
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        try:
+            self.stat_cache.save()
+        finally:
+            self.database.close()
+            os.close(self._use_lock)
+
+
+def _prepare(root: bytes, *, durable: bool) -> None:
+    try:
+        names = os.listdir(root)
+    except FileNotFoundError:
+        names = []
+    versions = [int(name[1:]) for name in names if name[:1] == b"v" and name[1:].isdigit()]
+    if max(versions, default=0) > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"it has format {max(versions)}, and this release reads format {FORMAT_VERSION}; "
+            "upgrade snapcache, or set SNAPCACHE_DIR to another folder"
+        )
+    if FORMAT_VERSION not in versions:
+        os.makedirs(root, 0o700, exist_ok=True)
+        if not durable:
+            with open(root + b"/CACHEDIR.TAG", "wb") as tag:
+                tag.write(_CACHEDIR_TAG)
+        os.makedirs(version_folder(root), 0o700, exist_ok=True)

@@ -1,0 +1,117 @@
+"""Trees: Merkle folders. A tree is a blob that lists its entries, and is never trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from snapcache_store.blobs import Blobs
+from snapcache_store.digest import DIGEST_SIZE, Digest
+from snapcache_store.errors import UnsafeTreeError
+from snapcache_store.packing import pack, unpack
+
+FILE, FOLDER, LINK = "f", "d", "l"
+MAX_DEPTH = 256
+MAX_ENTRIES = 10_000_000
+MAX_NAME = 255
+MAX_LINK_TEXT = 4095
+# Setuid and setgid are never stored for files; folders keep setgid and sticky.
+MODE_MASKS = {FILE: 0o777, FOLDER: 0o3777, LINK: 0o777}
+
+
+class Entry(NamedTuple):
+    name: bytes
+    kind: str
+    mode: int
+    content: bytes  # a file's blob, a folder's tree, or a link's text
+    size: int = 0
+    mtime_ns: int = 0
+
+    @property
+    def digest(self) -> Digest:
+        return Digest(self.content)
+
+
+def encode_tree(entries: Iterable[Entry]) -> bytes:
+    return pack([tuple(entry) for entry in sorted(entries)])
+
+
+def decode_tree(data: bytes) -> list[Entry]:
+    rows = unpack(data)
+    if not isinstance(rows, tuple):
+        raise UnsafeTreeError("a tree is malformed")
+    entries: list[Entry] = []
+    for row in rows:
+        entry = _checked_entry(row)
+        # Sorted and unique, so a name can't be a link and then a folder written through it.
+        if entries and entry.name <= entries[-1].name:
+            raise UnsafeTreeError(f"a tree repeats or misplaces the name {entry.name!r}")
+        entries.append(entry)
+    return entries
+
+
+def read_tree(blobs: Blobs, tree: Digest) -> list[Entry]:
+    return decode_tree(blobs.get(tree))
+
+
+def walk_tree(blobs: Blobs, tree: Digest, prefix: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
+    """Every entry with its relative path, each folder before its content."""
+    if prefix.count(b"/") > MAX_DEPTH:
+        raise UnsafeTreeError(f"a tree is nested deeper than {MAX_DEPTH} folders")
+    for entry in read_tree(blobs, tree):
+        yield prefix + entry.name, entry
+        if entry.kind == FOLDER:
+            yield from walk_tree(blobs, entry.digest, prefix + entry.name + b"/")
+
+
+class Extent(NamedTuple):
+    entries: int
+    size: int
+    depth: int
+
+
+def measure_tree(blobs: Blobs, tree: Digest) -> Extent:
+    """Check a whole tree against the limits, reading each distinct folder once."""
+    known: dict[Digest, Extent] = {}
+
+    def measure(folder: Digest, level: int) -> Extent:
+        if folder not in known and level <= MAX_DEPTH:
+            entries = read_tree(blobs, folder)
+            below = [measure(entry.digest, level + 1) for entry in entries if entry.kind == FOLDER]
+            known[folder] = Extent(
+                len(entries) + sum(extent.entries for extent in below),
+                sum(item.size for item in entries) + sum(extent.size for extent in below),
+                max((extent.depth + 1 for extent in below), default=0),
+            )
+        if level > MAX_DEPTH or level + known[folder].depth > MAX_DEPTH:
+            raise UnsafeTreeError(f"a tree is nested deeper than {MAX_DEPTH} folders")
+        if known[folder].entries > MAX_ENTRIES:
+            raise UnsafeTreeError(f"a tree has more than {MAX_ENTRIES:,} entries")
+        return known[folder]
+
+    return measure(tree, 0)
+
+
+def is_safe_name(name: bytes) -> bool:
+    return (
+        0 < len(name) <= MAX_NAME
+        and name not in (b".", b"..")
+        and b"/" not in name
+        and b"\0" not in name
+    )
+
+
+def _checked_entry(row: object) -> Entry:
+    match row:
+        case (bytes(name), str(kind), int(mode), bytes(content), int(size), int(mtime_ns)):
+            if not is_safe_name(name):
+                raise UnsafeTreeError(f"a tree holds the unsafe name {name[:80]!r}")
+            if kind not in MODE_MASKS or mode & ~MODE_MASKS[kind] or size < 0:
+                raise UnsafeTreeError(f"a tree gives {name!r} an unsafe kind or mode")
+            if kind == LINK:
+                well_formed = 0 < len(content) <= MAX_LINK_TEXT and b"\0" not in content
+            else:
+                well_formed = len(content) == DIGEST_SIZE
+            if well_formed:
+                return Entry(name, kind, mode, content, size, mtime_ns)
+    raise UnsafeTreeError("a tree is malformed")

@@ -1,0 +1,45 @@
+"""The folders that a program is given, and the changes that it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+FILE, FOLDER, LINK, REMOVED = "f", "d", "l", "-"
+
+
+class Info(NamedTuple):
+    kind: str
+    size: int = 0  # of a file
+    link_text: bytes = b""
+    mode: int = 0o644
+
+
+class Source(Protocol):
+    """What a granted folder holds at the start. It is only read, and only as the guest asks.
+
+    A path is relative, has no `.` or `..`, and leads only through what `look` or `list` called a
+    folder; the top is b"". Links are never followed. An exception ends the run, and is raised.
+    """
+
+    def look(self, path: bytes) -> Info | None: ...
+
+    def list(self, path: bytes) -> Mapping[bytes, str]:
+        """The kind of each name in a folder."""
+
+    def read(self, path: bytes, offset: int, size: int) -> bytes: ...
+
+
+class Grant(NamedTuple):
+    """`guest` is an absolute path. Without a source the folder starts empty."""
+
+    guest: bytes
+    source: Source | None = None
+    writable: bool = False
+
+
+class Change(NamedTuple):
+    path: bytes  # relative to the grant
+    kind: str
+    content: bytes | bytearray = b""  # a file's bytes, or a link's text
+    mode: int | None = None  # that of the source's file; WASI itself knows no modes

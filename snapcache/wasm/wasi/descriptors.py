@@ -1,0 +1,73 @@
+"""A guest's open files."""
+
+from __future__ import annotations
+
+from snapcache.wasm.limits import MAX_OPEN_FILES
+from snapcache.wasm.wasi.abi import Errno, RefusedError
+from snapcache.wasm.wasi.filesystem import FileSystem
+from snapcache.wasm.wasi.nodes import Folder, Node
+
+STDIN, STDOUT, STDERR = range(3)
+
+
+class Descriptor:
+    """`target` is a node, or the number of a standard stream."""
+
+    def __init__(self, target: Node | int, *, readable: bool, writable: bool, flags: int = 0):
+        self.target = target
+        self.readable = readable
+        self.writable = writable
+        self.flags = flags
+        self.offset = 0
+        self.preopened_as: bytes | None = None
+        # Kept from the first `fd_readdir`, so that removing files meanwhile skips none.
+        self.listing: list[tuple[bytes, str]] | None = None
+
+
+class Descriptors:
+    """Each grant is preopened, in order, from 3. `/` follows if it is no grant itself."""
+
+    def __init__(self, files: FileSystem) -> None:
+        self._files = files
+        self._table: dict[int, Descriptor] = {}
+        for stream in (STDIN, STDOUT, STDERR):
+            self.add(Descriptor(stream, readable=stream == STDIN, writable=stream != STDIN))
+        for top in dict.fromkeys([*files.tops, files.root]):
+            descriptor = Descriptor(top, readable=True, writable=False)
+            descriptor.preopened_as = top.volume.guest
+            self.add(descriptor)
+
+    def get(self, number: int) -> Descriptor:
+        if number not in self._table:
+            raise RefusedError(Errno.BADF)
+        return self._table[number]
+
+    def folder(self, number: int) -> Folder:
+        target = self.get(number).target
+        if not isinstance(target, Folder):
+            raise RefusedError(Errno.NOTDIR)
+        return target
+
+    def lowest_free(self) -> int:
+        for number in range(MAX_OPEN_FILES):
+            if number not in self._table:
+                return number
+        raise RefusedError(Errno.MFILE)
+
+    def add(self, descriptor: Descriptor) -> int:
+        number = self.lowest_free()
+        self._table[number] = descriptor
+        if isinstance(descriptor.target, Node):
+            descriptor.target.opened += 1
+        return number
+
+    def close(self, number: int) -> None:
+        target = self.get(number).target
+        del self._table[number]
+        if isinstance(target, Node):
+            self._files.closed(target)
+
+    def renumber(self, old: int, new: int) -> None:
+        if self.get(old) is not self.get(new):
+            self.close(new)
+            self._table[new] = self._table.pop(old)

@@ -1,0 +1,194 @@
+"""The WASI calls on an open file. Parameters that end in `_at` are where a result is stored."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+
+from snapcache.wasm.grants import FOLDER
+from snapcache.wasm.guest import Guest
+from snapcache.wasm.wasi import abi
+from snapcache.wasm.wasi.abi import Errno, RefusedError
+from snapcache.wasm.wasi.descriptors import Descriptor, Descriptors
+from snapcache.wasm.wasi.filesystem import FileSystem
+from snapcache.wasm.wasi.nodes import Folder, Node
+from snapcache.wasm.wasi.streams import Streams
+
+_MAX_VECTORS = 1024
+_MAX_OFFSET = (1 << 63) - 1
+_MAX_COUNT = (1 << 32) - 1
+
+
+def pack_status(files: FileSystem, target: Node | int) -> bytes:
+    if isinstance(target, Node):
+        inode, kind, size = files.inode(target), abi.FILE_TYPES[target.kind], target.size
+    else:
+        inode, kind, size = 0, abi.UNKNOWN_TYPE, 0
+    device = links = 1
+    return struct.pack("<QQB7xQQQQQ", device, inode, kind, links, size, *[abi.START_OF_TIME_NS] * 3)
+
+
+class FileCalls:
+    def __init__(
+        self, guest: Guest, files: FileSystem, descriptors: Descriptors, streams: Streams
+    ) -> None:
+        self._memory = guest.memory
+        self._watch = guest.watch
+        self._files = files
+        self._descriptors = descriptors
+        self._streams = streams
+
+    def fd_read(self, number: int, vectors: int, count: int, size_at: int) -> None:
+        descriptor = self._descriptors.get(number)
+        descriptor.offset += self._read(descriptor, vectors, count, descriptor.offset, size_at)
+
+    def fd_pread(self, number: int, vectors: int, count: int, offset: int, size_at: int) -> None:
+        self._file(number)
+        self._read(self._descriptors.get(number), vectors, count, offset, size_at)
+
+    def fd_write(self, number: int, vectors: int, count: int, size_at: int) -> None:
+        descriptor = self._descriptors.get(number)
+        if descriptor.flags & abi.FLAG_APPEND and isinstance(descriptor.target, Node):
+            descriptor.offset = descriptor.target.size
+        descriptor.offset += self._write(descriptor, vectors, count, descriptor.offset, size_at)
+
+    def fd_pwrite(self, number: int, vectors: int, count: int, offset: int, size_at: int) -> None:
+        self._file(number)
+        self._write(self._descriptors.get(number), vectors, count, offset, size_at)
+
+    def fd_seek(self, number: int, distance: int, whence: int, offset_at: int) -> None:
+        descriptor = self._descriptors.get(number)
+        if not isinstance(descriptor.target, Node):
+            raise RefusedError(Errno.SPIPE)
+        starts = (0, descriptor.offset, descriptor.target.size)
+        if distance > _MAX_OFFSET:
+            distance -= 1 << 64
+        if whence >= len(starts) or not 0 <= starts[whence] + distance <= _MAX_OFFSET:
+            raise RefusedError(Errno.INVAL)
+        descriptor.offset = starts[whence] + distance
+        self._memory.store(offset_at, "<Q", descriptor.offset)
+
+    def fd_tell(self, number: int, offset_at: int) -> None:
+        self.fd_seek(number, 0, 1, offset_at)
+
+    def fd_close(self, number: int) -> None:
+        self._descriptors.close(number)
+
+    def fd_renumber(self, old: int, new: int) -> None:
+        self._descriptors.renumber(old, new)
+
+    def fd_sync(self, number: int, *_: int) -> None:
+        self._descriptors.get(number)
+
+    # Nothing is on a disk, and times are fixed.
+    fd_datasync = fd_advise = fd_filestat_set_times = fd_sync
+
+    def fd_allocate(self, number: int, offset: int, size: int) -> None:
+        self.fd_filestat_set_size(number, max(self._file(number).size, offset + size))
+
+    def fd_filestat_set_size(self, number: int, size: int) -> None:
+        node = self._file(number)
+        if not self._descriptors.get(number).writable:
+            raise RefusedError(Errno.BADF)
+        self._files.resize(node, size)
+
+    def fd_filestat_get(self, number: int, status_at: int) -> None:
+        target = self._descriptors.get(number).target
+        self._memory.write(status_at, pack_status(self._files, target))
+
+    def fd_fdstat_get(self, number: int, status_at: int) -> None:
+        descriptor = self._descriptors.get(number)
+        target = descriptor.target
+        # A stream never looks like a terminal.
+        kind = abi.FILE_TYPES[target.kind] if isinstance(target, Node) else abi.UNKNOWN_TYPE
+        rights = abi.ALL_RIGHTS
+        rights &= ~0 if descriptor.readable else ~abi.RIGHT_READ
+        rights &= ~0 if descriptor.writable else ~abi.RIGHT_WRITE
+        self._memory.store(status_at, "<BxH4xQQ", kind, descriptor.flags, rights, abi.ALL_RIGHTS)
+
+    def fd_fdstat_set_flags(self, number: int, flags: int) -> None:
+        self._descriptors.get(number).flags = flags & abi.ALL_FLAGS
+
+    def fd_prestat_get(self, number: int, status_at: int) -> None:
+        self._memory.store(status_at, "<II", 0, len(self._preopened_name(number)))
+
+    def fd_prestat_dir_name(self, number: int, name_at: int, size: int) -> None:
+        name = self._preopened_name(number)
+        if size < len(name):
+            raise RefusedError(Errno.NAMETOOLONG)
+        self._memory.write(name_at, name)
+
+    def fd_readdir(self, number: int, buffer: int, size: int, cookie: int, size_at: int) -> None:
+        folder, descriptor = self._descriptors.folder(number), self._descriptors.get(number)
+        if cookie == 0 or descriptor.listing is None:
+            descriptor.listing = [(b".", FOLDER), (b"..", FOLDER), *folder.listing()]
+        data = bytearray()
+        while cookie < len(descriptor.listing) and len(data) < size:
+            name, kind = descriptor.listing[cookie]
+            cookie += 1
+            inode = self._files.inode_in(folder, name)
+            data += struct.pack("<QQIB3x", cookie, inode, len(name), abi.FILE_TYPES[kind]) + name
+        self._memory.write(buffer, bytes(data[:size]))
+        self._memory.store(size_at, "<I", min(size, len(data)))
+
+    def _preopened_name(self, number: int) -> bytes:
+        name = self._descriptors.get(number).preopened_as
+        if name is None:
+            raise RefusedError(Errno.BADF)
+        return name
+
+    def _file(self, number: int) -> Node:
+        target = self._descriptors.get(number).target
+        if not isinstance(target, Node):
+            raise RefusedError(Errno.SPIPE)
+        if isinstance(target, Folder):
+            raise RefusedError(Errno.ISDIR)
+        return target
+
+    def _pieces(self, vectors: int, count: int) -> Iterator[tuple[int, int]]:
+        if count > _MAX_VECTORS:
+            raise RefusedError(Errno.INVAL)
+        buffers = list(struct.iter_unpack("<II", self._memory.read(vectors, 8 * count)))
+        for address, size in buffers:
+            self._memory.check(address, size)
+        if sum(size for _, size in buffers) > _MAX_COUNT:
+            raise RefusedError(Errno.INVAL)
+        for address, size in buffers:
+            for done in range(0, size, abi.PIECE_SIZE):
+                self._watch.check()
+                yield address + done, min(size - done, abi.PIECE_SIZE)
+
+    def _read(
+        self, descriptor: Descriptor, vectors: int, count: int, offset: int, size_at: int
+    ) -> int:
+        target, total = descriptor.target, 0
+        if isinstance(target, Folder):
+            raise RefusedError(Errno.ISDIR)
+        if not descriptor.readable:
+            raise RefusedError(Errno.BADF)
+        for address, size in self._pieces(vectors, count):
+            if isinstance(target, Node):
+                data = target.read(offset + total, size)
+            else:
+                data = self._streams.read(size)
+            self._memory.write(address, data)
+            total += len(data)
+            if len(data) < size:
+                break
+        self._memory.store(size_at, "<I", total)
+        return total
+
+    def _write(
+        self, descriptor: Descriptor, vectors: int, count: int, offset: int, size_at: int
+    ) -> int:
+        target, total = descriptor.target, 0
+        if not descriptor.writable:
+            raise RefusedError(Errno.BADF)
+        for address, size in self._pieces(vectors, count):
+            if isinstance(target, Node):
+                self._files.write(target, offset + total, self._memory.read(address, size))
+            else:
+                self._streams.write(target, self._memory.read(address, size))
+            total += size
+        self._memory.store(size_at, "<I", total)
+        return total

@@ -18,11 +18,12 @@ def new_config() -> wasmtime.Config:
     config.wasm_exceptions = True
     config.wasm_threads = False
     config.wasm_gc = False
-    # `memory` gives a guest one 32-bit memory, which never moves and has no file mapped into it.
+    # `memory` gives a guest one 32-bit memory, which never moves.
     config.wasm_memory64 = False
     config.wasm_multi_memory = False
     config.memory_may_move = False
-    config.memory_init_cow = False
+    # memory_init_cow stays on though `memory` can't use it: without it esbuild's data segments
+    # are compiled into code, which takes minutes.
     # Registering it costs a big module milliseconds, and only a native debugger reads it.
     config.native_unwind_info = False
     return config

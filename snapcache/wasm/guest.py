@@ -120,7 +120,9 @@ class Guest:
         calls: Sequence[tuple[str, Sequence[Number]]],
     ) -> tuple[Number, ...]:
         budget = self._limits.fuel or fixed.MAX_FUEL
-        store.set_fuel(budget)
+        # wasmtime charges for laying out data by the host's page size, which is not the guest's
+        # doing. That can be left out unless a start function runs in the same step.
+        store.set_fuel(budget if self.interface.has_start else fixed.MAX_FUEL)
         store.set_epoch_deadline(1)
         store.set_limits(table_elements=fixed.MAX_TABLE_ELEMENTS, tables=fixed.MAX_TABLES)
         names = [(item.module, item.name) for item in self.interface.imports]
@@ -129,6 +131,8 @@ class Guest:
         try:
             self.watch.arm(store.engine.increment_epoch)
             instance = wasmtime.Instance(store, module, [bindings[name].function for name in names])
+            if not self.interface.has_start:
+                store.set_fuel(budget)
             for name, arguments in calls:
                 result = _exported_function(store, instance, name)(store, *arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as error:
@@ -136,7 +140,7 @@ class Guest:
             self.watch.stop(FuelExhaustedError(budget) if is_dry else TrapError(root_cause(error)))
         finally:
             self.watch.disarm()
-            self.fuel_used = budget - store.get_fuel()
+            self.fuel_used = max(budget - store.get_fuel(), 0)
         # Even after a normal return: a guest may carry on from a refused `memory.grow`.
         self.watch.check()
         if result is None:

@@ -13,13 +13,13 @@ from snapcache.wasm.errors import InvalidModuleError
 MAGIC = b"\0asm"
 _VERSION = b"\x01\0\0\0"
 _COMPONENT_LAYER = b"\x01\0"
-_TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS = 1, 2, 3, 7
+_TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _START = 1, 2, 3, 7, 8
 _FUNCTION_KIND = 0
 _FUNCTION_TYPE = 0x60
 _GC_TYPES = (0x4E, 0x4F, 0x50, 0x5E, 0x5F)
 _TYPED_REFERENCES = (0x63, 0x64)
 _VALUE_TYPES = {0x7F: "i32", 0x7E: "i64", 0x7D: "f32", 0x7C: "f64", 0x7B: "v128"}
-# Both bound the time spent here. esbuild has 13 sections, and none of these four reaches 8 KiB.
+# Both bound the time spent here. esbuild has 12 sections, and none of those read reaches 9 KiB.
 _MAX_SECTIONS = 10_000
 _MAX_SECTION_SIZE = 4 << 20
 
@@ -43,6 +43,7 @@ class Interface(NamedTuple):
 
     imports: list[Import]
     functions: dict[str, Signature]
+    has_start: bool = False
 
 
 def read_interface(binary: bytes) -> Interface:
@@ -117,7 +118,7 @@ def _find_sections(binary: bytes) -> dict[int, _Reader]:
         if reader.at_end:
             return sections
         kind, content = reader.byte(), reader.sized()
-        if kind in sections:
+        if kind in sections or kind == _START:
             if len(content) > _MAX_SECTION_SIZE:
                 raise InvalidModuleError("its types, imports or exports take more than 4 MiB")
             sections[kind] = _Reader(content)
@@ -128,7 +129,7 @@ def _read_sections(sections: dict[int, _Reader]) -> Interface:
     reader = sections[_TYPES]
     types = [reader.signature() for _ in reader.items()]
 
-    interface = Interface([], {})
+    interface = Interface([], {}, has_start=_START in sections)
     by_index = []
     reader = sections[_IMPORTS]
     for _ in reader.items():

@@ -112,11 +112,10 @@ class FileSystem:
             raise RefusedError(Errno.XDEV)
         if new.node is node:
             return
-        ancestor: Folder | None = new.folder
-        while ancestor:
-            if ancestor is node:
-                raise RefusedError(Errno.INVAL)
-            ancestor = ancestor.parent
+        if new.folder.is_within(node):
+            raise RefusedError(Errno.INVAL)
+        if new.node and old.folder.is_within(new.node):
+            raise RefusedError(Errno.NOTEMPTY)
         if new.node and (new.node.kind == FOLDER) != (node.kind == FOLDER):
             raise RefusedError(Errno.NOTDIR if node.kind == FOLDER else Errno.ISDIR)
         self._check_move(node, new.folder.depth)
@@ -184,10 +183,10 @@ class FileSystem:
 
     def _movable(self, place: Place) -> Node:
         node = place.existing()
-        if not place.name:
-            raise RefusedError(Errno.INVAL)
         if isinstance(node, Folder) and node.is_pinned:
             raise RefusedError(Errno.BUSY)
+        if not place.name:
+            raise RefusedError(Errno.INVAL)
         if not node.volume.writable:
             raise RefusedError(Errno.ROFS)
         return node

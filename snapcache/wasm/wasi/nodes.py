@@ -56,6 +56,12 @@ class Folder(Node):
             depth, folder = depth + 1, folder.parent
         return depth
 
+    def is_within(self, node: Node) -> bool:
+        folder: Folder | None = self
+        while folder and folder is not node:
+            folder = folder.parent
+        return folder is node
+
     def child(self, name: bytes) -> Node | None:
         is_known = name in self.children or name in self._adopted
         if not is_known and self.origin is not None and self.volume.source:

@@ -1,0 +1,45 @@
+"""Fixtures' bytes, and a short way to run the C program that takes steps."""
+
+from pathlib import Path
+
+from snapcache.wasm.programs import run_program
+
+FIXTURES = Path(__file__).parent / "fixtures"
+REPOSITORY = Path(__file__).parents[2]
+EXAMPLES = REPOSITORY / "examples/wasm"
+
+
+def wat(name):
+    (path,) = (path for top in (FIXTURES, EXAMPLES) if (path := top / f"{name}.wat").exists())
+    return path.read_bytes()
+
+
+def step_words(*steps):
+    """Pads each step, such as "mkdir a", to its three words."""
+    return [word for step in steps for word in [*step.split(), "-", "-"][:3]]
+
+
+class Steps:
+    def __init__(self, path, host):
+        self.path = path
+        self._host = host
+
+    def __call__(self, *steps, **options):
+        """The line that each step printed, and the result."""
+        printed = []
+        argv = [word.encode() for word in ["steps", *step_words(*steps)]]
+        result = run_program(
+            self.path.read_bytes(), argv, stdout=printed.append, host=self._host, **options
+        )
+        return b"".join(printed).decode().splitlines(), result
+
+
+def contents(folder):
+    """Each path below a folder: a file's bytes, a link's text, or None for a folder."""
+
+    def content(path):
+        if path.is_symlink():
+            return str(path.readlink())
+        return None if path.is_dir() else path.read_bytes()
+
+    return {str(path.relative_to(folder)): content(path) for path in folder.rglob("*")}

@@ -9,6 +9,7 @@ from snapcache.wasm.guest import Guest
 from snapcache.wasm.host import Host
 from snapcache.wasm.interface import Signature
 from snapcache.wasm.limits import Limits
+from snapcache.wasm.module import ModuleFile
 from snapcache.wasm.values import convert_arguments
 
 # A library built with wasi-sdk runs its constructors here.
@@ -23,7 +24,7 @@ class CallResult(NamedTuple):
 
 
 def call_function(
-    module: bytes,
+    module: bytes | ModuleFile,
     name: str,
     arguments: Sequence[int | float | str] = (),
     *,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TypeVar
 
 import wasmtime
 
 from snapcache.wasm import limits as fixed
-from snapcache.wasm.compiled import load_module
+from snapcache.wasm.compiled import load_compiled, save_compiled
 from snapcache.wasm.engine import new_config, root_cause
 from snapcache.wasm.errors import (
     ExportError,
@@ -23,8 +24,9 @@ from snapcache.wasm.imports import LOG, Binding, HostFunction, check_imports
 from snapcache.wasm.interface import Interface, Signature, read_interface
 from snapcache.wasm.limits import Limits, format_size
 from snapcache.wasm.memory import Memory
-from snapcache.wasm.module import to_binary
+from snapcache.wasm.module import ModuleFile, to_binary
 from snapcache.wasm.watch import Watch
+from snapcache_store.digest import digest_bytes
 
 T = TypeVar("T")
 Number = int | float
@@ -42,21 +44,41 @@ class Guest:
         self.fuel_used = 0
         self._limits = limits
         self._host = host
-        self._binary = b""
+        self._resources = ExitStack()
         self._logged = 0
         if on_log:
             self._grant_log(on_log)
 
     def supervise(self, work: Callable[[], T]) -> T:
+        def work_and_free() -> T:
+            # On the guest's thread: a caller that gives up on it must not free what it runs on.
+            with self._resources:
+                self._resources.callback(self.memory.close)
+                return work()
+
         try:
-            return self.watch.run(work)
+            return self.watch.run(work_and_free)
         except WasmError as error:
             error.fuel_used, error.peak_memory = self.fuel_used, self.memory.peak
             raise
 
-    def load(self, source: bytes) -> None:
-        self._binary = to_binary(source)
-        self.interface = read_interface(self._binary)
+    def load(self, source: bytes | ModuleFile) -> None:
+        """Learn the module's interface and check its imports. Nothing is compiled yet."""
+        config = new_config()
+        self.memory.serve(config)
+        # An engine for each guest, because all stores of an engine share one epoch.
+        self._engine = self._resources.enter_context(wasmtime.Engine(config))
+        self._module: wasmtime.Module | None = None
+        self._digest = source.digest if isinstance(source, ModuleFile) else digest_bytes(source)
+        folder = self._host.compiled
+        if folder is not None and (found := load_compiled(self._engine, folder, self._digest)):
+            self._module, self.interface = self._resources.enter_context(found[0]), found[1]
+        else:
+            if isinstance(source, ModuleFile):
+                source = source.read()
+                self._digest = digest_bytes(source)  # It may have changed.
+            self._binary = to_binary(source)
+            self.interface = read_interface(self._binary)
         check_imports(self.interface.imports, self.granted)
 
     def signature_of(self, name: str, remedy: str = "") -> Signature:
@@ -76,18 +98,9 @@ class Guest:
 
     def execute(self, calls: Sequence[tuple[str, Sequence[Number]]]) -> tuple[Number, ...]:
         """Make the calls in order, in one fresh instance. Returns the results of the last."""
-        config = new_config()
-        self.memory.serve(config)
-        try:
-            # An engine for each guest, because all stores of an engine share one epoch.
-            with (
-                wasmtime.Engine(config) as engine,
-                self._compile(engine) as module,
-                wasmtime.Store(engine) as store,
-            ):
-                return self._run(store, module, calls)
-        finally:
-            self.memory.close()
+        module = self._module or self._resources.enter_context(self._compile())
+        with wasmtime.Store(self._engine) as store:
+            return self._run(store, module, calls)
 
     def _grant_log(self, on_log: Callable[[str], None]) -> None:
         def log(address: int, size: int) -> None:
@@ -97,7 +110,9 @@ class Guest:
 
         self.granted[LOG] = HostFunction(Signature(("i32", "i32"), ()), log)
 
-    def _compile(self, engine: wasmtime.Engine) -> wasmtime.Module:
+    def _compile(self) -> wasmtime.Module:
+        from snapcache.wasm.compiler import compile_binary
+
         waited = False
 
         def on_wait() -> None:
@@ -108,10 +123,13 @@ class Guest:
                 self._host.on_compile(True)
 
         try:
-            return load_module(engine, self._binary, self._host.compiled, on_wait)
+            code = compile_binary(self._binary, on_wait)
         finally:
             if waited and self._host.on_compile:
                 self._host.on_compile(False)
+        if self._host.compiled is not None:
+            save_compiled(self._host.compiled, self._digest, code, self.interface)
+        return wasmtime.Module.deserialize(self._engine, code)
 
     def _run(
         self,

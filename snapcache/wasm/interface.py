@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from snapcache.wasm.errors import InvalidModuleError
+from snapcache_store.packing import pack, unpack
 
 MAGIC = b"\0asm"
 _VERSION = b"\x01\0\0\0"
@@ -55,6 +56,20 @@ def read_interface(binary: bytes) -> Interface:
         return _read_sections(_find_sections(binary))
     except (IndexError, UnicodeDecodeError):
         raise InvalidModuleError("it is cut short or damaged; build or fetch it again") from None
+
+
+def pack_interface(interface: Interface) -> bytes:
+    """Of a module that was compiled, so that all its imports are functions."""
+    return pack((interface.imports, list(interface.functions.items()), interface.has_start))
+
+
+def unpack_interface(data: bytes) -> Interface:
+    imports, functions, has_start = unpack(data)
+    return Interface(
+        [Import(module, name, Signature(*signature)) for module, name, signature in imports],
+        {name: Signature(*signature) for name, signature in functions},
+        has_start,
+    )
 
 
 class _Reader:

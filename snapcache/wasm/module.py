@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
+from typing import NamedTuple
 
 import wasmtime
 
+from snapcache.errors import UsageError
 from snapcache.wasm.errors import InvalidModuleError, quoted
 from snapcache.wasm.interface import MAGIC
 from snapcache.wasm.limits import MAX_MODULE_SIZE, MAX_TEXT_SIZE, format_size
+from snapcache_store.digest import Digest
 
 _NEITHER = "it is neither binary wasm nor the text format"
+
+
+class ModuleFile(NamedTuple):
+    """A module whose digest is known, so that it is read only if it has to be compiled."""
+
+    path: bytes
+    digest: Digest
+
+    def read(self) -> bytes:
+        try:
+            with open(self.path, "rb") as file:
+                return file.read(MAX_MODULE_SIZE + 1)
+        except OSError as error:
+            shown = quoted(os.fsdecode(self.path))
+            raise UsageError(f"the module {shown} can't be read ({error.strerror})") from error
 
 
 def to_binary(source: bytes) -> bytes:

@@ -11,6 +11,7 @@ from snapcache.wasm.guest import Guest
 from snapcache.wasm.host import Host
 from snapcache.wasm.interface import Signature
 from snapcache.wasm.limits import Limits
+from snapcache.wasm.module import ModuleFile
 from snapcache.wasm.wasi.abi import host_functions
 from snapcache.wasm.wasi.changes import collect_changes
 from snapcache.wasm.wasi.descriptors import Descriptors
@@ -34,7 +35,7 @@ class ProgramResult(NamedTuple):
 
 
 def run_program(
-    module: bytes,
+    module: bytes | ModuleFile,
     argv: Sequence[bytes],
     *,
     environment: Mapping[bytes, bytes] | None = None,

@@ -18,3 +18,9 @@ class UsageError(SnapcacheError):
 
 class UnavailableError(SnapcacheError):
     """This host does not allow what was asked for. Nothing has run."""
+
+
+class NotFoundError(SnapcacheError):
+    """There is no such command or task."""
+
+    exit_code = EXIT_NOT_FOUND

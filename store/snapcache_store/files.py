@@ -7,9 +7,15 @@ import stat
 
 
 def write_all(descriptor: int, data: bytes) -> None:
-    written = os.write(descriptor, data)
+    written = 0
     while written < len(data):
-        written += os.write(descriptor, memoryview(data)[written:])
+        try:
+            written += os.write(descriptor, memoryview(data)[written:] if written else data)
+        except BlockingIOError:
+            # Another process that shares the stream may have made it non-blocking.
+            import select
+
+            select.select([], [descriptor], [])
 
 
 def sync_folder(path: bytes) -> None:
@@ -34,3 +40,14 @@ def remove_tree(path: bytes) -> None:
         os.rmdir(path)
     except FileNotFoundError:
         pass
+
+
+def current_umask() -> int:
+    """Read from /proc where there is one: setting it to learn it would race with other threads."""
+    try:
+        with open("/proc/self/status", "rb", buffering=0) as status:
+            return int(status.read(256).split(b"\nUmask:\t")[1][:4], 8)
+    except (OSError, IndexError):
+        umask = os.umask(0o077)
+        os.umask(umask)
+        return umask

@@ -1,0 +1,23 @@
+"""Opens a backend by name."""
+
+from __future__ import annotations
+
+from snapcache.backends.contract import Backend
+
+NAMES = ("native", "overlay", "copy")
+
+
+def open_backend(
+    name: str, workspace: bytes, scratch_parents: tuple[bytes, ...], *, in_ram: bool
+) -> Backend:
+    if name == "overlay":
+        from snapcache.backends.overlay import Overlay
+
+        return Overlay(workspace, scratch_parents, in_ram=in_ram)
+    if name == "copy":
+        from snapcache.backends.copy import Copy
+
+        return Copy(workspace, scratch_parents)
+    from snapcache.backends.native import Native
+
+    return Native(workspace)

@@ -1,0 +1,40 @@
+"""Messages from the supervisor to the process that forked it."""
+
+from __future__ import annotations
+
+import marshal
+import os
+
+from snapcache_store.files import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+ENTERED, UNAVAILABLE, DENIED, STARTED, KEYBOARD, EXITED, TOUCHES, TRACE, DONE = range(9)
+
+
+def send(pipe: int, kind: int, payload: Any = None) -> None:
+    body = marshal.dumps((kind, payload))
+    try:
+        write_all(pipe, len(body).to_bytes(8, "little") + body)
+    except BrokenPipeError:
+        pass  # our parent was killed
+
+
+def receive(pipe: int) -> tuple[int, Any] | None:
+    """None once the supervisor has gone."""
+    header = _read(pipe, 8)
+    body = header and _read(pipe, int.from_bytes(header, "little"))
+    return marshal.loads(body) if body else None
+
+
+def _read(pipe: int, size: int) -> bytes:
+    pieces = []
+    while size:
+        piece = os.read(pipe, min(size, 1 << 16))
+        if not piece:
+            return b""
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)

@@ -1,0 +1,57 @@
+"""Every reason why a run was no hit, or was not stored. Messages, reports and stats share them."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Reason(Enum):
+    """The value is a sentence that a user can act on; `{}` stands for the detail."""
+
+    # Why there was no hit.
+    FIRST_RUN = "no record of this command yet"
+    KEY_DIFFERS = "{} changed"
+    INPUT_CHANGED = "{}"
+    BOUND = "its record belongs to another checkout ({}); run it once here"
+    NOT_REPLAYABLE = "its record can't be replayed here ({})"
+    REFRESH = "--refresh was given"
+    RECORD_DAMAGED = "its record was damaged ({}) and has been dropped"
+
+    # Why the run was not stored.
+    NO_CACHE = "--no-cache was given"
+    NESTED = "it runs inside another snapcache, which observes it"
+    CACHE_UNUSABLE = "the cache can't be used: {}; run `snapcache doctor`"
+    NOT_STARTED = "it could not start: {}"
+    FAILED = "it ended with {}, and only a success is stored"
+    TIMED_OUT = "it was stopped after {}; raise --timeout to give it longer"
+    INTERRUPTED = "it was interrupted ({}); let it finish to store it"
+    LEFTOVER = "it left a process running ({}); turn off the tool's daemon, or wait for it"
+    READ_STREAM = "it used {}, which can't be replayed; redirect that from a file or /dev/null"
+    NETWORK = "it reached {}; pass --allow-network if the answer can't change the result"
+    WROTE_OUTSIDE = (
+        "it wrote {}, outside the workspace; if that is only a cache or a log, "
+        "add it to `ignore` in snapcache.toml"
+    )
+    WROTE_GIT = "it wrote {}; run the git step outside snapcache"
+    OUTSIDE_EFFECT = "it acted outside the workspace ({}); run that step outside snapcache"
+    CHANGED_DURING_RUN = "{} was changed by something else during the run; run it again"
+    UNSUPPORTED_CHANGE = "a replay can't restore {}; run that step outside snapcache"
+    INCOMPLETE_TRACE = "not all that it did could be seen ({}); run that step outside snapcache"
+    UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"
+    UNTRACED = "it ran untraced ({}); declare what it reads with --input to cache it"
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+    def sentence(self, detail: str = "") -> str:
+        return self.value.format(detail)
+
+
+class UncacheableError(Exception):
+    """This run must not be stored."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(reason.sentence(detail))
+        self.reason = reason
+        self.detail = detail

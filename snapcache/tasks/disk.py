@@ -1,0 +1,64 @@
+"""The present state of the paths that records name."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.tracing.listings import read_listing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from snapcache_store.stat_cache import StatCache
+
+UNREADABLE = b""
+
+
+class Disk:
+    """Takes paths as records hold them. Hashes a file at most once, however many ask."""
+
+    def __init__(self, workspace: bytes, stat_cache: StatCache) -> None:
+        self.workspace = workspace
+        self._prefix = workspace.rstrip(b"/") + b"/"
+        self._stat_cache = stat_cache
+        self._digests: dict[bytes, tuple[int, bytes | None]] = {}
+
+    def absolute(self, path: bytes) -> bytes:
+        return path if path[:1] == b"/" else self._prefix + path
+
+    def prefetch(self, paths: Iterable[bytes]) -> None:
+        self._stat_cache.prefetch(map(self.absolute, paths))
+
+    def status(self, path: bytes) -> os.stat_result | None:
+        try:
+            return os.lstat(path if path[:1] == b"/" else self._prefix + path)
+        except OSError:
+            return None
+
+    def digest(self, path: bytes, status: os.stat_result) -> bytes | None:
+        """UNREADABLE if it can't be read; None if it is being changed."""
+        known = self._digests.get(path)
+        if known is not None and known[0] == status.st_ctime_ns:
+            return known[1]
+        digest: bytes | None
+        try:
+            digest = self._stat_cache.digest(self.absolute(path), status)
+        except PermissionError:
+            digest = UNREADABLE
+        except OSError:
+            digest = None
+        self._digests[path] = (status.st_ctime_ns, digest)
+        return digest
+
+    def link_text(self, path: bytes) -> bytes | None:
+        try:
+            return os.readlink(self.absolute(path))
+        except OSError:
+            return None
+
+    def listing(self, path: bytes) -> list[bytes]:
+        return read_listing(self.absolute(path))
+
+    def is_writable(self, path: bytes) -> bool:
+        return os.access(self.absolute(path), os.W_OK)

@@ -1,0 +1,108 @@
+"""The key: a digest of what is known before a run."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.backends import descriptors
+from snapcache.tasks.environment import keyed_variables
+from snapcache.version import __version__
+from snapcache_store.digest import digest_bytes, digest_descriptor
+from snapcache_store.files import current_umask
+from snapcache_store.packing import pack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from snapcache.tasks.task import Task
+
+RECORDS = b"record/"
+_PART_SIZE = 16
+
+
+class Key:
+    """Each part is kept as a digest under the name that a miss shows for it.
+
+    Records are named `record/COMMAND/KEY/BLOB`, so one scan finds a key's records, and a shorter
+    one those of the same command under other keys.
+    """
+
+    __slots__ = ("command_prefix", "digest", "parts", "prefix")
+
+    def __init__(self, argv: Sequence[bytes], folder: bytes, parts: Mapping[str, object]) -> None:
+        self.parts = {name: digest_bytes(pack(value))[:_PART_SIZE] for name, value in parts.items()}
+        self.command_prefix = command_prefix(argv, folder)
+        self.digest = key_digest(self.command_prefix, self.parts)
+        self.prefix = self.command_prefix + self.digest + b"/"
+
+
+def command_prefix(argv: Sequence[bytes], folder: bytes) -> bytes:
+    return b"%s%s/" % (RECORDS, digest_bytes(pack((argv, folder))).hex()[:32].encode())
+
+
+def key_digest(command: bytes, parts: Mapping[str, bytes]) -> bytes:
+    return digest_bytes(pack((command, sorted(parts.items())))).hex().encode()
+
+
+def key_of(task: Task) -> Key:
+    options = task.options
+    parts: dict[str, object] = {
+        **host_parts(),
+        **_stream_parts(),
+        **variable_parts(keyed_variables(task.environment, options), task.workspace),
+        "--allow-network": options.allow_network,
+        "--input": sorted(options.inputs),
+        "--output": sorted(options.outputs),
+        # A command in a copy finds other folders above it.
+        "the backend": options.backend == "copy",
+        "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
+    }
+    return Key(task.argv, task.relative_folder, parts)
+
+
+def host_parts() -> dict[str, object]:
+    system = os.uname()
+    return {
+        "the umask": current_umask(),
+        "the platform": (system.sysname, system.machine),
+        "the user (root or not)": os.geteuid() == 0,
+        # The rules for observing may differ between releases.
+        "snapcache's version": __version__,
+    }
+
+
+def variable_parts(variables: Mapping[bytes, bytes], workspace: bytes) -> dict[str, object]:
+    return {
+        "$" + os.fsdecode(name): value.split(workspace) if workspace != b"/" else value
+        for name, value in variables.items()
+    }
+
+
+def input_files() -> list[int]:
+    return list(filter(descriptors.is_input_file, descriptors.inherited_descriptors()))
+
+
+def _stream_parts() -> dict[str, object]:
+    parts: dict[str, object] = {
+        "the kind of stdin": descriptors.kind_of(0),
+        "the kind of stdout": _output_kind(1),
+        "the kind of stderr": _output_kind(2),
+        "whether stdout and stderr are joined": descriptors.outputs_are_joined(),
+        "the set of inherited descriptors": descriptors.inherited_descriptors(),
+    }
+    for number in input_files():
+        try:
+            content = (digest_descriptor(number), os.lseek(number, 0, os.SEEK_CUR))
+        except OSError:
+            content = (digest_bytes(os.urandom(16)), 0)  # unreadable, so equal to nothing
+        parts[f"the file on descriptor {number}" if number else "the file on stdin"] = content
+    return parts
+
+
+def _output_kind(stream: int) -> object:
+    """As the command finds it: anything but a terminal is a pipe to us."""
+    kind = descriptors.kind_of(stream)
+    if kind == descriptors.TERMINAL:
+        return os.get_terminal_size(stream).columns
+    return kind == descriptors.CLOSED and kind

@@ -1,0 +1,114 @@
+"""The built-in lists. `snapcache config` shows them, and snapcache.toml adds to them."""
+
+# Variables that differ between two shells and change no build. A final * matches any ending.
+ENVIRONMENT_NOISE = (
+    "_",
+    "OLDPWD",
+    "SHLVL",
+    "SNAPCACHE_*",
+    "SSH_*",
+    "ALACRITTY_*",
+    "GNOME_TERMINAL_*",
+    "GPG_TTY",
+    "ITERM_SESSION_ID",
+    "KITTY_*",
+    "KONSOLE_DBUS_*",
+    "STY",
+    "TERM_SESSION_ID",
+    "TMUX",
+    "TMUX_PANE",
+    "VSCODE_GIT_IPC_HANDLE",
+    "VSCODE_IPC_HOOK_CLI",
+    "WEZTERM_PANE",
+    "WEZTERM_UNIX_SOCKET",
+    "WINDOWID",
+    "WSL_INTEROP",
+    "WT_SESSION",
+    "XDG_SESSION_ID",
+    "ZELLIJ_*",
+)
+
+# What a command sees under --clean-env. These are in the key.
+ENVIRONMENT_BASELINE = ("HOME", "LANG", "LC_*", "PATH", "PWD", "TMPDIR", "TZ")
+
+# Below, a program is a regular expression for its name: the last part of argv[0], or for node and
+# Python that of the script or module too. Arguments are one for its other words, joined by spaces.
+
+_COMPILER = r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|collect2|as|ld|ld\.\w+)(-[\d.]+)?"
+_PYTHON = r"(python|pypy)[\d.]*t?"
+_GO = "go|asm|cgo|compile|link|vet|buildid|cover|pack"
+_OPERAND = r"[^- ]\S*"
+
+# Programs that probe their outputs, but write the same whatever they find. (program, arguments)
+OVERWRITERS = (
+    ("mkdir", rf"({_OPERAND} )*(-p|--parents)( {_OPERAND})*"),
+    ("cp", rf"(-f )?{_OPERAND}( {_OPERAND})+"),
+    (_COMPILER, ".*"),
+    ("tsc", r"(?!(.* )?(-b|--build)\b).*"),
+    ("vite", "build.*"),
+    ("esbuild", ".*"),
+)
+
+# Programs that leave their arguments absent, whatever they find.
+REMOVERS = (("rm", rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {_OPERAND})+"),)
+
+# Programs whose result depends on the order of timestamps.
+COMPARERS = (
+    (r"g?make|ninja|samu|cargo", ".*"),
+    ("find", r"(.* )?-([ac]?newer\w*|[acm]time|[acm]min|f?printf)\b.*"),
+    (r"test|\[", r".* -[no]t .*"),
+    ("ls", r"(.* )?(-[a-zA-Z0-9]*t[a-zA-Z0-9]*|--sort=time)( .*)?"),
+    ("cp|mv|rsync", r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"),
+)
+
+# Their scripts are searched for -nt and -ot.
+SHELLS = ((r"-?(a|ba|da|k|mk|z)?sh", ".*"),)
+
+# Programs whose rewrite of .git/index only refreshes its stat data.
+INDEX_REFRESHERS = (
+    (
+        "git",
+        r"((-[cC] \S+|--\S+) )*(status|diff|describe|update-index( -q)? --refresh(?= *$))\b.*",
+    ),
+)
+
+# esbuild lists every folder above the workspace, only to look for these.
+PARENT_LISTERS = (("esbuild", ".*"),)
+NAMES_SOUGHT_ABOVE = (
+    ".pnp.cjs",
+    ".pnp.data.json",
+    ".pnp.js",
+    "jsconfig.json",
+    "node_modules",
+    "package.json",
+    "tsconfig.json",
+)
+
+# A tool's own self-checking caches and logs: neither input nor change while that tool alone uses
+# them. (program, folders, paths within them). Of the folders, the first whose variable is set
+# counts; "**" is any folder.
+TOOL_CACHES = (
+    (
+        "node|npm.*",
+        ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm"),
+        ("_cacache", "_logs", "_update-notifier-last-checked"),
+    ),
+    ("node", ("$TMPDIR", "/tmp"), ("node-compile-cache", "v8-compile-cache-*")),
+    ("node|pnpm", ("$XDG_STATE_HOME", "~/.local/state"), ("pnpm/pnpm-state.json",)),
+    (_GO, ("$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"), (".",)),
+    (_GO, ("$XDG_CONFIG_HOME", "~/.config"), ("go/telemetry",)),
+    (
+        "cargo.*",
+        ("$CARGO_HOME", "~/.cargo"),
+        (".global-cache", ".global-cache-journal", ".package-cache", ".package-cache-mutate"),
+    ),
+    (f"ccache|{_COMPILER}", ("$CCACHE_DIR", "$XDG_CACHE_HOME/ccache", "~/.cache/ccache"), (".",)),
+    (_PYTHON, ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"), (".",)),
+    ("uvx?", ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"), (".",)),
+    (_PYTHON, ("**",), ("__pycache__",)),
+    (".*", ("/tmp",), ("hsperfdata_*",)),
+    (".*", ("$TMPDIR", "/tmp"), ("pytest-of-*",)),
+)
+
+# For these the tool's cache is the output.
+CACHE_WRITERS = ("compileall", "py_compile")

@@ -1,0 +1,88 @@
+"""Finds the record of a key that matches the disk."""
+
+from __future__ import annotations
+
+from snapcache.tasks.matching import failing, failures
+from snapcache.tasks.shelf import drop_record, load_record, mark_used
+from snapcache_store.errors import DamagedDatabaseError, DamagedError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+    from snapcache.tasks.disk import Disk
+    from snapcache.tasks.key import Key
+    from snapcache.tasks.record import Observation, Record
+    from snapcache_store.store import Store
+
+# Each try loads a record, so a key with thousands must not make its misses slow.
+MAX_TRIES = 200
+
+
+class Match:
+    __slots__ = ("name", "record")
+
+    def __init__(self, name: bytes, record: Record) -> None:
+        self.name = name
+        self.record = record
+
+
+class Miss:
+    """Why the most recently used record did not serve. All is empty if the key has none."""
+
+    def __init__(self) -> None:
+        self.failure: Observation | None = None
+        self.binding = ""
+        self.obstacle = ""
+        self.damage = ""
+        self.unusable = ""
+
+
+def find_match(
+    store: Store,
+    key: Key,
+    disk: Disk,
+    environment: Mapping[bytes, bytes],
+    *,
+    strict: bool = False,
+) -> Match | Miss:
+    miss = Miss()
+    uses = store.refs.last_uses(key.prefix)
+    for name, _ in uses[:MAX_TRIES]:
+        try:
+            record = load_record(store, name)
+            if failure := next(all_failures(record, disk, environment, strict=strict), None):
+                miss.failure = miss.failure or failure
+            elif binding := binding_of(store, name, record, disk):
+                miss.binding = miss.binding or binding
+            else:
+                mark_used(store, name, uses)
+                return Match(name, record)
+        except DamagedDatabaseError:
+            raise
+        except DamagedError as error:
+            miss.damage = str(error)
+            drop_record(store, name)
+    return miss
+
+
+def all_failures(
+    record: Record, disk: Disk, environment: Mapping[bytes, bytes], *, strict: bool
+) -> Iterator[Observation]:
+    yield from failures(record, disk, strict=strict)
+    if is_from_elsewhere(record, disk.workspace):
+        from snapcache.tasks.relocation import observations_above
+
+        yield from failing(observations_above(record, disk.workspace, environment), disk)
+
+
+def binding_of(store: Store, name: bytes, record: Record, disk: Disk) -> str:
+    if not is_from_elsewhere(record, disk.workspace):
+        return ""
+    from snapcache.tasks.relocation import binding
+
+    return binding(store, name, record, disk)
+
+
+def is_from_elsewhere(record: Record, workspace: bytes) -> bool:
+    return record.workspace not in (b"", workspace)

@@ -1,0 +1,111 @@
+"""Decides whether a record's observations still hold."""
+
+from __future__ import annotations
+
+from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
+
+from snapcache.tasks import record as kinds
+from snapcache.tasks.record import ABSENT, FILE, FOLDER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from snapcache.tasks.disk import Disk
+    from snapcache.tasks.record import Change, Observation, Order, Record
+
+# Stands for a broken order among the failures. The value is the path that was the older.
+NEWER = -1
+_PREFETCH = 512
+
+
+def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observation]:
+    """Each observation that no longer holds, lazily. `strict` allows no own outputs."""
+    left: dict[bytes, Change] | None = None
+    for observation in failing(record.observations, disk):
+        if observation[4] and not strict:
+            if left is None:
+                left = {change[0]: change for change in record.changes}
+            if _holds_what_was_left(observation[0], left, disk):
+                continue
+        yield observation
+    for order in record.orders:
+        yield from _disorder(order, disk)
+
+
+def failing(observations: Sequence[Observation], disk: Disk) -> Iterator[Observation]:
+    for start in range(0, len(observations), _PREFETCH):
+        batch = observations[start : start + _PREFETCH]
+        disk.prefetch([observation[0] for observation in batch if observation[1] == FILE])
+        for observation in batch:
+            if not holds(observation, disk):
+                yield observation
+
+
+def holds(observation: Observation, disk: Disk) -> bool:
+    path, kind, mode, value, _ = observation
+    if kind == kinds.LINK:
+        return bool(disk.link_text(path) == value)
+    if kind == kinds.LISTING:
+        return bool(b"/".join(counted_entries(disk.listing(path), value[1])) == value[0])
+    status = disk.status(path)
+    if status is None:
+        if kind == kinds.TRUNCATABLE:
+            return value is not None and mode in (None, value)
+        return kind in (ABSENT, kinds.REPLACEABLE, kinds.SOLE)
+    found = status.st_mode
+    if kind == FILE:
+        return mode is not None and found == S_IFREG | mode and disk.digest(path, status) == value
+    if kind == FOLDER:
+        return S_ISDIR(found) if mode is None else found == S_IFDIR | mode
+    if kind == kinds.KIND:
+        return S_IFMT(found) == mode
+    if kind == kinds.TRUNCATABLE:
+        return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path)
+    if kind == kinds.REPLACEABLE:
+        return not S_ISDIR(found)
+    return kind == kinds.SOLE and status.st_nlink == 1
+
+
+def counted_entries(entries: list[bytes], uncounted_names: Iterable[bytes]) -> list[bytes]:
+    uncounted = set(uncounted_names)
+    return [entry for entry in entries if entry[1:] not in uncounted] if uncounted else entries
+
+
+def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> bool:
+    if path not in left:
+        return False
+    _, action, mode, content, size = left[path]
+    if action == kinds.MAKE_LINK:
+        return disk.link_text(path) == content
+    status = disk.status(path)
+    if status is None or action == kinds.DELETE:
+        return status is None and action == kinds.DELETE
+    if action == kinds.MAKE_FOLDER:
+        # What is missing from it would be written either way; anything more might be removed.
+        return status.st_mode == S_IFDIR | mode and all(
+            _holds_what_was_left(path + b"/" + entry[1:], left, disk)
+            for entry in disk.listing(path)
+        )
+    if action == kinds.HARD_LINK:
+        twin = disk.status(content)
+        return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
+    return (
+        status.st_mode == S_IFREG | mode
+        and status.st_size == size
+        and disk.digest(path, status) == content
+    )
+
+
+def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:
+    newest: tuple[int, bytes] | None = None
+    for are_equal, paths in order:
+        times = [(status.st_mtime_ns, path) for path in paths if (status := disk.status(path))]
+        if not times:
+            continue
+        first, last = min(times), max(times)
+        if newest is not None and first[0] <= newest[0]:
+            yield newest[1], NEWER, None, first[1], False
+        elif are_equal and first[0] != last[0]:
+            yield last[1], NEWER, None, first[1], False
+        newest = last

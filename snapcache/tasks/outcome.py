@@ -1,0 +1,33 @@
+"""What came of a task."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.reasons import Reason
+
+HIT, MISS, UNCACHED = "hit", "miss", "uncached"
+
+
+class Outcome:
+    """MISS means that it ran and was stored; UNCACHED that it ran and was not."""
+
+    def __init__(
+        self, kind: str, backend: str, reason: Reason | None = None, detail: str = ""
+    ) -> None:
+        self.kind = kind
+        self.backend = backend
+        self.reason = reason
+        self.detail = detail
+        self.status = 0  # the exit code, or minus the signal that killed it
+        self.command_seconds = 0.0  # of this run, or for a hit of the recorded one
+        self.files_restored = 0
+        self.record_name = b""
+        # A fault of the cache or the host that the user should know of. There is at most one.
+        self.warning = ""
+        # Our own failure, shown even when quiet.
+        self.error = ""
+
+    @property
+    def sentence(self) -> str:
+        return self.reason.sentence(self.detail) if self.reason else "all observations hold"

@@ -1,0 +1,88 @@
+"""A record: the observations, changes and log of one run. Its format is in docs/records.md."""
+
+from __future__ import annotations
+
+from snapcache_store.digest import Digest
+from snapcache_store.errors import DamagedError
+from snapcache_store.packing import pack, unpack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    # path, kind, mode, value, and whether the path may also hold what the run left there
+    Observation = tuple[bytes, int, int | None, Any, bool]
+    # path, action, mode, content (a digest, a link's text or another path), size
+    Change = tuple[bytes, int, int, bytes, int]
+    # Groups of paths, each older than the next; True where a group's mtimes are all equal.
+    Order = Sequence[tuple[bool, Sequence[bytes]]]
+
+# Kinds of observation.
+ABSENT = 0
+FILE = 1  # mode; value is the digest, empty if it could not be read
+FOLDER = 2  # mode, or None if it was only passed through
+LINK = 3  # value is the text
+KIND = 4  # only its kind was seen, given as S_IFMT bits in mode
+LISTING = 5  # value is (entries joined by "/", names that don't count)
+TRUNCATABLE = (
+    6  # mode that it must have, or None; value is the mode if created, None if it must exist
+)
+REPLACEABLE = 7  # anything but a folder
+SOLE = 8  # it has no other hard link
+
+# Actions of a change.
+DELETE = 0
+MAKE_FOLDER = 1  # or set its mode
+WRITE = 2  # a new file
+REWRITE = 3  # in place, and set its mode
+OVERWRITE = 4  # in place, keeping its mode; `mode` is for when it is absent
+SET_MODE = 5
+MAKE_LINK = 6
+HARD_LINK = 7
+WRITES = (WRITE, REWRITE, OVERWRITE)
+
+
+class Record:
+    argv: Sequence[bytes] = ()
+    folder: bytes = b"."
+    # Where it ran. Empty if nothing in it can depend on that.
+    workspace: bytes = b""
+    parts: Mapping[str, bytes] = {}
+    created: float = 0.0
+    seconds: float = 0.0
+    observations: Sequence[Observation] = ()
+    orders: Sequence[Order] = ()
+    # Paths outside the workspace that were reached through `..` from within.
+    climbed: Sequence[bytes] = ()
+    # In the order of replay: deletions from the deepest, folders, files as they were written.
+    changes: Sequence[Change] = ()
+    # Declared outputs: a replay removes from them whatever is not among the changes.
+    outputs: Sequence[bytes] = ()
+    log: Digest | None = None
+    log_size: int = 0
+    # Where each inherited file's offset ended.
+    offsets: Sequence[tuple[int, int]] = ()
+    # What a setup installed.
+    snapshot: Digest | None = None
+    # What one kind of task keeps beside all this, in plain msgpack values.
+    details: Mapping[str, Any] = {}
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    def encode(self) -> bytes:
+        return pack(vars(self))
+
+    @staticmethod
+    def decode(data: bytes) -> Record:
+        """For our own store. Check a record from elsewhere with `record_check` first."""
+        fields = unpack(data)
+        if not isinstance(fields, dict) or not fields.keys() <= Record.__annotations__.keys():
+            raise DamagedError("a record is malformed")
+        return Record(**fields)
+
+    def blobs(self) -> list[Digest]:
+        """Those that a replay may need."""
+        written = {Digest(change[3]) for change in self.changes if change[1] in WRITES}
+        return sorted(written | {self.log} if self.log else written)

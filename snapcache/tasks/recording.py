@@ -1,0 +1,186 @@
+"""A miss: runs the command in a backend, and stores a record if the run allows it."""
+
+from __future__ import annotations
+
+import signal
+import time
+
+from snapcache.backends import launch
+from snapcache.backends.choice import open_backend
+from snapcache.backends.clock import file_clock_after
+from snapcache.backends.contract import Backend, Finished, Job, TracingDeniedError
+from snapcache.errors import EXIT_TIMEOUT, SnapcacheError, UnavailableError
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.tasks.capture import capture
+from snapcache.tasks.changes import is_written_in_place
+from snapcache.tasks.declared import observe_inputs
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.environment import visible_variables
+from snapcache.tasks.key import Key
+from snapcache.tasks.log import LogWriter
+from snapcache.tasks.outcome import MISS, UNCACHED, Outcome
+from snapcache.tasks.policy import Policy
+from snapcache.tasks.shelf import drop_record, save_record
+from snapcache.tasks.task import Task, record_path
+from snapcache.tasks.untraced import remember_untraceable
+from snapcache_store.errors import StoreError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from snapcache.tasks.record import Observation
+
+
+def run_uncached(task: Task, reason: Reason, detail: str = "") -> Outcome:
+    """Run the command with its own streams and no observer."""
+    outcome = Outcome(UNCACHED, task.options.backend, reason, detail)
+    with _open(task, task.options.backend) as backend:
+        finished = backend.run(job_for(task))
+        _note_end(task, finished, outcome)
+        _write_back(task, backend, finished, outcome)
+    return outcome
+
+
+def run_and_record(task: Task, key: Key, reason: Reason, detail: str, untraced: str) -> Outcome:
+    """`reason` is why it missed. `untraced` is why it can't be traced, if that is known."""
+    if not untraced:
+        try:
+            return _record(task, key, Outcome(MISS, task.options.backend, reason, detail), True)
+        except TracingDeniedError as error:
+            untraced = f"this host denies tracing: {error}; see `snapcache doctor`"
+    if not task.options.inputs:
+        return run_uncached(task, Reason.UNTRACED, untraced)
+    # In place, nothing would show what it changed.
+    if task.options.backend == "native":
+        try:
+            return _record(task, key, Outcome(MISS, "overlay", reason, detail), False)
+        except UnavailableError:
+            return _record(task, key, Outcome(MISS, "copy", reason, detail), False)
+    return _record(task, key, Outcome(MISS, task.options.backend, reason, detail), False)
+
+
+def job_for(task: Task) -> Job:
+    environment = visible_variables(task.environment, task.options)
+    return Job(task.argv, task.folder, environment, timeout=task.options.timeout)
+
+
+def check_end(task: Task, finished: Finished) -> None:
+    """Raises UncacheableError unless the run ended well and was seen whole."""
+    doubts = finished.trace.doubts if finished.trace else {}
+    if Reason.UNTRACEABLE.name in doubts:
+        raise UncacheableError(Reason.UNTRACEABLE, doubts[Reason.UNTRACEABLE.name])
+    if finished.start_errno:
+        failure = launch.describe_failure(task.argv[0], finished.start_errno)
+        raise UncacheableError(Reason.NOT_STARTED, failure)
+    if finished.timed_out:
+        raise UncacheableError(Reason.TIMED_OUT, f"{task.options.timeout:g} s")
+    if finished.interruption:
+        raise UncacheableError(Reason.INTERRUPTED, finished.interruption)
+    if finished.status:
+        raise UncacheableError(Reason.FAILED, _describe_status(finished.status))
+    if finished.leftover:
+        raise UncacheableError(Reason.LEFTOVER, finished.leftover)
+    for name, detail in doubts.items():
+        if name != Reason.NETWORK.name or not task.options.allow_network:
+            raise UncacheableError(Reason[name], detail)
+
+
+def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
+    log = LogWriter(task.scratch_parents)
+    try:
+        declared_ns, declared = _observe_declared(task, with_program=not is_traced)
+    except (StoreError, OSError) as error:
+        return run_uncached(task, Reason.CACHE_UNUSABLE, str(error))
+    with _open(task, outcome.backend) as backend:
+        policy = Policy(task, backend.seen_at)
+        job = job_for(task)
+        job.listener, job.classify = log.add, policy.classify if is_traced else None
+        finished = backend.run(job)
+        _note_end(task, finished, outcome)
+        try:
+            check_end(task, finished)
+            with task.places.open_cache() as store:
+                record = capture(task, backend, finished, policy, store, log, declared, declared_ns)
+                outcome.record_name = save_record(store, key, record)
+        except UncacheableError as error:
+            outcome.kind, outcome.reason, outcome.detail = UNCACHED, error.reason, error.detail
+        except (StoreError, OSError, RecursionError) as error:
+            outcome.kind, outcome.reason, outcome.detail = (
+                UNCACHED,
+                Reason.CACHE_UNUSABLE,
+                str(error),
+            )
+        finally:
+            log.close()
+            _write_back(task, backend, finished, outcome)
+    _tidy(task, key, outcome)
+    return outcome
+
+
+def _observe_declared(task: Task, *, with_program: bool) -> tuple[int, Sequence[Observation]]:
+    if not task.options.inputs:
+        return 0, ()
+
+    since_ns = file_clock_after(time.time_ns())
+    with task.places.open_cache() as store:
+        disk = Disk(task.workspace, store.stat_cache)
+        return since_ns, observe_inputs(task, disk, with_program=with_program)
+
+
+def _open(task: Task, name: str) -> Backend:
+    return open_backend(name, task.workspace, task.scratch_parents, in_ram=task.options.ephemeral)
+
+
+def _note_end(task: Task, finished: Finished, outcome: Outcome) -> None:
+    outcome.status, outcome.command_seconds = finished.status, finished.seconds
+    if finished.timed_out:
+        outcome.status = EXIT_TIMEOUT
+        outcome.reason, outcome.detail = Reason.TIMED_OUT, f"{task.options.timeout:g} s"
+    elif finished.start_errno:
+        outcome.status = launch.exit_code_for(finished.start_errno)
+        outcome.error = launch.describe_failure(task.argv[0], finished.start_errno)
+
+
+def _write_back(task: Task, backend: Backend, finished: Finished, outcome: Outcome) -> None:
+    if task.options.ephemeral or backend.view == backend.workspace:
+        return
+    from snapcache.backends.write_back import write_back
+
+    touches = finished.trace.touches.values() if finished.trace else ()
+    in_place = {record_path(t.path, backend.seen_at) for t in touches if is_written_in_place(t)}
+    # Half of a command's changes would be worse than a late Ctrl-C.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        write_back(backend.differences(), task.workspace, finished.forked_ns, in_place)
+    except SnapcacheError as error:
+        outcome.error, outcome.status = str(error), error.exit_code
+        outcome.kind, outcome.reason, outcome.detail = (
+            UNCACHED,
+            Reason.CHANGED_DURING_RUN,
+            "an output",
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _tidy(task: Task, key: Key, outcome: Outcome) -> None:
+    is_withdrawn = outcome.record_name and outcome.kind == UNCACHED
+    if not is_withdrawn and outcome.reason is not Reason.UNTRACEABLE:
+        return
+
+    try:
+        with task.places.open_cache() as store:
+            if is_withdrawn:
+                drop_record(store, outcome.record_name)
+            else:
+                remember_untraceable(store, key, outcome.detail)
+    except StoreError as error:
+        outcome.warning = Reason.CACHE_UNUSABLE.sentence(str(error))
+    outcome.record_name = b""
+
+
+def _describe_status(status: int) -> str:
+    return (
+        f"exit code {status}" if status > 0 else f"signal {-status} ({signal.strsignal(-status)})"
+    )

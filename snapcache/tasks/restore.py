@@ -1,0 +1,260 @@
+"""Applies a record's changes. All is planned and checked before the first one is made."""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISDIR, S_ISREG
+
+from snapcache.tasks import record as kinds
+from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, WRITES
+from snapcache_store.digest import Digest
+from snapcache_store.errors import DamagedError
+from snapcache_store.files import current_umask, remove_tree, write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from snapcache.tasks.disk import Disk
+    from snapcache.tasks.record import Change, Record
+    from snapcache_store.blobs import Blobs
+
+# Checked blobs are kept for writing up to this much; the rest are read a second time.
+_HELD_BYTES = 64 << 20
+_LARGEST_HELD = 4 << 20
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_UNSAFE_PARTS = (b"//", b"/./", b"/../", b"\0")
+
+
+class NotReplayableError(Exception):
+    """The disk would not let the changes be made as the command made them. None has been."""
+
+
+def is_safe_change(change: Change) -> bool:
+    """It stays in the workspace, out of its .git, and sets no setuid or setgid bit on a file."""
+    path, action, mode, content, _ = change
+    if mode & ~(0o3777 if action == MAKE_FOLDER else 0o777):
+        return False
+    if action == kinds.HARD_LINK and not _is_safe_path(content):
+        return False
+    return _is_safe_path(path) or (path == b"." and action == MAKE_FOLDER)
+
+
+def _is_safe_path(path: bytes) -> bool:
+    framed = b"/%s/" % path
+    for part in _UNSAFE_PARTS:
+        if part in framed:
+            return False
+    return b"/.git/" not in framed
+
+
+class Restoration:
+    """Making one reads and checks every blob, and changes nothing.
+
+    Raises DamagedError or NotReplayableError.
+    """
+
+    def __init__(self, record: Record, disk: Disk, blobs: Blobs) -> None:
+        self._record = record
+        self._disk = disk
+        self._blobs = blobs
+        self._held: dict[bytes, bytes] = {}
+        self._made_folders = {change[0] for change in record.changes if change[1] == MAKE_FOLDER}
+        # Whether each is a folder now, reached through no link.
+        self._is_folder: dict[bytes, bool] = {b"": True}
+        self._writable: set[bytes] = set()
+        self._made_links: set[bytes] = set()
+        self._inodes: dict[tuple[int, int], list[bytes]] | None = None
+        # Each change, the mode that is at its path (0: nothing), and whether the bytes are right.
+        self._steps = [self._plan(change) for change in record.changes]
+        self._strays = self._find_strays()
+        self._check_blobs()
+
+    def apply(self) -> int:
+        """Returns the number of files restored. Raises OSError if the disk refuses."""
+        root = self._disk.absolute(b"")
+        umask = current_umask()
+        late_modes = []
+        files = 0
+        for path in self._strays:
+            remove_tree(root + path)
+        for (path, action, mode, content, _), found, is_right in self._steps:
+            target = root + path
+            if action == DELETE:
+                self._remove(path, found)
+            elif action == MAKE_FOLDER:
+                if not S_ISDIR(found):
+                    self._remove(path, found)
+                    os.mkdir(target, mode | 0o700)
+                late_modes.append((target, mode))
+            else:
+                files += 1
+                if is_right or action == kinds.SET_MODE:
+                    if action != OVERWRITE and found & 0o7777 != mode:
+                        os.chmod(target, mode)
+                    if action != kinds.SET_MODE:
+                        os.utime(target)
+                elif S_ISREG(found) and action in (kinds.REWRITE, OVERWRITE):
+                    self._rewrite(target, content, found, None if action == OVERWRITE else mode)
+                elif found and not S_ISDIR(found):
+                    self._replace(target, action, mode, content, umask)
+                else:
+                    self._remove(path, found)
+                    self._create(target, action, mode, content, umask)
+        for target, mode in reversed(late_modes):
+            if os.lstat(target).st_mode & 0o7777 != mode:
+                os.chmod(target, mode)
+        return files
+
+    def _plan(self, change: Change) -> tuple[Change, int, bool]:
+        if not is_safe_change(change):
+            raise DamagedError("a record holds an unsafe path or mode")
+        path, action, _, content, size = change
+        parent = path.rpartition(b"/")[0]
+        is_reachable = self._is_real_folder(parent)
+        if action != DELETE and not is_reachable and parent not in self._made_folders:
+            raise NotReplayableError(f"{os.fsdecode(parent)} is not a folder")
+        self._check_route(change)
+        status = self._disk.status(path) if is_reachable else None
+        found = status.st_mode if status else 0
+        in_place = S_ISREG(found) and action in (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
+        is_done = S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found
+        if is_reachable and not in_place and not is_done and parent not in self._writable:
+            if not self._disk.is_writable(parent):
+                raise NotReplayableError(f"{os.fsdecode(parent or b'.')} is not writable")
+            self._writable.add(parent)
+        if status is None or not S_ISREG(found):
+            if action == kinds.SET_MODE:
+                raise NotReplayableError(f"{os.fsdecode(path)} is not a file")
+            return change, found, False
+        if in_place and status.st_nlink > 1:
+            self._check_twins(path, status)
+        if action == OVERWRITE and not self._disk.is_writable(path):
+            raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
+        is_right = (
+            action in WRITES
+            and status.st_size == size
+            and (in_place or (status.st_nlink == 1 and status.st_uid == os.geteuid()))
+            and self._disk.digest(path, status) == content
+        )
+        return change, found, is_right
+
+    def _is_real_folder(self, path: bytes) -> bool:
+        known = self._is_folder.get(path)
+        if known is None:
+            status = self._is_real_folder(path.rpartition(b"/")[0]) and self._disk.status(path)
+            known = self._is_folder[path] = bool(status and S_ISDIR(status.st_mode))
+        return known
+
+    def _check_route(self, change: Change) -> None:
+        """No change may lead through a link that an earlier one has made."""
+        path, action, _, content, _ = change
+        if action == DELETE and self._made_links:
+            raise DamagedError("a record's changes are out of order")
+        if self._made_links:
+            for route in (path, content if action == kinds.HARD_LINK else b""):
+                while route:
+                    if route in self._made_links:
+                        raise DamagedError("a record writes through a link")
+                    route = route.rpartition(b"/")[0]
+        if action == kinds.HARD_LINK:
+            folder = content.rpartition(b"/")[0]
+            if folder not in self._made_folders and not self._is_real_folder(folder):
+                raise NotReplayableError(f"{os.fsdecode(folder)} is not a folder")
+        if action == kinds.MAKE_LINK:
+            self._made_links.add(path)
+
+    def _check_twins(self, path: bytes, status: os.stat_result) -> None:
+        """A write in place shows through hard links that the recorded run may not have had."""
+        if self._inodes is None:
+            self._inodes = {}
+            for other in {observation[0] for observation in self._record.observations}:
+                if (found := self._disk.status(other)) and S_ISREG(found.st_mode):
+                    self._inodes.setdefault((found.st_dev, found.st_ino), []).append(other)
+        for other in self._inodes.get((status.st_dev, status.st_ino), ()):
+            if other != path:
+                names = f"{os.fsdecode(path)} and {os.fsdecode(other)}"
+                raise NotReplayableError(f"{names} are one file")
+
+    def _find_strays(self) -> list[bytes]:
+        """What a declared output holds beyond the record's changes."""
+        changed = {change[0] for change in self._record.changes} if self._record.outputs else set()
+        strays = []
+        pending = [path for path in self._record.outputs if _is_safe_path(path)]
+        while pending:
+            folder = pending.pop()
+            for entry in self._disk.listing(folder) if self._is_real_folder(folder) else ():
+                path = folder + b"/" + entry[1:]
+                if path not in changed:
+                    strays.append(path)
+                elif entry[:1] == b"d":
+                    pending.append(path)
+        return strays
+
+    def _check_blobs(self) -> None:
+        sizes = {
+            Digest(change[3]): change[4]
+            for change, _, is_right in self._steps
+            if change[1] in WRITES and not is_right
+        }
+        small = [digest for digest, size in sizes.items() if size <= _LARGEST_HELD]
+        room = _HELD_BYTES
+        for digest, data in zip(small, self._blobs.get_many(small), strict=True):
+            if len(data) != sizes.pop(digest):
+                raise DamagedError("a record states the wrong size for a file")
+            room -= len(data) + 100
+            if room > 0:
+                self._held[digest] = data
+        for digest, size in sizes.items():
+            for piece in self._blobs.stream(digest):
+                size -= len(piece)
+                if size < 0:
+                    raise DamagedError("a record states the wrong size for a file")
+
+    def _pieces(self, digest: bytes) -> Iterable[bytes]:
+        held = self._held.get(digest)
+        return self._blobs.stream(Digest(digest)) if held is None else (held,)
+
+    def _remove(self, path: bytes, found: int) -> None:
+        # Never recursive: what a folder holds was observed, and has deletions of its own.
+        if found:
+            (os.rmdir if S_ISDIR(found) else os.unlink)(self._disk.absolute(path))
+
+    def _create(self, target: bytes, action: int, mode: int, content: bytes, umask: int) -> None:
+        if action == kinds.MAKE_LINK:
+            os.symlink(content, target)
+        elif action == kinds.HARD_LINK:
+            os.link(self._disk.absolute(content), target, follow_symlinks=False)
+        else:
+            descriptor = os.open(target, _CREATE, mode)
+            try:
+                for piece in self._pieces(content):
+                    write_all(descriptor, piece)
+                if mode & umask:
+                    os.fchmod(descriptor, mode)
+            finally:
+                os.close(descriptor)
+
+    def _replace(self, target: bytes, action: int, mode: int, content: bytes, umask: int) -> None:
+        fresh = b"%s/.snapcache-%s" % (os.path.dirname(target), os.urandom(6).hex().encode())
+        try:
+            self._create(fresh, WRITE if action in WRITES else action, mode, content, umask)
+            os.rename(fresh, target)
+        finally:
+            # Renaming one link of a file over another leaves both.
+            if os.path.lexists(fresh):
+                os.unlink(fresh)
+
+    def _rewrite(self, target: bytes, content: bytes, found: int, mode: int | None) -> None:
+        if mode is not None and not found & 0o200:
+            os.chmod(target, found & 0o777 | 0o200)
+        # No O_TRUNC: on ext4 that forces a flush when the file is closed.
+        descriptor = os.open(target, os.O_WRONLY | os.O_NOFOLLOW)
+        try:
+            for piece in self._pieces(content):
+                write_all(descriptor, piece)
+            os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR))
+            if mode is not None and (found & 0o7777 != mode or not found & 0o200):
+                os.fchmod(descriptor, mode)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Watches a command with ptrace, stopped only where a seccomp filter says so."""

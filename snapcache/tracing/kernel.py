@@ -1,0 +1,30 @@
+"""The Linux calls that Python's standard library lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+PR_SET_PDEATHSIG = 1
+PR_SET_SECCOMP = 22
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+
+
+def checked(result: int) -> int:
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def prctl(option: int, first: int = 0, second: int = 0) -> None:
+    checked(libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+
+
+def process_field(pid: int, name: bytes) -> bytes:
+    """One field of /proc/PID/status."""
+    with open(f"/proc/{pid}/status", "rb") as status:
+        return status.read().split(b"\n" + name + b":\t")[1].partition(b"\n")[0]

@@ -1,0 +1,24 @@
+"""A folder's entries, each as one letter for its kind and then its name."""
+
+import os
+
+
+def read_listing(folder: bytes) -> list[bytes]:
+    """Sorted. A folder that can't be listed is empty."""
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(
+                (
+                    b"f"
+                    if entry.is_file(follow_symlinks=False)
+                    else b"d"
+                    if entry.is_dir(follow_symlinks=False)
+                    else b"l"
+                    if entry.is_symlink()
+                    else b"?"
+                )
+                + entry.name
+                for entry in entries
+            )
+    except OSError:
+        return []

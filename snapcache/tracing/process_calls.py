@@ -1,0 +1,56 @@
+"""Calls that a trace can't follow, and calls that act on other processes."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from snapcache.reasons import Reason
+from snapcache.tracing import syscalls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container
+
+    from snapcache.tracing.recorder import Recorder
+    from snapcache.tracing.tracee import ExitHook, Handler, Tracee
+
+
+class ProcessCalls:
+    def __init__(self, recorder: Recorder, own_pids: Container[int]) -> None:
+        self._recorder = recorder
+        self._own_pids = own_pids
+
+    def handlers(self) -> dict[str, Handler]:
+        doubt = self._recorder.doubt
+        return {
+            **{name: self._unfollowed(name) for name in syscalls.UNFOLLOWED},
+            **dict.fromkeys(("shmget", "semget", "msgget"), self._share),
+            "ioctl": self._unfollowed("a change of file attributes"),
+            "ptrace": lambda t, a: doubt(Reason.UNTRACEABLE, "it uses ptrace itself"),
+            "clone": lambda t, a: doubt(Reason.UNTRACEABLE, "it inspects itself, as sanitizers do"),
+            "kill": self._kill,
+        }
+
+    def unknown(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook:
+        def on_exit(result: int) -> None:
+            if result != -errno.ENOSYS:
+                self._recorder.doubt(Reason.INCOMPLETE_TRACE, f"unknown syscall {call[0]}")
+
+        return on_exit
+
+    def _unfollowed(self, name: str) -> Handler:
+        return lambda t, a: self._on_success(Reason.INCOMPLETE_TRACE, name)
+
+    def _on_success(self, reason: Reason, detail: str) -> ExitHook:
+        return lambda result: self._recorder.doubt(reason, detail) if result >= 0 else None
+
+    def _share(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
+        is_private = call[1] & 0xFFFFFFFF == 0
+        return None if is_private else self._on_success(Reason.OUTSIDE_EFFECT, "System V IPC")
+
+    def _kill(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
+        target = abs(int.from_bytes(call[1].to_bytes(8, "little")[:4], "little", signed=True))
+        if (target or os.getpgid(tracee.tid)) in self._own_pids:
+            return None
+        return self._on_success(Reason.OUTSIDE_EFFECT, f"a signal to process {target}")

@@ -1,0 +1,79 @@
+"""ptrace requests, the same on x86-64 and aarch64."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+
+from snapcache.tracing.kernel import checked, libc
+
+CONTINUE = 7
+UNTIL_SYSCALL = 24
+INTERRUPT = 0x4207
+LISTEN = 0x4208
+_GET_EVENT_MESSAGE = 0x4201
+_GET_REGISTERS = 0x4204
+_SET_REGISTERS = 0x4205
+_SEIZE = 0x4206
+_GET_SYSCALL_INFO = 0x420E
+
+EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC = 1, 2, 3, 4
+EVENT_SECCOMP = 7
+EVENT_STOP = 128
+SYSCALL_STOP = 0x85
+AT_ENTRY = 1
+WAIT_ALL = 0x40000000
+
+# TRACESYSGOOD, the five events above, and EXITKILL: without its tracer every filtered call of a
+# process would fail, and it is better dead than wrong.
+_OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
+_RESULT_REGISTER = {"x86_64": 10, "aarch64": 0}
+
+# Without argtypes ctypes is twice as fast, and ints pass as C ints, which is all that is needed.
+request = libc.ptrace
+
+_info = ctypes.create_string_buffer(88)
+_info_words = memoryview(_info).cast("B").cast("I")
+_unpack_call = struct.Struct("<24x7Q").unpack_from
+
+
+def seize(pid: int) -> None:
+    checked(request(_SEIZE, pid, None, ctypes.c_ulong(_OPTIONS)))
+
+
+def read_call(tid: int) -> tuple[int, ...]:
+    """At a syscall stop: the number, then six arguments."""
+    checked(request(_GET_SYSCALL_INFO, tid, 88, _info))
+    return _unpack_call(_info)
+
+
+def is_stopped(tid: int) -> bool:
+    return bool(request(_GET_SYSCALL_INFO, tid, 88, _info) != -1)
+
+
+def last_architecture() -> int:
+    return _info_words[1]
+
+
+def last_stop_kind() -> int:
+    return _info.raw[0]
+
+
+def last_result() -> int:
+    """After `read_call` at a syscall's exit: its result, or minus its errno."""
+    return int.from_bytes(_info.raw[24:32], "little", signed=True)
+
+
+def event_message(tid: int) -> int:
+    message = ctypes.c_ulong()
+    checked(request(_GET_EVENT_MESSAGE, tid, None, ctypes.byref(message)))
+    return message.value
+
+
+def set_result(tid: int, result: int) -> None:
+    registers = (ctypes.c_long * 64)()
+    vector = (ctypes.c_ulong * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
+    checked(request(_GET_REGISTERS, tid, 1, vector))
+    registers[_RESULT_REGISTER[os.uname().machine]] = result
+    checked(request(_SET_REGISTERS, tid, 1, vector))

@@ -1,0 +1,216 @@
+"""Notes what each file operation learns and does.
+
+It is told of a call before the kernel runs it, which is the last moment at which the earlier state
+can be seen, and spares a second stop. What came of a write is read from the disk after the run.
+"""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache.reasons import Reason
+from snapcache.tracing.interference import Interference
+from snapcache.tracing.listings import read_listing
+from snapcache.tracing.paths import Resolver, note_probe
+from snapcache.tracing.trace import (
+    ALTERED,
+    CLEARED,
+    COMPARER,
+    FOREIGN,
+    INSPECTED,
+    LISTED_BY_WRITER,
+    MADE_EXCLUSIVELY,
+    MAY_CREATE,
+    MODE_USED,
+    OPENED,
+    OVERWRITER,
+    REMOVER,
+    RENAMED_OVER,
+    SEEN,
+    SHELL,
+    STRICT,
+    TRUNCATED,
+    UNLINKED,
+    UNLISTED,
+    WRITTEN,
+    Program,
+    Touch,
+    Trace,
+    stamp_of,
+)
+from snapcache_store.digest import digest_file
+
+
+class Recorder:
+    def __init__(self, workspace: bytes) -> None:
+        self.trace = Trace()
+        self.resolver = Resolver(self.trace.touches, workspace)
+        self.interference = Interference(workspace)
+
+    def doubt(self, reason: Reason, detail: str) -> None:
+        self.trace.doubts.setdefault(reason.name, detail)
+
+    def forget_folders(self) -> None:
+        """A folder or a link has moved, so a path may lead elsewhere."""
+        self.resolver.forget_folders()
+        self.interference.forget_folders()
+
+    def probe(self, touch: Touch, program: Program, learned: int = SEEN) -> None:
+        touch.roles |= program.roles
+        if touch.flags & WRITTEN:
+            if learned & INSPECTED:
+                touch.flags |= MODE_USED
+            return
+        touch.flags |= learned
+        if not touch.flags & STRICT:
+            note_probe(touch, program)
+            if not touch.mode and touch.claimants == (program,) and program.roles & REMOVER:
+                touch.flags |= 0 if touch.flags & STRICT else CLEARED
+
+    def inspect(self, touch: Touch, program: Program) -> None:
+        self.probe(touch, program, SEEN | INSPECTED)
+        if program.roles & (COMPARER | SHELL) and touch.mode and not touch.flags & WRITTEN:
+            program.inspected.add(touch.path)
+
+    def read(self, touch: Touch, program: Program) -> None:
+        touch.roles |= program.roles
+        if touch.flags & WRITTEN:
+            touch.flags |= OPENED | MODE_USED
+        else:
+            touch.flags |= SEEN | INSPECTED | OPENED | (0 if touch.flags & CLEARED else STRICT)
+        if program.roles & (COMPARER | SHELL):
+            # It can fstat what it has opened, and that is not seen.
+            program.opened.add(touch.path)
+
+    def list(self, folder: Touch, program: Program) -> None:
+        self.probe(folder, program)
+        if folder.flags & CLEARED or program in folder.listers:
+            return
+        roles, entries = folder.listing or (0, read_listing(folder.path))
+        folder.listing = (roles | program.roles, entries)
+        # One lister that is no overwriter decides, so more need not be kept.
+        if not folder.listers or folder.listers[-1].roles & (OVERWRITER | REMOVER):
+            folder.listers += (program,)
+
+    def create(self, touch: Touch, program: Program) -> bool:
+        """A call that fails if the path exists. Returns whether it may succeed."""
+        if self.resolver.mode_now(touch):
+            self.probe(touch, program)
+            return False
+        self.probe(touch, program)
+        self._write(touch, program, first=MADE_EXCLUSIVELY)
+        return True
+
+    def truncate(self, touch: Touch, program: Program, creation_mode: int | None) -> None:
+        if not touch.flags & WRITTEN:
+            touch.creation_mode = creation_mode or 0
+        first = TRUNCATED if creation_mode is None else TRUNCATED | MAY_CREATE
+        self._write(touch, program, first=first)
+        self._alter(touch)
+
+    def modify(self, touch: Touch, program: Program, effect: int = 0) -> None:
+        """A change that keeps part of the earlier state, and so reads it."""
+        if not touch.flags & WRITTEN:
+            touch.flags |= SEEN | INSPECTED | (0 if touch.flags & CLEARED else STRICT)
+        self._write(touch, program)
+        self._alter(touch)
+        touch.flags |= effect
+
+    def link_from(self, touch: Touch, program: Program) -> None:
+        """The file gets another name, through which it may be changed."""
+        self.read(touch, program)
+        self._write(touch, program)
+        self.trace.relinked.add(touch.stamp[0])
+
+    def remove(self, touch: Touch, program: Program) -> None:
+        mode = self.resolver.mode_now(touch)
+        self.probe(touch, program)
+        if not mode:
+            return
+        if S_ISDIR(mode):
+            self.list(touch, program)
+        self.interference.expect(touch.path)
+        self._unlink(touch, program, mode)
+        if program.roles & REMOVER:
+            touch.flags |= CLEARED
+
+    def move(self, source: Touch, target: Touch, program: Program) -> None:
+        """Reads all of the source, and puts it in the target's place."""
+        mode, target_mode = self.resolver.mode_now(source), self.resolver.mode_now(target)
+        if S_ISDIR(mode) or S_ISDIR(target_mode):
+            self.probe(target, program)
+            if S_ISDIR(target_mode):
+                self.list(target, program)
+        self.interference.expect_move(source.path, target.path)
+        self._unlink(target, program, target_mode, first=RENAMED_OVER)
+        self._carry(source, target, program, mode, into_folder=S_ISDIR(target_mode))
+
+    def _carry(
+        self, source: Touch, target: Touch, program: Program, mode: int, *, into_folder: bool
+    ) -> None:
+        self.read(source, program)
+        if S_ISDIR(mode):
+            self.list(source, program)
+            for name in os.listdir(source.path):
+                child = self.resolver.touch(source.path + b"/" + name)
+                arrival = self.resolver.touch(target.path + b"/" + name, absent=not into_folder)
+                self.probe(arrival, program)
+                self._unlink(arrival, program, 0)
+                inner = into_folder and S_ISDIR(self.resolver.mode_now(arrival))
+                self._carry(
+                    child, arrival, program, self.resolver.mode_now(child), into_folder=inner
+                )
+        self._alter(source)
+        self._unlink(source, program, mode)
+
+    def _unlink(self, touch: Touch, program: Program, mode: int, first: int = 0) -> None:
+        self._write(touch, program, first)
+        touch.flags |= UNLINKED
+        if S_ISDIR(mode) or S_ISLNK(mode):
+            self.forget_folders()
+        elif touch.stamp[4] > 1:
+            self.trace.relinked.add(touch.stamp[0])
+
+    def _alter(self, touch: Touch) -> None:
+        if not touch.flags & UNLINKED:
+            touch.flags |= ALTERED
+
+    def _write(self, touch: Touch, program: Program, first: int = 0) -> None:
+        touch.roles |= program.roles
+        if touch.flags & WRITTEN:
+            # What another program makes of an output is not what its overwriter would find.
+            if program not in touch.claimants and not touch.flags & CLEARED:
+                touch.flags |= STRICT
+            return
+        if touch.flags & INSPECTED and S_ISREG(touch.mode):
+            self._hash_now(touch)
+        is_own = all(claimant.started(program) for claimant in touch.claimants)
+        if not is_own and not touch.flags & CLEARED:
+            touch.flags |= STRICT
+        touch.claimants += (program,)
+        touch.flags |= WRITTEN | first | self._place_in_listing(touch, program)
+
+    def _place_in_listing(self, touch: Touch, writer: Program) -> int:
+        folder = self.trace.touches.get(touch.path.rpartition(b"/")[0])
+        if folder is None or not folder.listers:
+            return UNLISTED
+        for lister in folder.listers:
+            is_cleared = lister.roles & REMOVER and (lister is writer or folder.flags & CLEARED)
+            if not is_cleared and not (lister.roles & OVERWRITER and lister.started(writer)):
+                return 0
+        return LISTED_BY_WRITER
+
+    def _hash_now(self, touch: Touch) -> None:
+        try:
+            touch.content = digest_file(touch.path)
+        except OSError:
+            touch.content = b""
+        try:
+            stamp = stamp_of(os.lstat(touch.path))
+        except OSError:
+            touch.flags |= FOREIGN
+            return
+        compared = 3 if stamp[0] in self.trace.relinked else 4
+        if stamp[:compared] != touch.stamp[:compared]:
+            touch.flags |= FOREIGN

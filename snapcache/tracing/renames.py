@@ -1,0 +1,70 @@
+"""Mends overlayfs's refusal to rename a folder of a lower layer."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from snapcache.tracing import ptrace
+from snapcache.tracing.tracee import AT_FDCWD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.tracing.tracee import ExitHook, Handler, Tracee
+
+_EXCHANGE = 2
+
+
+def mending(name: str, handler: Handler | None) -> Handler:
+    """Wrap the handler of a rename call, so that the tracer finishes what the kernel refuses."""
+
+    def handle(tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
+        inner = handler(tracee, call) if handler else None
+        arguments = (AT_FDCWD, call[1], AT_FDCWD, call[2]) if name == "rename" else call[1:5]
+        source, target = tracee.path(*arguments[:2]), tracee.path(*arguments[2:])
+        if not os.path.isdir(source) or (name == "renameat2" and call[5] & _EXCHANGE):
+            return inner
+
+        def on_exit(result: int) -> None:
+            if result == -errno.EXDEV:
+                result = _rename_folder(source.rstrip(b"/"), target.rstrip(b"/"))
+                ptrace.set_result(tracee.tid, result)
+            if inner:
+                inner(result)
+
+        return on_exit
+
+    return handle
+
+
+def _rename_folder(source: bytes, target: bytes) -> int:
+    """Returns what the syscall should have. The move is not atomic."""
+    try:
+        # Either may be spelled through the other, as in `rename(".", "../new")`.
+        source, target = (
+            os.path.join(os.path.realpath(parent), name)
+            for parent, name in map(os.path.split, (source, target))
+        )
+        if os.lstat(source).st_dev != os.stat(os.path.dirname(target)).st_dev:
+            return -errno.EXDEV
+        if os.path.lexists(target):
+            os.rmdir(target)
+        _move(source, target)
+    except OSError as error:
+        return -(error.errno or errno.EIO)
+    return 0
+
+
+def _move(source: bytes, target: bytes) -> None:
+    status = os.lstat(source)
+    if not stat.S_ISDIR(status.st_mode):
+        os.rename(source, target)
+        return
+    os.mkdir(target, 0o700)
+    for name in os.listdir(source):
+        _move(source + b"/" + name, target + b"/" + name)
+    os.rmdir(source)
+    os.chown(target, status.st_uid, status.st_gid)
+    os.chmod(target, stat.S_IMODE(status.st_mode))
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,0 +1,88 @@
+"""A traced thread, and what can be read from it while it is stopped."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.tracing.trace import Program
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    # Called with a syscall's result when it returns.
+    ExitHook = Callable[[int], None]
+    Handler = Callable[..., ExitHook | None]
+
+AT_FDCWD = 0xFFFFFF9C
+_LOW_32 = 0xFFFFFFFF
+_WITHOUT_TAG = (1 << 56) - 1  # aarch64 ignores a pointer's top byte
+_PATH_MAX = 4096
+
+
+class BadCallError(Exception):
+    """The call names no valid address or descriptor, so the kernel will refuse it too."""
+
+
+class Process:
+    __slots__ = ("memory", "program", "stepping", "threads")
+
+    def __init__(self, program: Program, stepping: bool = False) -> None:
+        self.program = program
+        self.memory = -1
+        # True while it holds a copy of an inherited stream, whose uses the filter can't pick out.
+        self.stepping = stepping
+        self.threads: set[int] = set()
+
+    def forget_memory(self) -> None:
+        if self.memory >= 0:
+            os.close(self.memory)
+            self.memory = -1
+
+
+class Tracee:
+    __slots__ = ("on_exit", "process", "tid")
+
+    def __init__(self, tid: int, process: Process) -> None:
+        self.tid = tid
+        self.process = process
+        self.on_exit: ExitHook | None = None
+        process.threads.add(tid)
+
+    def read(self, address: int, size: int) -> bytes:
+        process = self.process
+        if process.memory < 0:
+            process.memory = os.open(f"/proc/{self.tid}/mem", os.O_RDONLY)
+        try:
+            return os.pread(process.memory, size, address & _WITHOUT_TAG)
+        except OSError:
+            raise BadCallError from None
+
+    def read_text(self, address: int) -> bytes:
+        text, end, _ = self.read(address, 256).partition(b"\0")
+        if not end:
+            text, end, _ = self.read(address, _PATH_MAX).partition(b"\0")
+            if not end:
+                raise BadCallError
+        return text
+
+    def descriptor_link(self, descriptor: int) -> bytes:
+        descriptor &= _LOW_32
+        if descriptor == AT_FDCWD:
+            return b"/proc/%d/cwd" % self.tid
+        return b"/proc/%d/fd/%d" % (self.tid, descriptor)
+
+    def path(self, folder: int, address: int) -> bytes:
+        """A path argument made absolute. An empty one stands for the descriptor's own file."""
+        text = self.read_text(address) if address else b""
+        if text[:1] == b"/":
+            return text
+        if not text:
+            return self.descriptor_link(folder)
+        try:
+            base = os.readlink(self.descriptor_link(folder))
+        except FileNotFoundError:
+            raise BadCallError from None
+        if base[:1] != b"/":
+            raise BadCallError
+        return base + b"/" + text

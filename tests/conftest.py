@@ -1,0 +1,53 @@
+import compileall
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.tools import lacking
+from support.world import REPOSITORY, SNAPCACHE, World
+
+
+def pytest_sessionstart():
+    # Every test starts snapcache afresh, and some hosts forbid Python to keep bytecode.
+    for package in ("snapcache", "store"):
+        compileall.compile_dir(REPOSITORY / package, quiet=2)
+
+
+@pytest.fixture
+def world():
+    made = World()
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="session")
+def program_for_anyone():
+    """A `snapcache` that the user `nobody` can run: ours, or one installed for the purpose."""
+    probe = ["setpriv", "--reuid=nobody", "--clear-groups", SNAPCACHE, "--version"]
+    if subprocess.run(probe, capture_output=True, cwd="/", check=False).returncode == 0:
+        yield SNAPCACHE
+        return
+    if not os.path.exists("/usr/bin/python3"):
+        lacking("there is no Python that other users can run")
+    folder = Path(tempfile.mkdtemp(prefix="snapcache-test-venv-"))
+    folder.chmod(0o755)
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", REPOSITORY], check=True)
+    yield str(folder / "bin/snapcache")
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def unprivileged_world(request):
+    if os.geteuid() == 0:
+        made = World(request.getfixturevalue("program_for_anyone"), user="nobody")
+    else:
+        made = World()
+    yield made
+    made.close()

@@ -100,10 +100,15 @@ class Database:
     def read(self, action: Callable[[Any], T]) -> T:
         return self._transact(action, write=False)
 
-    def write(self, entries: Mapping[bytes, bytes | None]) -> None:
-        """Put every entry in one commit. None deletes."""
+    def write(
+        self, entries: Mapping[bytes, bytes | None], counts: Mapping[bytes, int] | None = None
+    ) -> None:
+        """Put every entry in one commit, and add to each counter. None deletes."""
 
         def apply(transaction: Any) -> None:
+            for key, more in (counts or {}).items():
+                total = int.from_bytes(transaction.get(key, b"")[:7], "little") + more
+                transaction.put(key, total.to_bytes(8, "little"))
             for key, value in sorted(entries.items()):
                 if value is None:
                     transaction.delete(key)

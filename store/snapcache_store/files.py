@@ -26,6 +26,44 @@ def sync_folder(path: bytes) -> None:
         os.close(descriptor)
 
 
+def make_folders(path: bytes, *, sync: bool) -> None:
+    """Each new folder is private. With `sync`, its name survives a power cut."""
+    if os.path.isdir(path):
+        return
+    parent = os.path.dirname(path) or b"."
+    make_folders(parent, sync=sync)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        pass
+    if sync:
+        sync_folder(parent)
+
+
+def partial_name(path: bytes) -> bytes:
+    """Where to make what will be renamed to `path`. Collection clears what is left there."""
+    return b"%s.%s.partial" % (path, os.urandom(6).hex().encode())
+
+
+def write_atomically(path: bytes, data: bytes, *, sync: bool) -> None:
+    """A private file, whole or not at all."""
+    folder, partial = os.path.dirname(path), partial_name(path)
+    make_folders(folder, sync=sync)
+    descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        write_all(descriptor, data)
+        if sync:
+            os.fsync(descriptor)
+        os.rename(partial, path)
+    except BaseException:
+        remove_tree(partial)
+        raise
+    finally:
+        os.close(descriptor)
+    if sync:
+        sync_folder(folder)
+
+
 def remove_tree(path: bytes) -> None:
     """Remove whatever is at a path, read-only folders too. Links are not followed."""
     try:

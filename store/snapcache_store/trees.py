@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from snapcache_store.blobs import Blobs
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.errors import UnsafeTreeError
 from snapcache_store.packing import pack, unpack
@@ -13,10 +12,17 @@ from snapcache_store.packing import pack, unpack
 FILE, FOLDER, LINK = "f", "d", "l"
 MAX_DEPTH = 256
 MAX_ENTRIES = 10_000_000
+MAX_TREE_SIZE = 1 << 40
+# The list of one folder: about 900,000 names.
+MAX_LISTING_SIZE = 64 << 20
 MAX_NAME = 255
 MAX_LINK_TEXT = 4095
 # Setuid and setgid are never stored for files; folders keep setgid and sticky.
 MODE_MASKS = {FILE: 0o777, FOLDER: 0o3777, LINK: 0o777}
+
+
+class TreeSource(Protocol):
+    def get(self, digest: Digest, limit: int) -> bytes: ...
 
 
 class Entry(NamedTuple):
@@ -50,11 +56,13 @@ def decode_tree(data: bytes) -> list[Entry]:
     return entries
 
 
-def read_tree(blobs: Blobs, tree: Digest) -> list[Entry]:
-    return decode_tree(blobs.get(tree))
+def read_tree(blobs: TreeSource, tree: Digest) -> list[Entry]:
+    return decode_tree(blobs.get(tree, MAX_LISTING_SIZE))
 
 
-def walk_tree(blobs: Blobs, tree: Digest, prefix: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
+def walk_tree(
+    blobs: TreeSource, tree: Digest, prefix: bytes = b""
+) -> Iterator[tuple[bytes, Entry]]:
     """Every entry with its relative path, each folder before its content."""
     if prefix.count(b"/") > MAX_DEPTH:
         raise UnsafeTreeError(f"a tree is nested deeper than {MAX_DEPTH} folders")
@@ -70,7 +78,7 @@ class Extent(NamedTuple):
     depth: int
 
 
-def measure_tree(blobs: Blobs, tree: Digest) -> Extent:
+def measure_tree(blobs: TreeSource, tree: Digest) -> Extent:
     """Check a whole tree against the limits, reading each distinct folder once."""
     known: dict[Digest, Extent] = {}
 
@@ -87,6 +95,8 @@ def measure_tree(blobs: Blobs, tree: Digest) -> Extent:
             raise UnsafeTreeError(f"a tree is nested deeper than {MAX_DEPTH} folders")
         if known[folder].entries > MAX_ENTRIES:
             raise UnsafeTreeError(f"a tree has more than {MAX_ENTRIES:,} entries")
+        if known[folder].size > MAX_TREE_SIZE:
+            raise UnsafeTreeError(f"a tree holds more than {MAX_TREE_SIZE >> 40} TiB")
         return known[folder]
 
     return measure(tree, 0)

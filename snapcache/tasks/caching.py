@@ -61,5 +61,5 @@ def _prepare(task: Task, key: Key, miss: Miss) -> tuple[Reason, str, str]:
         # What the user distrusts must not come back, even if this run can't be stored.
         while not isinstance(stale := find_match(store, key, disk, task.environment), Miss):
             store.refs.delete([stale.name])
-        store.refs.delete([mark_name(key)])
+        store.refs.delete([mark_name(key.command_prefix)])
         return Reason.REFRESH, "", ""

@@ -34,6 +34,7 @@ _FIELDS = {
     "seconds": float,
     "saved": float,
     "record": bytes,
+    "options": dict,
 }
 
 
@@ -55,6 +56,7 @@ def append_run(task: Task, outcome: Outcome, seconds: float) -> None:
         seconds,
         saved_seconds(outcome, seconds),
         outcome.record_name,
+        vars(task.options),
     )
     path = task.places.journal
     try:

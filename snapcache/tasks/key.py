@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from snapcache.tasks.task import Task
 
 RECORDS = b"record/"
+OUTPUT_PARTS = (
+    "the kind or width of stdout",
+    "the kind or width of stderr",
+    "whether stdout and stderr are joined",
+)
 _PART_SIZE = 16
 
 
@@ -33,6 +38,15 @@ class Key:
     def __init__(self, argv: Sequence[bytes], folder: bytes, parts: Mapping[str, object]) -> None:
         self.parts = {name: digest_bytes(pack(value))[:_PART_SIZE] for name, value in parts.items()}
         self.command_prefix = command_prefix(argv, folder)
+        self._name()
+
+    def with_parts(self, digests: Mapping[str, bytes]) -> Key:
+        other = Key((), b"", {})
+        other.parts, other.command_prefix = {**self.parts, **digests}, self.command_prefix
+        other._name()
+        return other
+
+    def _name(self) -> None:
         self.digest = key_digest(self.command_prefix, self.parts)
         self.prefix = self.command_prefix + self.digest + b"/"
 
@@ -84,11 +98,10 @@ def input_files() -> list[int]:
 
 
 def _stream_parts() -> dict[str, object]:
+    outputs = (_output_kind(1), _output_kind(2), descriptors.outputs_are_joined())
     parts: dict[str, object] = {
         "the kind of stdin": descriptors.kind_of(0),
-        "the kind of stdout": _output_kind(1),
-        "the kind of stderr": _output_kind(2),
-        "whether stdout and stderr are joined": descriptors.outputs_are_joined(),
+        **dict(zip(OUTPUT_PARTS, outputs, strict=True)),
         "the set of inherited descriptors": descriptors.inherited_descriptors(),
     }
     for number in input_files():

@@ -105,7 +105,7 @@ TOOL_CACHES = (
     (f"ccache|{_COMPILER}", ("$CCACHE_DIR", "$XDG_CACHE_HOME/ccache", "~/.cache/ccache"), (".",)),
     (_PYTHON, ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"), (".",)),
     ("uvx?", ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"), (".",)),
-    (_PYTHON, ("**",), ("__pycache__",)),
+    (_PYTHON, ("**",), ("__pycache__", ".mypy_cache")),
     (".*", ("/tmp",), ("hsperfdata_*",)),
     (".*", ("$TMPDIR", "/tmp"), ("pytest-of-*",)),
 )

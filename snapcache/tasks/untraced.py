@@ -19,19 +19,19 @@ MARKS = b"untraced/"
 _READ_AND_WRITTEN = trace.SEEN | trace.INSPECTED | trace.STRICT | trace.WRITTEN
 
 
-def mark_name(key: Key) -> bytes:
-    return MARKS + key.command_prefix.removeprefix(RECORDS)
+def mark_name(command_prefix: bytes) -> bytes:
+    return MARKS + command_prefix.removeprefix(RECORDS)
 
 
 def remember_untraceable(store: Store, key: Key, cause: str) -> None:
-    store.refs.set(mark_name(key), Ref(note=os.fsencode(cause)))
+    store.refs.set(mark_name(key.command_prefix), Ref(note=os.fsencode(cause)))
 
 
 def untraceable_cause(store: Store, key: Key) -> str:
-    mark = store.refs.get(mark_name(key))
+    mark = store.refs.get(mark_name(key.command_prefix))
     if mark is None:
         return ""
-    store.refs.mark_used(mark_name(key))
+    store.refs.mark_used(mark_name(key.command_prefix))
     return os.fsdecode(mark.note)
 
 

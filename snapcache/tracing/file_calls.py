@@ -190,6 +190,8 @@ class FileCalls:
         elif flags & os.O_TRUNC:
             creation_mode = mode & 0o777 & ~self._umask(tracee) if flags & os.O_CREAT else None
             recorder.truncate(touch, program, creation_mode)
+        elif flags & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY:
+            recorder.write_over(touch, program)
         else:
             recorder.modify(touch, program)
         recorder.interference.expect(touch.path, 1 if flags & os.O_ACCMODE else 0)

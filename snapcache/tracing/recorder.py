@@ -117,6 +117,12 @@ class Recorder:
         self._alter(touch)
         touch.flags |= effect
 
+    def write_over(self, touch: Touch, program: Program) -> None:
+        """It may write only a part. An overwriter writes all, and then sets the length."""
+        self.probe(touch, program, SEEN | INSPECTED)
+        self._write(touch, program)
+        self._alter(touch)
+
     def link_from(self, touch: Touch, program: Program) -> None:
         """The file gets another name, through which it may be changed."""
         self.read(touch, program)

@@ -1,0 +1,78 @@
+"""`snapcache forget`."""
+
+from __future__ import annotations
+
+import click
+
+from snapcache.cli import options
+from snapcache.cli.context import Context
+from snapcache.cli.display import print_json, print_line
+from snapcache.cli.messages import counted
+from snapcache.cli.records import record_named
+from snapcache.tasks.journal import recent_runs
+from snapcache.tasks.key import RECORDS, command_prefix
+from snapcache.tasks.shelf import load_record, record_id
+from snapcache.tasks.untraced import mark_name
+from snapcache_store.errors import DamagedError
+from snapcache_store.store import Store
+
+
+@click.command("forget", cls=options.TakesCommand)
+@click.option(
+    "--record", "ids", multiple=True, metavar="ID", help="Forget this record. Repeatable."
+)
+@click.option(
+    "--all", "whole_workspace", is_flag=True, help="Forget every record of this workspace."
+)
+@options.json_option
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]")
+@click.pass_obj
+def command(
+    context: Context,
+    /,
+    words: tuple[str, ...],
+    ids: tuple[str, ...],
+    whole_workspace: bool,
+    as_json: bool,
+) -> None:
+    """Drop records, so that a command runs again. `snapcache gc` then frees their space.
+
+    A command loses its records under every key, and is traced again if it was found untraceable.
+
+    \b
+    Examples:
+      snapcache forget -- npm run build
+      snapcache forget --record 3fa9c2
+      snapcache forget --all
+    """
+    if not (words or ids or whole_workspace):
+        raise click.UsageError("Name a command after --, or give --record ID or --all.")
+    commands = set()
+    if words:
+        task, _ = options.resolve_task(context, words, {})
+        commands.add(command_prefix(task.argv, task.relative_folder))
+    with context.places.open_cache() as store:
+        names = {record_named(store, typed) for typed in ids}
+        for prefix in commands:
+            names.update(name for name, _ in store.refs.last_uses(prefix))
+        if whole_workspace:
+            runs = [
+                run for run in recent_runs(context.places) if run["workspace"] == context.workspace
+            ]
+            commands.update(command_prefix(run["argv"], run["folder"]) for run in runs)
+            used = {run["record"] for run in runs}
+            for name, _ in store.refs.last_uses(RECORDS):
+                if name in used or _was_made_in(store, name, context.workspace):
+                    names.add(name)
+        store.refs.delete([*names, *map(mark_name, commands)])
+    if as_json:
+        print_json({"forgotten": sorted(map(record_id, names))})
+    else:
+        print_line(f"forgot {counted(len(names), 'record')}")
+
+
+def _was_made_in(store: Store, name: bytes, workspace: bytes) -> bool:
+    try:
+        return load_record(store, name).workspace == workspace
+    except DamagedError:
+        return True  # of no use to any workspace

@@ -1,0 +1,74 @@
+"""`snapcache log`."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+import click
+
+from snapcache.cli import options
+from snapcache.cli.context import Context
+from snapcache.cli.display import command_line, local_time, print_json, print_table
+from snapcache.cli.messages import duration
+from snapcache.tasks.journal import recent_runs
+from snapcache.tasks.shelf import record_id
+
+
+@click.command("log")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=20,
+    metavar="N",
+    help="Show N runs (20).",
+)
+@click.option("--all", "everywhere", is_flag=True, help="Show the runs of every workspace.")
+@options.json_option
+@click.pass_obj
+def command(context: Context, /, limit: int, everywhere: bool, as_json: bool) -> None:
+    """List this workspace's recent runs, the latest first.
+
+    \b
+    Examples:
+      snapcache log
+      snapcache log --all -n 100 --json
+    """
+    runs = recent_runs(context.places)
+    shown = list(
+        islice((r for r in runs if everywhere or r["workspace"] == context.workspace), limit)
+    )
+    if as_json:
+        print_json(
+            [
+                {
+                    "time": run["time"],
+                    "workspace": run["workspace"],
+                    "folder": run["folder"],
+                    "command": run["argv"],
+                    "outcome": run["outcome"],
+                    "reason": run["sentence"] or None,
+                    "reason_code": run["reason"] or None,
+                    "exit_code": run["status"] if run["status"] >= 0 else 128 - run["status"],
+                    "seconds": run["seconds"],
+                    "saved_seconds": run["saved"],
+                    "record": record_id(run["record"]) or None,
+                }
+                for run in shown
+            ]
+        )
+        return
+    print_table(
+        ("when", "outcome", "took", "record", "command", "reason"),
+        (
+            (
+                local_time(run["time"]),
+                run["outcome"],
+                duration(run["seconds"]),
+                record_id(run["record"]),
+                command_line(run["argv"]),
+                run["sentence"],
+            )
+            for run in shown
+        ),
+    )

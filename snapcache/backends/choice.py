@@ -8,7 +8,12 @@ NAMES = ("native", "overlay", "copy")
 
 
 def open_backend(
-    name: str, workspace: bytes, scratch_parents: tuple[bytes, ...], *, in_ram: bool
+    name: str,
+    workspace: bytes,
+    scratch_parents: tuple[bytes, ...],
+    *,
+    in_ram: bool,
+    in_fork: bool = False,
 ) -> Backend:
     if name == "overlay":
         from snapcache.backends.overlay import Overlay
@@ -20,4 +25,4 @@ def open_backend(
         return Copy(workspace, scratch_parents)
     from snapcache.backends.native import Native
 
-    return Native(workspace)
+    return Native(workspace, in_fork=in_fork)

@@ -20,7 +20,8 @@ class Job:
     """A command, with this process's own standard streams.
 
     With `classify` it is observed. With `listener` its output passes through us; without, it
-    writes to our streams itself. `timeout` is in seconds.
+    writes to our streams itself. `timeout` is in seconds. Once the descriptor `stop` is
+    readable, the command is ended as at a timeout.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Job:
         environment: Mapping[bytes, bytes],
         *,
         timeout: float | None = None,
+        stop: int | None = None,
         classify: Classifier | None = None,
         listener: Listener | None = None,
     ) -> None:
@@ -37,6 +39,7 @@ class Job:
         self.folder = folder
         self.environment = environment
         self.timeout = timeout
+        self.stop = stop
         self.classify = classify
         self.listener = listener
 

@@ -12,7 +12,7 @@ from snapcache.backends import messages
 from snapcache.backends.contract import Finished, Job, TracingDeniedError
 from snapcache.backends.outputs import Outputs
 from snapcache.backends.processes import signal_descendants
-from snapcache.backends.supervisor import FORWARDED_SIGNALS, Supervisor
+from snapcache.backends.supervisor import END_LEFTOVERS, FORWARDED_SIGNALS, Supervisor
 from snapcache.errors import SnapcacheError, UnavailableError
 
 TYPE_CHECKING = False
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from snapcache.tracing.trace import Trace
 
 # How long a timed-out command has to end before it is killed.
-KILL_AFTER_SECONDS = 2.0
+_KILL_AFTER_SECONDS = 2.0
 # How long the supervisor may take to say that it got the same signal.
 _ECHO_SECONDS = 0.05
 _TERMINAL_POLL_SECONDS = 0.05
@@ -32,7 +32,8 @@ _TERMINAL_POLL_SECONDS = 0.05
 class Execution:
     """`enter` runs in the supervisor before the command, and may raise UnavailableError.
 
-    `entered` then runs here, with the supervisor's id, to take hold of what it has mounted.
+    `entered` then runs here, with the supervisor's id, to take hold of what it has mounted. With
+    `ends_leftovers`, no process of the command outlives it.
     """
 
     def __init__(
@@ -42,11 +43,14 @@ class Execution:
         enter: Callable[[], None] | None = None,
         entered: Callable[[int], None] | None = None,
         mend_renames: bool = False,
+        ends_leftovers: bool = False,
     ) -> None:
         self._workspace = workspace
         self._enter = enter
         self._entered = entered
         self._mend_renames = mend_renames
+        self._ends_leftovers = ends_leftovers
+        self._stop: int | None = None
         self._supervisor = self._command = 0
         self._finished = Finished()
         self._keyboard: int | None = None
@@ -56,13 +60,16 @@ class Execution:
         self._finished = finished = Finished()
         if job.classify:
             finished.trace = _prepare_trace()
+        self._stop = job.stop
         self._outputs = Outputs(job.listener)
         self._reports, report_writer = os.pipe()
         self._echoes, echo_writer = os.pipe()
         answer_reader, self._go_ahead = os.pipe()
         os.set_blocking(echo_writer, False)
         # Held back until there is a command to pass them to.
-        self._signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
+        self._signal_mask = signal.pthread_sigmask(
+            signal.SIG_BLOCK, (*FORWARDED_SIGNALS, END_LEFTOVERS)
+        )
         self._supervisor = os.fork()
         if self._supervisor == 0:
             try:
@@ -73,6 +80,7 @@ class Execution:
                     reports=report_writer,
                     echoes=echo_writer,
                     go_ahead=answer_reader,
+                    ends_leftovers=self._ends_leftovers,
                 ).supervise(self._workspace, self._enter, self._mend_renames, self._signal_mask)
             finally:
                 os._exit(0)
@@ -84,8 +92,6 @@ class Execution:
         try:
             signal.setitimer(signal.ITIMER_REAL, job.timeout or 0)
             self._pump()
-            while finished.timed_out and signal_descendants(self._supervisor, signal.SIGKILL):
-                time.sleep(0.01)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             for number, handler in handlers.items():
@@ -101,20 +107,25 @@ class Execution:
     def close(self) -> None:
         """Reap the supervisor, unless it lingers for a leftover. Late, as it is slow to exit."""
         if self._supervisor:
-            os.waitpid(self._supervisor, os.WNOHANG if self._finished.leftover else 0)
+            is_ending = self._ends_leftovers or not self._finished.leftover
+            os.waitpid(self._supervisor, 0 if is_ending else os.WNOHANG)
             self._supervisor = 0
 
     def _pump(self) -> None:
         outputs = self._outputs
         tick = _TERMINAL_POLL_SECONDS if outputs.terminals else None
         while True:
-            keyboard = [] if self._keyboard is None else [self._keyboard]
-            ready = select.select([*outputs.readers, *keyboard, self._reports], [], [], tick)[0]
+            optional = (self._keyboard, self._stop if self._command else None)
+            watched = [*outputs.readers, *(n for n in optional if n is not None), self._reports]
+            ready = _readable(watched, tick)
             for terminal in outputs.terminals:
                 terminal.mirror_modes()
             for descriptor in ready:
                 if descriptor == self._keyboard:
                     self._pass_keys(descriptor)
+                elif descriptor == self._stop:
+                    self._stop = None
+                    self._time_out()
                 elif descriptor != self._reports:
                     outputs.pass_on(descriptor)
                 elif (message := messages.receive(descriptor)) is None:
@@ -179,19 +190,21 @@ class Execution:
     def _forward(self, number: int, _: object) -> None:
         self._finished.interruption = signal.Signals(number).name
         # If the supervisor got it too, it went to the whole group, and the command has it already.
-        echoed = select.select([self._echoes], [], [], _ECHO_SECONDS)[0]
+        echoed = _readable([self._echoes], _ECHO_SECONDS)
         if not (echoed and number in os.read(self._echoes, 1)) and self._command:
             self._signal_command(number)
 
     def _time_out(self, *_: object) -> None:
-        is_second = self._finished.timed_out
-        if self._command or is_second:
-            self._finished.timed_out = True
-            number = signal.SIGKILL if is_second else signal.SIGTERM
-            if not signal_descendants(self._supervisor, number) and self._command:
-                self._signal_command(number)
-        if not self._finished.seconds:
-            signal.setitimer(signal.ITIMER_REAL, KILL_AFTER_SECONDS if self._command else 0.01)
+        if not self._command:
+            if not self._finished.seconds:
+                signal.setitimer(signal.ITIMER_REAL, 0.01)  # it has yet to start
+            return
+        number = signal.SIGKILL if self._finished.timed_out else signal.SIGTERM
+        self._finished.timed_out = True
+        os.kill(self._supervisor, END_LEFTOVERS)
+        if not signal_descendants(self._supervisor, number):
+            self._signal_command(number)
+        signal.setitimer(signal.ITIMER_REAL, _KILL_AFTER_SECONDS)
 
     def _resize(self, *_: object) -> None:
         # The command was told as we were, but may have asked before the new size was copied.
@@ -203,6 +216,13 @@ class Execution:
             os.kill(self._command, number)
         except OSError:
             pass
+
+
+def _readable(descriptors: list[int], seconds: float | None) -> list[int]:
+    poller = select.poll()
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poller.poll(seconds and seconds * 1000)]
 
 
 def _prepare_trace() -> Trace:

@@ -13,7 +13,7 @@ import time
 
 from snapcache.backends import descriptors, launch, messages
 from snapcache.backends.clock import file_clock_after
-from snapcache.backends.processes import descendants
+from snapcache.backends.processes import descendants, signal_descendants
 from snapcache.errors import UnavailableError
 
 TYPE_CHECKING = False
@@ -33,6 +33,8 @@ FORWARDED_SIGNALS = (
     signal.SIGUSR2,
 )
 _JOB_CONTROL_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+# Sent to the supervisor when the command has timed out.
+END_LEFTOVERS = signal.SIGVTALRM
 _PARENT_DIED = signal.SIGXCPU
 _WAIT_ALL = 0x40000000 if sys.platform == "linux" else 0
 # Helpers such as esbuild's service end within milliseconds of their parent; a daemon does not.
@@ -44,13 +46,21 @@ class Supervisor:
     """`reports` carries messages up, `echoes` the signals that we get, `go_ahead` one answer."""
 
     def __init__(
-        self, job: Job, outputs: Outputs, *, reports: int, echoes: int, go_ahead: int
+        self,
+        job: Job,
+        outputs: Outputs,
+        *,
+        reports: int,
+        echoes: int,
+        go_ahead: int,
+        ends_leftovers: bool,
     ) -> None:
         self._job = job
         self._outputs = outputs
         self._reports = reports
         self._echoes = echoes
         self._go_ahead = go_ahead
+        self._ends_leftovers = ends_leftovers
         self._tracer: Tracer | None = None
         self._command = 0
         self._made_ns = time.time_ns()
@@ -62,7 +72,7 @@ class Supervisor:
         mend_renames: bool,
         signal_mask: set[int | signal.Signals],
     ) -> None:
-        """Call with FORWARDED_SIGNALS blocked. `signal_mask` is the one for the command."""
+        """Call with our signals blocked. `signal_mask` is the one for the command."""
         if enter:
             try:
                 enter()
@@ -84,7 +94,7 @@ class Supervisor:
         self._command = 0
         failure = int(os.read(failures, 16) or 0)
         messages.send(self._reports, messages.EXITED, (os.waitstatus_to_exitcode(status), failure))
-        leftover = self._await_leftovers() if self._job.listener or self._tracer else ""
+        leftover = self._settle_leftovers()
         self._send_trace()
         messages.send(self._reports, messages.DONE, leftover)
         if leftover and self._tracer:
@@ -168,6 +178,7 @@ class Supervisor:
             signal.signal(number, lambda *_: None)
         signal.set_wakeup_fd(self._echoes, warn_on_full_buffer=False)
         signal.signal(_PARENT_DIED, lambda *_: self._kill_command())
+        signal.signal(END_LEFTOVERS, lambda *_: setattr(self, "_ends_leftovers", True))
         signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD})
         if sys.platform == "linux":
             import resource
@@ -191,19 +202,29 @@ class Supervisor:
             pass
         return ended[1]
 
-    def _await_leftovers(self) -> str:
+    def _settle_leftovers(self) -> str:
         """Returns the name of a process that outlives the command, if any does."""
-        deadline = time.monotonic() + _GRACE_SECONDS
-        try:
-            while time.monotonic() < deadline:
-                pid, status = os.waitpid(-1, _WAIT_ALL | os.WNOHANG)
-                if not pid:
-                    time.sleep(0.0005)
-                elif self._tracer:
-                    self._tracer.serve(pid, status)
-        except ChildProcessError:
+        is_captured = self._job.listener or self._job.classify
+        if not self._has_leftovers_after(_GRACE_SECONDS if is_captured else 0):
             return ""
-        return next(iter(descendants(os.getpid()).values()), "now ending")
+        name = next(iter(descendants(os.getpid()).values()), "now ending")
+        while self._ends_leftovers and signal_descendants(os.getpid(), signal.SIGKILL):
+            self._has_leftovers_after(0.05)
+        return name
+
+    def _has_leftovers_after(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        try:
+            while True:
+                pid, status = os.waitpid(-1, _WAIT_ALL | os.WNOHANG)
+                if pid and self._tracer:
+                    self._tracer.serve(pid, status)
+                if time.monotonic() >= deadline:
+                    return True
+                if not pid:
+                    time.sleep(0.0002)
+        except ChildProcessError:
+            return False
 
     def _send_trace(self) -> None:
         if not self._tracer or not self._job.classify:

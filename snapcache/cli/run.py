@@ -43,6 +43,11 @@ def command(
       snapcache run build                                  a task from snapcache.toml
       snapcache run --clean-env --env CI -- cargo build    a record that teammates can share
     """
+    if (named := options.named_task(context, words)) and named.command is None:
+        from snapcache.cli.wasm_plan import plan_for
+
+        given = flags | {"refresh": refresh, "report": report, "ephemeral": ephemeral}
+        return remember_and_play(context, "wasm", plan_for(context, words, given))
     task, settings = options.resolve_task(context, words, flags)
     task.options.refresh, task.options.ephemeral = refresh, ephemeral
     if ephemeral and task.options.backend == "native":
@@ -57,5 +62,11 @@ def command(
         "options": vars(task.options),
         "quiet": settings["quiet"],
         "report": report,
+        "verify_rate": settings["verify-rate"],
+        "remote": None,
     }
+    if settings["remote"]:
+        from snapcache.cli.team_link import remote_plan
+
+        plan["remote"] = remote_plan(settings)
     return remember_and_play(context, "run", plan)

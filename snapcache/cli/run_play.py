@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
+
 from snapcache.cli.reporting import check_report_path, conclude
 from snapcache.tasks.caching import replay_if_recorded, run_after_miss
 from snapcache.tasks.key import key_of
 from snapcache.tasks.lookup import Miss
+from snapcache.tasks.outcome import HIT, MISS
 from snapcache.tasks.task import Options
 from snapcache.tracing.nesting import is_observed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from snapcache.cli.context import Context
     from snapcache.cli.shortcuts import Plan
+    from snapcache.tasks.key import Key
     from snapcache.tasks.outcome import Outcome
     from snapcache.tasks.task import Task
 
@@ -23,16 +29,44 @@ def play(context: Context, plan: Plan) -> int:
     if is_observed() or task.options.no_cache:
         outcome = _run_plainly(task)
     else:
-        outcome = _run_cached(context, task, plan)
-    return conclude(context, task, outcome, quiet=plan["quiet"], report=plan["report"])
+        key = key_of(task)
+        warning = _verify_some(context, task, key, plan["verify_rate"])
+        outcome = run_cached(context, task, key, plan["remote"])
+        outcome.warning = warning or outcome.warning
+    status = conclude(context, task, outcome, quiet=plan["quiet"], report=plan["report"])
+    if outcome.kind != HIT and not is_observed():
+        from snapcache.cli.upkeep_trigger import after_storing
+
+        after_storing(context)
+    return status
 
 
-def _run_cached(context: Context, task: Task, plan: Plan) -> Outcome:
-    key = key_of(task)
+def run_cached(context: Context, task: Task, key: Key, remote: Any) -> Outcome:
+    """Replay from our own store, else from the team's, else run and record."""
     result = replay_if_recorded(task, key)
-    if isinstance(result, Miss):
+    if not isinstance(result, Miss):
+        return result
+    if not remote or result.unusable:
         return run_after_miss(task, key, result)
-    return result
+    from snapcache.cli.team_link import TeamLink
+
+    team = TeamLink(context, remote)
+    if not task.options.refresh and team.fetch(task, key):
+        result = replay_if_recorded(task, key)
+    outcome = run_after_miss(task, key, result) if isinstance(result, Miss) else result
+    if outcome.kind == MISS:
+        team.upload(task, outcome.record_name)
+    outcome.warning = outcome.warning or team.warning
+    return outcome
+
+
+def _verify_some(context: Context, task: Task, key: Key, share: float) -> str:
+    """For that share of runs, compare a replay with a real run first. Returns any warning."""
+    if not share or task.options.refresh or int.from_bytes(os.urandom(4)) >= share * 2**32:
+        return ""
+    from snapcache.cli.verify_sampling import check_before_replay
+
+    return check_before_replay(context, task, key)
 
 
 def _run_plainly(task: Task) -> Outcome:

@@ -114,6 +114,7 @@ SETTINGS = {
         parse_text, None, "The team cache: s3://, gs://, az://, file:// or http(s)://."
     ),
     "remote-write": Setting(parse_switch, False, "Upload to the team cache."),
+    "remote-timeout": Setting(parse_duration, 3.0, "How long to wait for a silent team cache."),
     "trusted-remotes": Setting(parse_texts, (), "Team caches that a project's file may name."),
 }
 

@@ -62,6 +62,14 @@ def remember_and_play(context: Context, player: str, plan: Plan) -> int:
     return _play(context, *unpack(note))
 
 
+def remembered_plans(context: Context, player: str) -> list[Plan]:
+    """Those of one command, from any workspace, latest first."""
+    with context.places.open_cache() as store:
+        refs = [store.refs.get(name) for name, _ in store.refs.last_uses(_SHORTCUTS)]
+    notes = (unpack(ref.note) for ref in refs if ref is not None)
+    return [plan for owner, plan in notes if owner == player]
+
+
 def _play(context: Context, player: str, plan: Plan) -> int:
     status: int = __import__(PLAYERS[player], fromlist=["play"]).play(context, plan)
     return status

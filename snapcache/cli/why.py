@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,16 +11,24 @@ import click
 from snapcache.cli import options
 from snapcache.cli.context import Context
 from snapcache.cli.display import command_line, print_json, print_line
+from snapcache.cli.messages import say
 from snapcache.cli.settings import Settings
 from snapcache.errors import UsageError
 from snapcache.tasks.diagnosis import Diagnosis, diagnose, with_outputs_as_recorded
+from snapcache.tasks.disk import Disk
 from snapcache.tasks.journal import is_run_of, recent_runs
-from snapcache.tasks.key import Key, key_of
-from snapcache.tasks.outcome import UNCACHED
+from snapcache.tasks.key import key_of
+from snapcache.tasks.lookup import find_match
+from snapcache.tasks.outcome import HIT, MISS, UNCACHED
 from snapcache.tasks.shelf import record_id
 from snapcache.tasks.task import Options, Task
 
 _DIFFERENCES_SHOWN = 20
+_PAST = {HIT: "hit", MISS: "missed", UNCACHED: "was not stored"}
+_NOTHING_KNOWN = {
+    **dict.fromkeys(("command", "would_hit", "reason", "reason_code", "record", "remote")),
+    "differences": (),
+}
 
 
 @click.command("why", cls=options.TakesCommand)
@@ -37,63 +46,100 @@ def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags:
       snapcache why
       snapcache why -- npm run build
     """
-    if words:
-        task, settings = options.resolve_task(context, words, flags)
+    named = options.named_task(context, words)
+    if named and named.command is None:
+        answer = _explain_wasm(context, words, flags)
+    elif words:
+        answer = _explain(context, *options.resolve_task(context, words, flags))
+    elif (last := _last_run(context))["verb"] == "run":
+        folder = os.path.normpath(os.path.join(context.workspace, last["folder"]))
+        task = context.task(last["argv"], Options(**last["options"]), folder)
+        answer = _explain(context, task, Settings(context))
     else:
-        task, settings = _last_task(context), Settings(context)
-    last = next((run for run in recent_runs(context.places) if is_run_of(run, task)), None)
-    key = key_of(task)
-    with context.places.open_cache() as store:
-        key = with_outputs_as_recorded(store, key)
-        diagnosis = diagnose(store, task, key)
-    answer = _answer(task, key, diagnosis, last)
+        answer = {**_NOTHING_KNOWN, "command": last["argv"], "last_run": _summary_of(last)}
     if as_json:
         print_json(answer)
     else:
         _print(answer)
 
 
-def _last_task(context: Context) -> Task:
+def _last_run(context: Context) -> dict[str, Any]:
     for run in recent_runs(context.places):
         if run["workspace"] == context.workspace:
-            folder = os.path.normpath(os.path.join(context.workspace, run["folder"]))
-            return context.task(run["argv"], Options(**run["options"]), folder)
+            return run
     raise UsageError("nothing has run in this workspace yet; try `snapcache why -- CMD`")
 
 
-def _answer(
-    task: Task, key: Key, diagnosis: Diagnosis, last: dict[str, Any] | None
-) -> dict[str, Any]:
+def _explain(context: Context, task: Task, settings: Settings) -> dict[str, Any]:
+    with context.places.open_cache() as store:
+        key = with_outputs_as_recorded(store, key_of(task))
+        disk = Disk(task.workspace, store.stat_cache)
+        found = find_match(store, key, disk, task.environment, strict=task.options.strict)
+        answer = _answer(task, diagnose(store, task, key, disk, found))
+    if settings["remote"] and not answer["would_hit"]:
+        from snapcache.cli.team_link import TeamLink, remote_plan
+
+        team = TeamLink(context, remote_plan(settings))
+        if finding := team.explain(task, key):
+            answer["remote"] = finding._asdict()
+        elif team.warning:
+            say(f"warning: {team.warning}")
+    return answer
+
+
+def _explain_wasm(context: Context, words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
+    from snapcache.cli.wasm_plan import plan_for
+    from snapcache.cli.wasm_play import task_of
+    from snapcache.tasks.wasm_replay import look_up
+
+    task = task_of(context, plan_for(context, words, flags))
+    with context.places.open_cache() as store:
+        return _answer(task, diagnose(store, task, *look_up(task, store)))
+
+
+def _answer(task: Task, diagnosis: Diagnosis) -> dict[str, Any]:
     reason = diagnosis.reason
+    last = next((run for run in recent_runs(task.places) if is_run_of(run, task)), None)
     return {
+        **_NOTHING_KNOWN,
         "command": task.argv,
         "would_hit": reason is None,
         "reason": reason and reason.sentence(diagnosis.detail),
         "reason_code": reason and reason.code,
         "record": record_id(diagnosis.record_name) or None,
         "differences": [difference._asdict() for difference in diagnosis.differences],
-        "last_run": last
-        and {
-            "outcome": last["outcome"],
-            "reason": last["sentence"] or None,
-            "reason_code": last["reason"] or None,
-        },
+        "last_run": last and _summary_of(last),
+    }
+
+
+def _summary_of(run: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "outcome": run["outcome"],
+        "reason": run["sentence"] or None,
+        "reason_code": run["reason"] or None,
     }
 
 
 def _print(answer: dict[str, Any]) -> None:
     print_line(command_line(answer["command"]))
-    differences, last = answer["differences"], answer["last_run"]
+    differences, last, remote = answer["differences"], answer["last_run"], answer["remote"]
     if answer["would_hit"]:
         print_line(f"would hit: record {answer['record']} matches")
     elif differences:
         print_line(f"would miss; against the nearest record, {answer['record']}:")
-        for difference in differences[:_DIFFERENCES_SHOWN]:
-            print_line(f"  {difference['sentence']}")
-        if len(differences) > _DIFFERENCES_SHOWN:
-            print_line(f"  and {len(differences) - _DIFFERENCES_SHOWN} more; --json lists all")
-    else:
+        _print_some([difference["sentence"] for difference in differences])
+    elif answer["reason"]:
         print_line(f"would miss: {answer['reason']}")
-    if last and last["reason"]:
-        verb = "was not stored" if last["outcome"] == UNCACHED else "missed"
-        print_line(f"its last run {verb}: {last['reason']}")
+    if remote:
+        print_line(f"the team cache: {remote['sentence']}")
+        _print_some(remote["differences"])
+    if last:
+        because = f": {last['reason']}" if last["reason"] else ""
+        print_line(f"its last run {_PAST[last['outcome']]}{because}")
+
+
+def _print_some(sentences: Sequence[str]) -> None:
+    for sentence in sentences[:_DIFFERENCES_SHOWN]:
+        print_line(f"  {sentence}")
+    if len(sentences) > _DIFFERENCES_SHOWN:
+        print_line(f"  and {len(sentences) - _DIFFERENCES_SHOWN} more; --json lists them")

@@ -8,7 +8,7 @@ from snapcache.reasons import Reason
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.explaining import describe_failure, differing_parts, explain_miss, nearest_key
 from snapcache.tasks.key import OUTPUT_PARTS, Key
-from snapcache.tasks.lookup import Match, Miss, all_failures, find_match
+from snapcache.tasks.lookup import Match, Miss, all_failures
 from snapcache.tasks.matching import NEWER
 from snapcache.tasks.record import LISTING
 from snapcache.tasks.restore import NotReplayableError, Restoration
@@ -36,9 +36,7 @@ class Diagnosis(NamedTuple):
     differences: list[Difference]
 
 
-def diagnose(store: Store, task: Task, key: Key) -> Diagnosis:
-    disk = Disk(task.workspace, store.stat_cache)
-    found = find_match(store, key, disk, task.environment, strict=task.options.strict)
+def diagnose(store: Store, task: Task, key: Key, disk: Disk, found: Match | Miss) -> Diagnosis:
     if isinstance(found, Match):
         miss = Miss()
         try:

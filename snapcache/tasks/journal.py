@@ -34,6 +34,7 @@ _FIELDS = {
     "seconds": float,
     "saved": float,
     "record": bytes,
+    "verb": str,
     "options": dict,
 }
 
@@ -42,8 +43,8 @@ def saved_seconds(outcome: Outcome, seconds: float) -> float:
     return max(outcome.command_seconds - seconds, 0.0) if outcome.kind == "hit" else 0.0
 
 
-def append_run(task: Task, outcome: Outcome, seconds: float) -> None:
-    """`seconds` is how long it took with snapcache. Never fails."""
+def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") -> None:
+    """`seconds` is how long it took with snapcache; `verb` is run, fork or wasm. Never fails."""
     values = (
         time.time(),
         task.workspace,
@@ -56,6 +57,7 @@ def append_run(task: Task, outcome: Outcome, seconds: float) -> None:
         seconds,
         saved_seconds(outcome, seconds),
         outcome.record_name,
+        verb,
         vars(task.options),
     )
     path = task.places.journal

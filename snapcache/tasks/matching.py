@@ -55,7 +55,8 @@ def holds(observation: Observation, disk: Disk) -> bool:
         return kind in (ABSENT, kinds.REPLACEABLE, kinds.SOLE)
     found = status.st_mode
     if kind == FILE:
-        return mode is not None and found == S_IFREG | mode and disk.digest(path, status) == value
+        is_file = S_ISREG(found) if mode is None else found == S_IFREG | mode
+        return is_file and disk.digest(path, status) == value
     if kind == FOLDER:
         return S_ISDIR(found) if mode is None else found == S_IFDIR | mode
     if kind == kinds.KIND:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Kinds of observation.
 ABSENT = 0
-FILE = 1  # mode; value is the digest, empty if it could not be read
+FILE = 1  # mode, or None for any; value is the digest, empty if it could not be read
 FOLDER = 2  # mode, or None if it was only passed through
 LINK = 3  # value is the text
 KIND = 4  # only its kind was seen, given as S_IFMT bits in mode

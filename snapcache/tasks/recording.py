@@ -129,7 +129,14 @@ def _observe_declared(task: Task, *, with_program: bool) -> tuple[int, Sequence[
 
 
 def _open(task: Task, name: str) -> Backend:
-    return open_backend(name, task.workspace, task.scratch_parents, in_ram=task.options.ephemeral)
+    options = task.options
+    return open_backend(
+        name,
+        task.workspace,
+        task.scratch_parents,
+        in_ram=options.ephemeral,
+        in_fork=options.in_fork,
+    )
 
 
 def _note_end(task: Task, finished: Finished, outcome: Outcome) -> None:

@@ -17,6 +17,7 @@ class Options:
 
     backend: str = "native"
     ephemeral: bool = False
+    in_fork: bool = False
     refresh: bool = False
     no_cache: bool = False
     timeout: float | None = None

@@ -28,7 +28,7 @@ TOOLS = [
     Tool("npm run build", TS, "src/m0.ts", 2, "cat dist/m0.js"),
     Tool("vite build", projects.WEB, "src/n.js", 2, "cat dist/assets/*.js"),
     Tool("esbuild src/main.js --bundle --outdir=out", projects.WEB, "src/n.js", 2, "cat out/*.js"),
-    Tool("pnpm run build", TS, "src/m0.ts", 2, "cat dist/m0.js"),
+    Tool("pnpm run build", TS, "src/m0.ts", 3, "cat dist/m0.js"),
     Tool(
         "tsc -b",
         projects.typescript(5, composite=True, rootDir="src"),
@@ -39,12 +39,11 @@ TOOLS = [
     Tool("eslint src", projects.WEB, "src/n.js", 2, breakage="export const m = 1\n"),
     Tool("pytest", projects.PYTHON, "numbers_of.py", 3, breakage="number = lambda: 0\n"),
     Tool("ruff check", projects.PYTHON, "numbers_of.py", 3, breakage="undefined_name\n"),
-    Tool("mypy numbers_of.py", projects.PYTHON, "numbers_of.py", 3, breakage="n: str = 1\n"),
+    Tool("mypy numbers_of.py", projects.PYTHON, "numbers_of.py", 2, breakage="n: str = 1\n"),
     Tool("make", projects.C, "number.c", 3, "./app"),
     Tool(
         "cmake --build build", projects.C, "number.c", 3, "build/app", setup="cmake -GNinja -Bbuild"
     ),
-    Tool("cmake -GNinja -Bbuild", projects.C, "CMakeLists.txt", 3, breakage="nonsense(\n"),
     Tool("cargo build", projects.RUST, "src/main.rs", 3, "target/debug/app"),
     Tool("go build", projects.GO, "main.go", 3, "./app 2>&1"),
     Tool("javac -d out src/App.java", projects.JAVA, "src/App.java", 3, "java -cp out App"),

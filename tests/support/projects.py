@@ -48,7 +48,7 @@ WEB = {
     "src/n.js": "export const n = 111;\n",
     "src/style.css": "body { margin: 0 }\n",
     "public/robots.txt": "User-agent: *\n",
-    "eslint.config.js": 'export default [{ rules: { "no-magic-numbers": "off", semi: "error" } }];\n',
+    "eslint.config.js": 'export default [{ rules: { semi: "error" } }];\n',
 }
 
 PYTHON = {
@@ -64,11 +64,14 @@ PYTHON = {
 }
 
 C = {
-    "main.c": '#include <stdio.h>\nint number(void);\nint main(void) { printf("%d\\n", number()); }\n',
+    "main.c": (
+        '#include <stdio.h>\nint number(void);\nint main(void) { printf("%d\\n", number()); }\n'
+    ),
     "number.c": "int number(void) { return 111; }\n",
     "Makefile": "app: main.o number.o\n\t$(CC) -o $@ $^\n",
     "CMakeLists.txt": (
-        "cmake_minimum_required(VERSION 3.13)\nproject(app C)\nadd_executable(app main.c number.c)\n"
+        "cmake_minimum_required(VERSION 3.13)\nproject(app C)\n"
+        "add_executable(app main.c number.c)\n"
     ),
 }
 

@@ -9,7 +9,7 @@ from snapcache.wasm import errors
 from snapcache.wasm.calls import call_function
 from snapcache.wasm.limits import Limits
 from snapcache.wasm.programs import run_program
-from wasm.guests import wat
+from support.wasm import wat
 
 
 def test_add():

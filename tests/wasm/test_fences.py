@@ -10,7 +10,7 @@ from snapcache.wasm.grants import Grant
 from snapcache.wasm.host import Host
 from snapcache.wasm.limits import MAX_OUTPUT_ENTRIES, MAX_TABLE_ELEMENTS, Limits
 from snapcache.wasm.programs import run_program
-from wasm.guests import wat
+from support.wasm import wat
 
 MIB = 1 << 20
 PAGE = 1 << 16

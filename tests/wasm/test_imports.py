@@ -6,7 +6,7 @@ import pytest
 from snapcache.wasm import errors
 from snapcache.wasm.calls import call_function
 from snapcache.wasm.programs import run_program
-from wasm.guests import wat
+from support.wasm import wat
 
 ENOTSUP = 58
 

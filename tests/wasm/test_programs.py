@@ -8,7 +8,7 @@ from snapcache.errors import UsageError
 from snapcache.wasm.folder_source import FolderSource
 from snapcache.wasm.grants import Change, Grant
 from snapcache.wasm.programs import run_program
-from wasm.guests import contents, wat
+from support.wasm import contents, wat
 
 ENOENT, ELOOP, ENOTCAPABLE = 44, 32, 76
 YEAR_2000 = 946_684_800

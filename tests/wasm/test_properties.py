@@ -14,7 +14,7 @@ from snapcache.wasm.grants import FILE, FOLDER, LINK, Grant
 from snapcache.wasm.limits import Limits
 from snapcache.wasm.programs import run_program
 from snapcache.wasm.wasi.abi import _PARAMETERS
-from wasm.guests import FIXTURES, contents, step_words, wat
+from support.wasm import FIXTURES, contents, step_words, wat
 
 TIGHT = Limits(fuel=200_000, timeout=0.2, memory=1 << 20, output=1 << 20, log=1 << 20)
 

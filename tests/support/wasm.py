@@ -1,11 +1,9 @@
 """Fixtures' bytes, and a short way to run the C program that takes steps."""
 
-from pathlib import Path
-
 from snapcache.wasm.programs import run_program
+from support.world import REPOSITORY
 
-FIXTURES = Path(__file__).parent / "fixtures"
-REPOSITORY = Path(__file__).parents[2]
+FIXTURES = REPOSITORY / "tests/wasm/fixtures"
 EXAMPLES = REPOSITORY / "examples/wasm"
 
 

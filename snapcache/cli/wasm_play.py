@@ -1,0 +1,89 @@
+"""Carries out `snapcache wasm` once its options are known. A hit loads only what is named here."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.cli.reporting import check_report_path, conclude
+from snapcache.errors import UsageError
+from snapcache.tasks.lookup import Miss
+from snapcache.tasks.outcome import HIT
+from snapcache.tasks.task import Options
+from snapcache.tasks.wasm_replay import replay_if_recorded
+from snapcache.tasks.wasm_task import WasmOutcome, WasmTask
+from snapcache.tracing.nesting import is_observed
+from snapcache.wasm.limits import Limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.cli.context import Context
+    from snapcache.cli.shortcuts import Plan
+
+_ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
+
+
+def play(context: Context, plan: Plan) -> int:
+    task = task_of(context, plan)
+    check_report_path(plan["report"])
+    outcome = _carry_out(task, plan["quiet"])
+    failure = outcome.failure
+    fields = {
+        "fuel_used": outcome.fuel_used,
+        "peak_memory": outcome.peak_memory,
+        "error": failure and failure.kind,
+        "error_details": failure and {k: v for k, v in vars(failure).items() if k in _ERROR_FIELDS},
+    }
+    status = conclude(
+        context, task, outcome, quiet=plan["quiet"], report=plan["report"], more_fields=fields
+    )
+    if outcome.kind != HIT and not is_observed():
+        from snapcache.cli.upkeep_trigger import after_storing
+
+        after_storing(context)
+    return status
+
+
+def task_of(context: Context, plan: Plan) -> WasmTask:
+    return WasmTask(
+        plan["module"],
+        plan["arguments"],
+        Options(**plan["options"]),
+        invoke=plan["invoke"],
+        inputs=plan["inputs"],
+        outputs=plan["outputs"],
+        variables=_variables(context, plan),
+        limits=Limits(**plan["limits"]),
+        seed=plan["seed"],
+        allow_log=plan["allow_log"],
+        workspace=context.workspace,
+        places=context.places,
+    )
+
+
+def _variables(context: Context, plan: Plan) -> dict[bytes, bytes]:
+    variables = {}
+    for entry in plan["variables"]:
+        text = entry if isinstance(entry, str) else context.words[entry[0]][entry[1] :]
+        name, equals, value = os.fsencode(text).partition(b"=")
+        if not name:
+            raise UsageError("--env needs a name, as in --env MODE=fast")
+        if equals or name in context.environment:
+            variables[name] = value if equals else context.environment[name]
+    return variables
+
+
+def _carry_out(task: WasmTask, quiet: bool) -> WasmOutcome:
+    is_uncached = task.options.no_cache or is_observed()
+    found = (None, Miss()) if is_uncached or task.options.refresh else replay_if_recorded(task)
+    if isinstance(found, WasmOutcome):
+        return found
+
+    from snapcache.cli.wasm_progress import CompilingNotice
+    from snapcache.reasons import Reason
+    from snapcache.tasks.wasm_run import run_after_miss, run_uncached
+
+    on_compile = None if quiet else CompilingNotice(task)
+    if is_uncached:
+        reason = Reason.NO_CACHE if task.options.no_cache else Reason.NESTED
+        return run_uncached(task, reason, on_compile=on_compile)
+    return run_after_miss(task, *found, on_compile=on_compile)

@@ -1,0 +1,129 @@
+"""A hit of a wasm task. It does not load wasmtime."""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISDIR
+
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.lookup import Miss, find_match
+from snapcache.tasks.outcome import HIT
+from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE
+from snapcache.tasks.replay import replay
+from snapcache.tasks.restore import NotReplayableError, is_safe_change
+from snapcache.tasks.task import is_within
+from snapcache.tasks.wasm_task import (
+    BACKEND,
+    STDIN_PART,
+    WasmOutcome,
+    key_of_wasm,
+    module_digest,
+    stdin_content,
+)
+from snapcache_store.errors import StoreError
+from snapcache_store.files import current_umask, write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from snapcache.backends.contract import Listener
+    from snapcache.tasks.key import Key
+    from snapcache.tasks.lookup import Match
+    from snapcache.tasks.record import Change
+    from snapcache.tasks.wasm_task import WasmTask
+    from snapcache_store.store import Store
+
+
+def look_up(task: WasmTask, store: Store) -> tuple[Key, Disk, Match | Miss]:
+    """The key is the one that best explains a miss."""
+    disk = Disk(task.root, store.stat_cache)
+    module = module_digest(task, store.stat_cache)
+    key = key_of_wasm(task, module)
+    found = find_match(store, key, disk, task.environment)
+    if not isinstance(found, Miss) or task.invoke or (stdin := stdin_content()) is None:
+        return key, disk, found
+    key_with_stdin = key_of_wasm(task, module, stdin)
+    found_with_stdin = find_match(store, key_with_stdin, disk, task.environment)
+    if isinstance(found_with_stdin, Miss) and not (
+        found_with_stdin.failure or found_with_stdin.damage
+    ):
+        from snapcache.tasks.explaining import nearest_key
+
+        nearest = nearest_key(store, key_with_stdin)
+        if found.failure or not nearest or STDIN_PART not in nearest[1].parts:
+            return key, disk, found
+    return key_with_stdin, disk, found_with_stdin
+
+
+def replay_if_recorded(
+    task: WasmTask, emit: Listener = write_all, into: bytes | None = None
+) -> WasmOutcome | tuple[Key | None, Miss]:
+    """`into` is a folder that takes the changes in place of `task.root`."""
+    try:
+        with task.places.open_cache() as store:
+            key, disk, match = look_up(task, store)
+            if isinstance(match, Miss):
+                return key, match
+            disk = disk if into is None else Disk(into, store.stat_cache)
+            match.record.changes = fit_changes(task, match.record.changes, disk)
+            match.record.outputs = ()  # It would remove files that no guest was given.
+            replayed = replay(task, match, store, disk, emit)
+    except NotReplayableError as error:
+        miss = Miss()
+        miss.obstacle = str(error)
+        return key, miss
+    except (StoreError, OSError) as error:
+        miss = Miss()
+        miss.unusable = str(error)
+        return None, miss
+    if isinstance(replayed, Miss):
+        return key, replayed
+    outcome = WasmOutcome(HIT, BACKEND)
+    vars(outcome).update(vars(replayed))
+    outcome.fuel_used = match.record.details.get("fuel_used", 0)
+    outcome.peak_memory = match.record.details.get("peak_memory", 0)
+    return outcome
+
+
+def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[Change]:
+    """A record's changes as they are made here: with this umask, and sparing folders that exist.
+
+    Raises NotReplayableError for one that a guest may not make.
+    """
+    umask = current_umask()
+    root = task.root.rstrip(b"/") + b"/"
+    deleted = {change[0] for change in changes if change[1] == DELETE}
+    new_folders: set[bytes] = set()
+    fitted = []
+    for change in changes:
+        path, action, mode, content, size = change
+        # Below a new folder there is nothing, though a link may stand in its place now.
+        status = None if path.rpartition(b"/")[0] in new_folders else disk.status(path)
+        is_folder = status is not None and S_ISDIR(status.st_mode)
+        if action == MAKE_FOLDER:
+            if is_folder:
+                continue
+            new_folders.add(path)
+        elif is_folder and action != DELETE and not _is_emptied(path, deleted, disk):
+            raise NotReplayableError(f"{os.fsdecode(path)} is a folder, and the guest's is none")
+        if not is_safe_change(change) or not _is_granted(task, root + path, action):
+            raise NotReplayableError(f"a guest may not change {os.fsdecode(path)}")
+        if action in (MAKE_FOLDER, OVERWRITE):
+            mode &= ~umask
+        fitted.append((path, action, mode, content, size))
+    return fitted
+
+
+def _is_emptied(folder: bytes, deleted: set[bytes], disk: Disk) -> bool:
+    return all(folder + b"/" + entry[1:] in deleted for entry in disk.listing(folder))
+
+
+def _is_granted(task: WasmTask, path: bytes, action: int) -> bool:
+    # The cache holds machine code, so a guest that could write there would be out of its fence.
+    if any(is_within(path, own) or is_within(own, path) for own in task.places.roots):
+        return False
+    return any(
+        is_within(path, folder) or (action == MAKE_FOLDER and is_within(folder, path))
+        for folder, _ in task.outputs
+    )

@@ -1,0 +1,253 @@
+"""Runs a wasm task for real, and stores a record if the run allows it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from snapcache.backends import descriptors
+from snapcache.backends.clock import file_clock_after
+from snapcache.errors import SnapcacheError
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.explaining import explain_miss
+from snapcache.tasks.log import LogWriter
+from snapcache.tasks.lookup import Miss
+from snapcache.tasks.outcome import MISS, UNCACHED
+from snapcache.tasks.record import Record
+from snapcache.tasks.shelf import save_record
+from snapcache.tasks.wasm_observing import ObservedFolder
+from snapcache.tasks.wasm_outputs import Outputs
+from snapcache.tasks.wasm_replay import look_up
+from snapcache.tasks.wasm_task import (
+    BACKEND,
+    WasmOutcome,
+    WasmTask,
+    key_of_wasm,
+    module_digest,
+    stdin_content,
+)
+from snapcache.wasm.calls import call_function
+from snapcache.wasm.errors import WasmError, WasmTimeoutError, printable
+from snapcache.wasm.grants import Grant
+from snapcache.wasm.host import Host
+from snapcache.wasm.module import ModuleFile
+from snapcache.wasm.programs import run_program
+from snapcache.wasm.values import format_value
+from snapcache_store.errors import StoreError
+from snapcache_store.files import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.backends.contract import Listener
+    from snapcache.tasks.key import Key
+
+OnCompile = Callable[[bool], None]
+
+
+def run_uncached(
+    task: WasmTask,
+    reason: Reason,
+    detail: str = "",
+    *,
+    emit: Listener = write_all,
+    into: bytes | None = None,
+    on_compile: OnCompile | None = None,
+) -> WasmOutcome:
+    """`into` is a folder that takes the changes in place of `task.root`."""
+    run = _Run(task, WasmOutcome(UNCACHED, BACKEND, reason, detail), emit, on_compile)
+    if outputs := run.execute():
+        run.write(outputs, into or task.root)
+    return run.outcome
+
+
+def run_after_miss(
+    task: WasmTask,
+    key: Key | None,
+    miss: Miss,
+    *,
+    emit: Listener = write_all,
+    on_compile: OnCompile | None = None,
+) -> WasmOutcome:
+    """With no key and an empty miss, this is `--refresh`."""
+    try:
+        reason, detail = _explain(task, key, miss)
+    except (StoreError, OSError) as error:
+        outcome = run_uncached(
+            task, Reason.CACHE_UNUSABLE, str(error), emit=emit, on_compile=on_compile
+        )
+        outcome.warning = Reason.CACHE_UNUSABLE.sentence(str(error))
+        return outcome
+    log = LogWriter(task.scratch_parents)
+
+    def log_and_emit(stream: int, data: bytes) -> None:
+        log.add(stream, data)
+        emit(stream, data)
+
+    try:
+        run = _Run(task, WasmOutcome(MISS, BACKEND, reason, detail), log_and_emit, on_compile)
+        if reason is Reason.RECORD_DAMAGED:
+            run.outcome.warning = run.outcome.sentence
+        if outputs := run.execute():
+            run.store(outputs, log)  # first, while the inputs are as the guest saw them
+            run.write(outputs, task.root)
+        return run.outcome
+    finally:
+        log.close()
+
+
+def _explain(task: WasmTask, key: Key | None, miss: Miss) -> tuple[Reason, str]:
+    if miss.unusable:
+        raise StoreError(miss.unusable)
+    with task.places.open_cache() as store:
+        if key is not None:
+            return explain_miss(store, key, Disk(task.root, store.stat_cache), miss)
+        while not isinstance(stale := look_up(task, store)[2], Miss):
+            store.refs.delete([stale.name])
+        return Reason.REFRESH, ""
+
+
+class _Run:
+    def __init__(
+        self, task: WasmTask, outcome: WasmOutcome, emit: Listener, on_compile: OnCompile | None
+    ) -> None:
+        self.outcome = outcome
+        self._task = task
+        self._emit = emit
+        self._on_compile = on_compile
+        self._sources: list[ObservedFolder] = []
+        self._read_stdin = False
+        try:
+            with task.places.open_cache() as store:
+                self._module = ModuleFile(task.module, module_digest(task, store.stat_cache))
+        except (StoreError, OSError):
+            self._module = ModuleFile(task.module, module_digest(task, None))
+        is_kept = outcome.kind == MISS and task.invoke is None
+        self._stdin = stdin_content() if is_kept else None
+        self._started_ns = file_clock_after(time.time_ns()) if is_kept else 0
+        self._began = time.monotonic()
+
+    def execute(self) -> Outputs | None:
+        """None unless it succeeded."""
+        task, outcome = self._task, self.outcome
+        host = Host(task.places.compiled, on_compile=self._note_compiling)
+        try:
+            outputs = self._run(host) if task.invoke is None else self._call(task.invoke, host)
+        except WasmError as error:
+            outcome.failure, outcome.error, outcome.status = error, str(error), error.exit_code
+            outcome.fuel_used, outcome.peak_memory = error.fuel_used, error.peak_memory
+            if isinstance(error, WasmTimeoutError):
+                self._not_stored(Reason.TIMED_OUT, f"{error.seconds:g} s")
+            else:
+                self._not_stored(Reason.FAILED, f"the error {error.kind}")
+            return None
+        finally:
+            outcome.command_seconds = time.monotonic() - self._began
+        if outcome.status:
+            self._not_stored(Reason.FAILED, f"exit code {outcome.status}")
+            return None
+        return outputs
+
+    def store(self, outputs: Outputs, log: LogWriter) -> None:
+        try:
+            self._store(outputs, log)
+        except UncacheableError as error:
+            self._not_stored(error.reason, error.detail)
+        except (StoreError, OSError) as error:
+            self._not_stored(Reason.CACHE_UNUSABLE, str(error))
+            self.outcome.warning = self.outcome.sentence
+
+    def write(self, outputs: Outputs, into: bytes) -> None:
+        try:
+            outputs.write(into)
+        except SnapcacheError as error:
+            self.outcome.error, self.outcome.status = str(error), error.exit_code
+
+    def _call(self, name: str, host: Host) -> Outputs:
+        task = self._task
+        arguments = list(map(os.fsdecode, task.arguments))
+        result = call_function(
+            self._module, name, arguments, limits=task.limits, on_log=self._on_log(), host=host
+        )
+        self.outcome.fuel_used, self.outcome.peak_memory = result.fuel_used, result.peak_memory
+        for text in map(format_value, result.types, result.values):
+            self._emit(1, text.encode() + b"\n")
+        return Outputs(task, {})
+
+    def _run(self, host: Host) -> Outputs:
+        task = self._task
+        with ExitStack() as stack:
+            grants = []
+            for place in task.inputs:
+                self._sources.append(source := ObservedFolder(task, *place))
+                stack.enter_context(source)
+                grants.append(Grant(place[1], source, writable=place in task.outputs))
+            grants += [Grant(at[1], writable=True) for at in task.outputs if at not in task.inputs]
+            result = run_program(
+                self._module,
+                [task.name, *task.arguments],
+                environment=task.variables,
+                grants=grants,
+                stdin=0,
+                stdout=lambda data: self._emit(1, data),
+                stderr=lambda data: self._emit(2, data),
+                seed=task.seed,
+                limits=task.limits,
+                on_log=self._on_log(),
+                host=host,
+            )
+        self.outcome.fuel_used, self.outcome.peak_memory = result.fuel_used, result.peak_memory
+        self.outcome.status, self._read_stdin = result.exit_code, result.read_stdin
+        return Outputs(task, result.changes)
+
+    def _on_log(self) -> Callable[[str], None] | None:
+        if not self._task.allow_log:
+            return None
+        return lambda line: self._emit(2, printable(line.removesuffix("\n")).encode() + b"\n")
+
+    def _note_compiling(self, is_compiling: bool) -> None:
+        self._began = time.monotonic()  # A hit saves the run, not the compiling.
+        if self._on_compile:
+            self._on_compile(is_compiling)
+
+    def _store(self, outputs: Outputs, log: LogWriter) -> None:
+        task, outcome = self._task, self.outcome
+        stdin, offsets = self._stdin_as_input()
+        with task.places.open_cache() as store:
+            if module_digest(task, store.stat_cache) != self._module.digest:
+                raise UncacheableError(Reason.CHANGED_DURING_RUN, os.fsdecode(task.name))
+            disk = Disk(task.root, store.stat_cache)
+            record = Record(
+                argv=task.argv,
+                seconds=outcome.command_seconds,
+                observations=[
+                    observation
+                    for source in self._sources
+                    for observation in source.observations(disk, self._started_ns)
+                ],
+                changes=outputs.storable_changes(),
+                offsets=offsets,
+                details={"fuel_used": outcome.fuel_used, "peak_memory": outcome.peak_memory},
+            )
+            with store.blobs.writer() as writer:
+                for content in outputs.contents.values():
+                    writer.add(bytes(content))
+                record.log, record.log_size = log.save(writer)
+            key = key_of_wasm(task, self._module.digest, stdin)
+            outcome.record_name = save_record(store, key, record)
+
+    def _stdin_as_input(self) -> tuple[object, list[tuple[int, int]]]:
+        if not self._read_stdin:
+            return None, []
+        if self._stdin is None:
+            raise UncacheableError(Reason.READ_STREAM, f"the {descriptors.kind_of(0)} on stdin")
+        if descriptors.kind_of(0) != descriptors.FILE:
+            return self._stdin, []
+        if os.fstat(0).st_ctime_ns >= self._started_ns:
+            raise UncacheableError(Reason.CHANGED_DURING_RUN, "the file on stdin")
+        return self._stdin, [(0, os.lseek(0, 0, os.SEEK_CUR))]
+
+    def _not_stored(self, reason: Reason, detail: str) -> None:
+        self.outcome.kind, self.outcome.reason, self.outcome.detail = UNCACHED, reason, detail

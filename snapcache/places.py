@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from snapcache_store.store import Store, version_folder
+from snapcache_store.errors import NewerFormatError
+from snapcache_store.store import Store, check_format, version_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,25 +37,36 @@ class Places:
     @property
     def scratch(self) -> bytes:
         """Holds one folder for each running command that needs one. See `backends.scratch`."""
-        return version_folder(self.cache) + b"/scratch"
+        return _within(self.cache) + b"/scratch"
 
     @property
     def layers(self) -> bytes:
         """Holds unpacked snapshots, each named by its tree's digest in hex."""
-        return version_folder(self.cache) + b"/layers"
+        return _within(self.cache) + b"/layers"
 
     @property
     def compiled(self) -> bytes:
         """Holds compiled wasm, one file for each module."""
-        return version_folder(self.cache) + b"/compiled"
+        return _within(self.cache) + b"/compiled"
 
     @property
     def journal(self) -> bytes:
-        return version_folder(self.cache) + b"/journal"
+        return _within(self.cache) + b"/journal"
 
     @property
     def named_forks(self) -> bytes:
-        return version_folder(self.data) + b"/forks"
+        return _within(self.data) + b"/forks"
+
+
+def _within(root: bytes) -> bytes:
+    """A newer store is left as it is: in its place comes a path where nothing can be made."""
+    try:
+        check_format(root)
+    except NewerFormatError:
+        return os.fsencode(os.devnull)
+    except OSError:
+        pass  # whoever uses the path will meet this too
+    return version_folder(root)
 
 
 def _xdg(chosen: bytes | None, default: bytes) -> bytes:

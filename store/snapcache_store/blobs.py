@@ -7,6 +7,7 @@ import os
 from blake3 import blake3
 
 from snapcache_store.compression import compress
+from snapcache_store.database import BLOB_FOLDER
 from snapcache_store.digest import Digest, digest_bytes
 from snapcache_store.entries import (
     CHUNK_LIMIT,
@@ -51,7 +52,7 @@ class Blobs:
     def __init__(self, database: Database, *, durable: bool) -> None:
         self.database = database
         self.durable = durable
-        self.folder = database.folder + b"/blobs"
+        self.folder = database.folder + b"/" + BLOB_FOLDER
 
     def writer(self) -> BlobWriter:
         return BlobWriter(self)

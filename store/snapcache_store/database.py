@@ -9,19 +9,24 @@ import lmdb
 
 from snapcache_store import locks
 from snapcache_store.errors import DamagedDatabaseError, StoreError
+from snapcache_store.files import partial_name, remove_tree, sync_folder
+from snapcache_store.seal import Seal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Any, TypeVar
 
     T = TypeVar("T")
+    Row = tuple[bytes, bytes]
 
 FILE_NAME = b"data.lmdb"
+BLOB_FOLDER = b"blobs"
+MAX_KEY_SIZE = 511
 _LOCK_NAME = b"write.lock"
 # The map follows the file's size, because a huge map fails under `ulimit -v`.
 _MAP_HEADROOM = 32 << 20
-_DAMAGE = (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError, lmdb.PanicError)
+_BATCH_BYTES = 4 << 20
 
 # LMDB allows one environment for a file in a process, so threads share it.
 _open_databases: dict[bytes, Database] = {}
@@ -38,34 +43,34 @@ def open_database(folder: bytes, *, durable: bool) -> Database:
 
 
 class Database:
-    """LMDB's own locks are off: they confuse equal PIDs in different containers."""
+    """LMDB's own locks are off: they confuse equal PIDs in different containers.
+
+    A damaged file raises DamagedDatabaseError. Unless it is durable, the next command empties it.
+    """
 
     def __init__(self, folder: bytes, *, durable: bool) -> None:
         self.folder = folder
         self.path = folder + b"/" + FILE_NAME
         self.users = 0
+        self._durable = durable
+        self._seal = Seal(self.path)
         self._mutex = _thread.allocate_lock()
         self._lock = locks.open_lock(folder + b"/" + _LOCK_NAME)
         try:
-            size = self._size()
-            locks.acquire(self._lock, exclusive=size == 0)
-            self._environment = lmdb.open(
-                os.fsdecode(self.path),
-                subdir=False,
-                lock=False,
-                readonly=size > 0 and not os.access(self.path, os.W_OK),
-                # Without the second sync a power cut may undo the last commit, but breaks nothing.
-                metasync=durable,
-                map_size=self._size() + _MAP_HEADROOM,
-                max_spare_txns=0,
-                mode=0o600,
-                lib_version=0,
-            )
+            locks.acquire(self._lock, exclusive=False)
+            status = self._status()
+            if not status or not self._seal.holds(status) or self._seal.marks_of_the_dead():
+                locks.release(self._lock)
+                locks.acquire(self._lock, exclusive=True)
+                self._make_fit()
+            self._seal.add_mark()
+            self._map()
             locks.release(self._lock)
         except BaseException as error:
+            self._seal.remove_mark()
             os.close(self._lock)
             if isinstance(error, lmdb.Error):
-                raise _translate(error) from error
+                raise _failure(error) from error
             raise
 
     def close(self) -> None:
@@ -74,31 +79,35 @@ class Database:
             if self.users == 0:
                 del _open_databases[self.folder]
                 self._environment.close()
+                self._seal.remove_mark()
                 os.close(self._lock)
 
     def get(self, key: bytes) -> bytes | None:
         return self.get_many((key,))[0]
 
     def get_many(self, keys: Iterable[bytes]) -> list[bytes | None]:
-        return self.read(lambda transaction: list(map(transaction.get, keys)))
+        return self._transact(lambda transaction: list(map(transaction.get, keys)), write=False)
 
-    def scan(self, prefix: bytes) -> list[tuple[bytes, bytes]]:
-        """Every entry whose key starts with the prefix, in order, with the prefix cut off."""
+    def scan(self, prefix: bytes) -> Iterator[Row]:
+        """Every entry whose key starts with the prefix, in order, with the prefix cut off.
 
-        def collect(transaction: Any) -> list[tuple[bytes, bytes]]:
-            found = []
+        It reads in batches, so it may see some of what is written meanwhile.
+        """
+
+        def read_batch(transaction: Any) -> list[Row]:
+            rows, size = [], 0
             cursor = transaction.cursor()
-            if cursor.set_range(prefix):
-                for key in cursor.iternext(values=False):
-                    if not key.startswith(prefix):
-                        break
-                    found.append((key[len(prefix) :], cursor.value()))
-            return found
+            for key in cursor.iternext(values=False) if cursor.set_range(start) else ():
+                if not key.startswith(prefix) or size > _BATCH_BYTES:
+                    break
+                rows.append((key[len(prefix) :], cursor.value()))
+                size += len(rows[-1][1]) + 256
+            return rows
 
-        return self.read(collect)
-
-    def read(self, action: Callable[[Any], T]) -> T:
-        return self._transact(action, write=False)
+        start = prefix
+        while batch := self._transact(read_batch, write=False):
+            yield from batch
+            start = prefix + batch[-1][0] + b"\0"
 
     def write(
         self, entries: Mapping[bytes, bytes | None], counts: Mapping[bytes, int] | None = None
@@ -107,8 +116,7 @@ class Database:
 
         def apply(transaction: Any) -> None:
             for key, more in (counts or {}).items():
-                total = int.from_bytes(transaction.get(key, b"")[:7], "little") + more
-                transaction.put(key, total.to_bytes(8, "little"))
+                transaction.put(key, encode_count(decode_count(transaction.get(key)) + more))
             for key, value in sorted(entries.items()):
                 if value is None:
                     transaction.delete(key)
@@ -118,45 +126,186 @@ class Database:
         if entries:
             self._transact(apply, write=True)
 
-    def _transact(self, action: Callable[[Any], T], *, write: bool) -> T:
+    def audit(self) -> None:
+        """Check every page, whatever the seal says."""
         with self._mutex:
-            locks.acquire(self._lock, exclusive=write)
+            locks.acquire(self._lock, exclusive=False)
             try:
-                self._follow_file()
-                while True:
-                    try:
-                        with self._environment.begin(write=write) as transaction:
-                            result = action(transaction)
-                        break
-                    except lmdb.MapFullError:
-                        self._environment.set_mapsize(self._environment.info()["map_size"] * 2)
-                # LMDB leaves out last pages that it freed, which would look like a cut file.
-                if write and self._size() < (needed := self._needed_size()):
-                    os.truncate(self.path, needed)
-                return result
-            except lmdb.Error as error:
-                raise _translate(error) from error
+                self._seal.audit()
             finally:
                 locks.release(self._lock)
 
-    def _follow_file(self) -> None:
-        """Map what others have added. Refuse a cut file: reading it would give SIGBUS."""
-        size = self._size()
-        if size < 2 * os.sysconf("SC_PAGE_SIZE") or size < self._needed_size():
-            raise DamagedDatabaseError("its database file is cut short")
-        if size > self._environment.info()["map_size"]:
-            self._environment.set_mapsize(size + _MAP_HEADROOM)
-
-    def _needed_size(self) -> int:
-        return int((self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"])
-
-    def _size(self) -> int:
+    def replace(self, rows: Iterable[Row]) -> None:
+        """Swap in a file of just these rows. Nobody else may have the store open."""
+        create_database(self.path, rows)
+        self._environment.close()
+        self._seal.renew(os.stat(self.path))
         try:
-            return os.stat(self.path).st_size
+            self._map()
+        except lmdb.Error as error:
+            raise _failure(error) from error
+
+    def _make_fit(self) -> None:
+        status = self._status()
+        if status is None and self._durable and self._seal.exists():
+            raise DamagedDatabaseError("its database file is missing")
+        if status is None or (not self._durable and self._seal.has_reported_damage(status)):
+            if not self._durable:
+                # Nothing will name or count these files. Their room may be needed, too.
+                remove_tree(self.folder + b"/" + BLOB_FOLDER)
+                remove_tree(self.path)
+            os.chmod(self.folder, 0o700)
+            create_database(self.path, ())
+            self._seal.renew(os.stat(self.path))
+        self._seal.check()
+
+    def _map(self) -> None:
+        status = os.stat(self.path)
+        self._inode = status.st_ino
+        self._map_size = status.st_size + _MAP_HEADROOM
+        self._environment = _open_environment(
+            self.path,
+            readonly=not os.access(self.path, os.W_OK),
+            # Without the second sync a power cut may undo the last commit, but breaks nothing.
+            metasync=self._durable,
+            map_size=self._map_size,
+        )
+
+    def _transact(self, action: Callable[[Any], T], *, write: bool) -> T:
+        with self._mutex:
+            try:
+                locks.acquire(self._lock, exclusive=write)
+                try:
+                    return self._transact_locked(action, write)
+                finally:
+                    locks.release(self._lock)
+            except OSError as error:
+                raise StoreError(f"its database failed ({error.strerror})") from error
+
+    def _transact_locked(self, action: Callable[[Any], T], write: bool) -> T:
+        status = self._status()
+        if status is None or status.st_ino != self._inode:
+            raise StoreError("its database file was removed while it was in use")
+        if not self._seal.holds(status):
+            self._seal.audit()
+        try:
+            if status.st_size > self._map_size:
+                self._resize_map(status.st_size + _MAP_HEADROOM)
+            if write:
+                return self._commit(action)
+            with self._environment.begin() as transaction:
+                return action(transaction)
+        except _SIGNS_OF_DAMAGE as error:
+            self._seal.audit()
+            raise _failure(error) from error
+        except lmdb.Error as error:
+            raise _failure(error, self.folder) from error
+
+    def _commit(self, action: Callable[[Any], T]) -> T:
+        try:
+            result = _write_growing(self._environment, action)
+            # LMDB leaves out last pages that it freed, and others size their maps by the file.
+            pages = self._environment.info()["last_pgno"] + 1
+            if os.stat(self.path).st_size < (needed := pages * self._environment.stat()["psize"]):
+                os.truncate(self.path, needed)
+            return result
+        finally:
+            self._map_size = self._environment.info()["map_size"]
+            # A commit that fails has written only to free pages.
+            self._seal.renew(os.stat(self.path))
+
+    def _resize_map(self, size: int) -> None:
+        self._environment.set_mapsize(size)
+        self._map_size = size
+
+    def _status(self) -> os.stat_result | None:
+        try:
+            return os.stat(self.path)
         except FileNotFoundError:
-            return 0
+            return None
 
 
-def _translate(error: Exception) -> StoreError:
-    kind = DamagedDatabaseError if isinstance(error, _DAMAGE) else StoreError
-    return kind(f"its database failed ({error})")
+def create_database(path: bytes, rows: Iterable[Row]) -> None:
+    """Whole or not at all, so an empty file is damage. Rows in order give the smallest file."""
+    partial = partial_name(path)
+    batch: list[Row] = []
+
+    def put_batch(transaction: Any) -> None:
+        for key, value in batch:
+            if not transaction.put(key, value, append=True):
+                transaction.put(key, value)
+
+    try:
+        with _open_environment(partial, sync=False, map_size=_MAP_HEADROOM) as environment:
+            size = 0
+            for row in rows:
+                batch.append(row)
+                size += len(row[1]) + 256
+                if size > _BATCH_BYTES:
+                    _write_growing(environment, put_batch)
+                    batch, size = [], 0
+            _write_growing(environment, put_batch)
+            os.truncate(
+                partial, (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+            )
+            environment.sync(True)
+        os.rename(partial, path)
+    except lmdb.Error as error:
+        raise _failure(error, os.path.dirname(path)) from error
+    finally:
+        remove_tree(partial)
+    sync_folder(os.path.dirname(path))
+
+
+def encode_count(count: int) -> bytes:
+    return count.to_bytes(8, "little")
+
+
+def decode_count(value: bytes | None) -> int:
+    return int.from_bytes((value or b"")[:7], "little")
+
+
+def _open_environment(path: bytes, **options: Any) -> Any:
+    # lib_version: an environment variable could otherwise choose another format.
+    return lmdb.open(
+        os.fsdecode(path),
+        subdir=False,
+        lock=False,
+        max_spare_txns=0,
+        mode=0o600,
+        lib_version=0,
+        **options,
+    )
+
+
+def _write_growing(environment: Any, action: Callable[[Any], T]) -> T:
+    while True:
+        try:
+            with environment.begin(write=True) as transaction:
+                return action(transaction)
+        except lmdb.MapFullError:
+            size = environment.info()["map_size"]
+            environment.set_mapsize(size + max(size // 2, _MAP_HEADROOM))
+
+
+_SIGNS_OF_DAMAGE = (
+    lmdb.CorruptedError,
+    lmdb.CursorFullError,
+    lmdb.InvalidError,
+    lmdb.PageFullError,
+    lmdb.PageNotFoundError,
+)
+
+
+def _failure(error: Exception, folder: bytes = b"") -> StoreError:
+    """LMDB reports a full disk as an I/O error."""
+    if isinstance(error, lmdb.ReadonlyError):
+        return StoreError("it is read-only")
+    if isinstance(error, lmdb.DiskError) or (folder and is_nearly_full(folder)):
+        return StoreError("its disk is full")
+    return StoreError(f"its database failed ({error})")
+
+
+def is_nearly_full(folder: bytes) -> bool:
+    disk = os.statvfs(folder)
+    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 1 << 20

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -39,10 +40,12 @@ def save_folder(
     use_stat_cache: bool = True,
 ) -> Digest:
     """Store a folder as a tree. Sockets, FIFOs and devices are left out."""
+    # What is reported saved must not rest on a blob that has decayed since it was stored.
+    is_stored = store.blobs.is_sound if store.blobs.durable else store.blobs.has
 
     def save_file(writer: BlobWriter, path: bytes, status: os.stat_result) -> Digest:
         digest = store.stat_cache.lookup(path, status) if use_stat_cache else None
-        if digest is None or not store.blobs.has(digest):
+        if digest is None or not is_stored(digest):
             digest, _ = writer.add_file(path)
             if signature(os.lstat(path)) != signature(status):
                 raise StoreError(f"{os.fsdecode(path)} changed while it was being saved")
@@ -75,7 +78,9 @@ def save_folder(
         return writer.add(encode_tree(entries))
 
     with store.blobs.writer() as writer:
-        return save(writer, b"")
+        tree = save(writer, b"")
+    measure_tree(store.blobs, tree)  # refuse now what could never be restored
+    return tree
 
 
 def restore_tree(
@@ -109,8 +114,15 @@ def restore_tree(
                 os.chmod(path, entry.mode)
                 os.utime(path, ns=times)
 
-    measure_tree(store.blobs, tree)
+    _check_room(folder, measure_tree(store.blobs, tree).size)
     restore(tree, folder)
+
+
+def _check_room(folder: bytes, size: int) -> None:
+    disk = os.statvfs(folder)
+    # A file system with no limit states no blocks.
+    if disk.f_blocks and size > disk.f_bfree * disk.f_frsize:
+        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} for {size >> 20:,} MiB", folder)
 
 
 def _create_file(path: bytes, entry: Entry, pieces: Iterable[bytes]) -> None:

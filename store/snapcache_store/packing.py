@@ -8,7 +8,10 @@ from snapcache_store.errors import DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
+
+_FAILURES = (ValueError, TypeError, msgpack.UnpackException)
 
 
 def pack(value: object) -> bytes:
@@ -20,5 +23,24 @@ def unpack(data: bytes) -> Any:
     """Arrays come back as tuples. The caller checks the shape."""
     try:
         return msgpack.unpackb(data, use_list=False, unicode_errors="surrogateescape")
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise DamagedError(f"stored data can't be decoded ({type(error).__name__})") from error
+    except _FAILURES as error:
+        raise _undecodable(error) from error
+
+
+def unpack_rows(data: bytes, width: int) -> Iterator[Any]:
+    """An array's rows, one by one, so that the caller can refuse before much is allocated."""
+    unpacker = msgpack.Unpacker(
+        use_list=False, max_buffer_size=len(data), max_array_len=width, max_map_len=0
+    )
+    try:
+        unpacker.feed(data)
+        for _ in range(unpacker.read_array_header()):
+            yield unpacker.unpack()
+    except _FAILURES as error:
+        raise _undecodable(error) from error
+    if unpacker.tell() != len(data):
+        raise DamagedError("stored data goes on past its end")
+
+
+def _undecodable(error: Exception) -> DamagedError:
+    return DamagedError(f"stored data can't be decoded ({type(error).__name__})")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 
+from snapcache_store.database import MAX_KEY_SIZE
 from snapcache_store.digest import DIGEST_SIZE, Digest, digest_bytes
-from snapcache_store.errors import DamagedError
+from snapcache_store.errors import DamagedError, StoreError
 from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from snapcache_store.database import Database
 
@@ -45,29 +46,37 @@ class Ref:
 
 
 class Refs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, *, durable: bool) -> None:
         self._database = database
+        self._durable = durable
 
     def set(self, name: bytes, ref: Ref) -> None:
         """Call this only after everything that the ref names is stored."""
+        if len(TABLE + name) >= MAX_KEY_SIZE:
+            raise StoreError(f"a ref's name is longer than {MAX_KEY_SIZE - 2} bytes")
         body = ref.encode()
         self._database.write(
             {TABLE + name: digest_bytes(name + body) + body, USE_TABLE + name: _now()}
         )
 
     def get(self, name: bytes) -> Ref | None:
+        """A damaged ref counts as absent, unless the store is durable."""
         entry = self._database.get(TABLE + name)
         if entry is None:
             return None
-        body = entry[DIGEST_SIZE:]
-        if digest_bytes(name + body) != entry[:DIGEST_SIZE]:
+        ref = checked_ref(name, entry)
+        if ref is None and self._durable:
             raise DamagedError("a ref is damaged")
-        return Ref.decode(body)
+        return ref
+
+    def scan(self) -> Iterator[tuple[bytes, Ref | None]]:
+        """Every ref, by name. None stands for a damaged one."""
+        return ((name, checked_ref(name, entry)) for name, entry in self._database.scan(TABLE))
 
     def last_uses(self, prefix: bytes = b"") -> list[tuple[bytes, int]]:
         """Full names under a prefix, each with its last use in ns since 1970, latest first."""
         uses = [
-            (prefix + rest, int.from_bytes(stamp, "little"))
+            (prefix + rest, int.from_bytes(stamp[:8], "little"))
             for rest, stamp in self._database.scan(USE_TABLE + prefix)
         ]
         return sorted(uses, key=lambda use: -use[1])
@@ -77,6 +86,14 @@ class Refs:
 
     def delete(self, names: Iterable[bytes]) -> None:
         self._database.write({table + name: None for name in names for table in (TABLE, USE_TABLE)})
+
+
+def checked_ref(name: bytes, entry: bytes) -> Ref | None:
+    body = entry[DIGEST_SIZE:]
+    try:
+        return Ref.decode(body) if digest_bytes(name + body) == entry[:DIGEST_SIZE] else None
+    except DamagedError:
+        return None
 
 
 def _now() -> bytes:

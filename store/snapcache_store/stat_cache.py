@@ -20,6 +20,7 @@ TABLE = b"s"
 # coarsest clock (FAT) ticks every 2 s, so a file changed more lately than this is not remembered.
 RACY_NS = 2_500_000_000
 _LONGEST_KEY = 400
+_SAVE_BATCH = 20_000
 _pack_signature = Struct("<QqIdd").pack
 _pack_nanoseconds = Struct("<II").pack
 
@@ -60,6 +61,9 @@ class StatCache:
         """`status` must have been seen both before and after the bytes were read."""
         if status.st_ctime_ns < self._trusted_before:
             self._entries[path] = self._learned[_key(path)] = digest + signature(status)
+            if len(self._learned) >= _SAVE_BATCH:
+                self.save()
+                self._entries.clear()
 
     def digest(self, path: bytes, status: os.stat_result, source: bytes = b"") -> Digest | None:
         """The digest of the file that `status` describes, or None if it has changed since.
@@ -81,6 +85,14 @@ class StatCache:
             self._database.write(learned)
         except StoreError:
             pass
+
+
+def is_current(path: bytes, entry: bytes) -> bool:
+    """Whether an entry of the table could still be of use."""
+    try:
+        return entry[DIGEST_SIZE:] == signature(os.lstat(path))
+    except (OSError, ValueError):
+        return False
 
 
 def _key(path: bytes) -> bytes:

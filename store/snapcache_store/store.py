@@ -7,11 +7,14 @@ import os
 from snapcache_store import locks
 from snapcache_store.blobs import Blobs
 from snapcache_store.database import open_database
-from snapcache_store.errors import NewerFormatError, StoreError
+from snapcache_store.errors import DamagedDatabaseError, NewerFormatError, StoreError
+from snapcache_store.files import make_folders, write_atomically
+from snapcache_store.network import network_file_system
 from snapcache_store.refs import Refs
 from snapcache_store.stat_cache import StatCache
 
 FORMAT_VERSION = 1
+_TAG_NAME = b"CACHEDIR.TAG"
 _CACHEDIR_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# snapcache can recompute this.\n"
 
 
@@ -37,17 +40,21 @@ class Store:
         self.folder = version_folder(root)
         try:
             _prepare(root, durable=durable)
-            self._use_lock = locks.open_lock(self.folder + b"/use.lock")
+            self._use_lock = locks.acquire_use(self.folder, exclusive=exclusive, patience=patience)
             try:
-                locks.acquire(self._use_lock, exclusive=exclusive, patience=patience)
                 self.database = open_database(self.folder, durable=durable)
             except BaseException:
                 os.close(self._use_lock)
                 raise
+        except DamagedDatabaseError as error:
+            remedy = (
+                "`snapcache fsck --repair` saves what is left" if durable else "will be emptied"
+            )
+            raise DamagedDatabaseError(f"{error}, and {remedy}") from error
         except OSError as error:
             raise StoreError(f"it can't be opened ({error.strerror})") from error
         self.blobs = Blobs(self.database, durable=durable)
-        self.refs = Refs(self.database)
+        self.refs = Refs(self.database, durable=durable)
         self.stat_cache = StatCache(self.database)
 
     def __enter__(self) -> Store:
@@ -64,20 +71,31 @@ class Store:
             os.close(self._use_lock)
 
 
-def _prepare(root: bytes, *, durable: bool) -> None:
+def check_format(root: bytes) -> list[bytes]:
+    """Raises NewerFormatError. Returns the names in the root, which need not exist."""
     try:
         names = os.listdir(root)
     except FileNotFoundError:
-        names = []
+        return []
     versions = [int(name[1:]) for name in names if name[:1] == b"v" and name[1:].isdigit()]
     if max(versions, default=0) > FORMAT_VERSION:
         raise NewerFormatError(
             f"it has format {max(versions)}, and this release reads format {FORMAT_VERSION}; "
             "upgrade snapcache, or set SNAPCACHE_DIR to another folder"
         )
-    if FORMAT_VERSION not in versions:
-        os.makedirs(root, 0o700, exist_ok=True)
-        if not durable:
-            with open(root + b"/CACHEDIR.TAG", "wb") as tag:
-                tag.write(_CACHEDIR_TAG)
-        os.makedirs(version_folder(root), 0o700, exist_ok=True)
+    return names
+
+
+def _prepare(root: bytes, *, durable: bool) -> None:
+    names = check_format(root)
+    if kind := network_file_system(root):
+        raise StoreError(
+            f"it is on a network file system ({kind}), where its locks and its database are "
+            "unsafe; set SNAPCACHE_DIR to a folder on a local disk"
+        )
+    make_folders(version_folder(root), sync=durable)
+    if not durable and _TAG_NAME not in names:
+        try:
+            write_atomically(root + b"/" + _TAG_NAME, _CACHEDIR_TAG, sync=False)
+        except OSError:
+            pass  # a full or read-only cache still gives hits

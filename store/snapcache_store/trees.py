@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.errors import UnsafeTreeError
-from snapcache_store.packing import pack, unpack
+from snapcache_store.packing import pack, unpack_rows
 
 FILE, FOLDER, LINK = "f", "d", "l"
 MAX_DEPTH = 256
@@ -43,11 +43,8 @@ def encode_tree(entries: Iterable[Entry]) -> bytes:
 
 
 def decode_tree(data: bytes) -> list[Entry]:
-    rows = unpack(data)
-    if not isinstance(rows, tuple):
-        raise UnsafeTreeError("a tree is malformed")
     entries: list[Entry] = []
-    for row in rows:
+    for row in unpack_rows(data, len(Entry._fields)):
         entry = _checked_entry(row)
         # Sorted and unique, so a name can't be a link and then a folder written through it.
         if entries and entry.name <= entries[-1].name:

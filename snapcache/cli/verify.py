@@ -1,0 +1,172 @@
+"""`snapcache verify`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import click
+
+from snapcache.cli import options
+from snapcache.cli.context import Context
+from snapcache.cli.display import print_json, print_line
+from snapcache.cli.messages import counted, printable, say
+from snapcache.cli.reporting import check_report_path
+from snapcache.cli.settings import Settings
+from snapcache.cli.upkeep_trigger import after_storing
+from snapcache.cli.verify_sampling import rules_from, tidy_on_signals
+from snapcache.errors import EXIT_OWN_FAILURE, UsageError
+from snapcache.tasks.task import Options, Task, record_path
+from snapcache.verify import report
+from snapcache.verify.check import EQUAL, NOT_COMPARED, Check, overall_verdict
+from snapcache.verify.replay import new_check, verify_record, verify_replay
+from snapcache.verify.rules import Rules
+from snapcache.verify.stage import Stage
+from snapcache.verify.write_back import verify_write_back
+
+_EXIT_CODES = {EQUAL: 0, NOT_COMPARED: EXIT_OWN_FAILURE}
+_EXIT_DIFFERENT = 1
+
+
+@click.command("verify", cls=options.TakesCommand)
+@click.option("--write-back", is_flag=True, help="Compare overlay write-back with a plain run.")
+@click.option("--all", "every", is_flag=True, help="Check each record here that matches now.")
+@click.option(
+    "--normalize",
+    nargs=2,
+    multiple=True,
+    metavar="PATTERN PLACEHOLDER",
+    help="Replace a regular expression's matches on both sides. Repeatable.",
+)
+@click.option(
+    "--ignore", "ignored", multiple=True, metavar="PATH", help="Do not compare it. Repeatable."
+)
+@options.task_options
+@options.json_option
+@click.option("--junit", metavar="FILE", help="Write the result as JUnit XML too.")
+@options.quiet_option
+@options.command_argument
+@click.pass_obj
+def command(
+    context: Context,
+    /,
+    words: tuple[str, ...],
+    write_back: bool,
+    every: bool,
+    normalize: tuple[tuple[str, str], ...],
+    ignored: tuple[str, ...],
+    as_json: bool,
+    junit: str | None,
+    **flags: Any,
+) -> int:
+    """Prove that the cache gives what the plain command gives.
+
+    Both sides run on a private copy of the workspace, and are compared on the exit code, both
+    streams and the whole tree. It exits 0 if they are equal, 1 if they differ, and 125 if they
+    couldn't be compared. A record found wrong is removed.
+
+    \b
+    Examples:
+      snapcache verify -- npm run build                  a replay against a real run
+      snapcache verify --write-back -- make              an overlay against the plain command
+      snapcache verify --all --junit verify.xml          every record that matches now
+      snapcache verify --normalize '\\d+ms' '<time>' -- npm test
+    """
+    if any(placeholder == "--" for _, placeholder in normalize):
+        raise click.UsageError("--normalize takes two words, as in --normalize '\\d+ms' '<time>'.")
+    if every and (words or write_back):
+        raise click.UsageError("--all finds its own commands, and checks only their replay.")
+    _check_junit_path(junit)
+    settings = Settings(context, options.flags_from(context, flags))
+    rules = rules_from(settings, normalize, [_from_workspace(context, path) for path in ignored])
+    quiet = settings["quiet"]
+    checks = []
+    with tidy_on_signals():
+        if every:
+            pending = _check_all(context, flags, rules, quiet)
+        else:
+            task = _task_named(context, words, flags, write_back)
+            _announce(new_check(task), quiet)
+            pending = iter([(verify_write_back if write_back else verify_replay)(task, rules)])
+        for check in pending:
+            checks.append(check)
+            if not as_json and not (quiet and check.verdict == EQUAL):
+                _show(check)
+    verdict = overall_verdict(checks)
+    if as_json:
+        print_json({"verdict": verdict, "checks": list(map(report.check_fields, checks))})
+    elif every and not quiet:
+        print_line(_tally(checks))
+    if junit is not None:
+        with open(junit, "wb") as file:
+            file.write(report.junit_xml(checks, printable))
+    if any(check.recorded for check in checks):
+        after_storing(context)
+    return _EXIT_CODES.get(verdict, _EXIT_DIFFERENT)
+
+
+def _task_named(
+    context: Context, words: Sequence[str], flags: Mapping[str, Any], write_back: bool
+) -> Task:
+    named = options.named_task(context, words)
+    if named is None or named.command is not None or write_back:
+        return options.resolve_task(context, words, flags)[0]
+    from snapcache.cli.wasm_plan import plan_for
+    from snapcache.cli.wasm_play import task_of
+
+    return task_of(context, plan_for(context, words, flags))
+
+
+def _check_all(
+    context: Context, flags: Mapping[str, Any], rules: Rules, quiet: bool
+) -> Iterator[Check]:
+    from snapcache.cli.verify_all import matching_records
+
+    matching, others = matching_records(context, flags)
+    if others and not quiet:
+        say(f"leaving out {counted(others, 'record')} whose inputs, options or environment differ")
+    with Stage(context.task([], Options())) as stage:
+        for subject, match in matching:
+            _announce(new_check(subject.task), quiet)
+            yield verify_record(stage, subject, match, rules)
+
+
+def _announce(check: Check, quiet: bool) -> None:
+    """The command's own output is not shown, and may take minutes."""
+    if not quiet and os.isatty(2):
+        say(f"verifying {report.title(check)} on a copy of the workspace")
+
+
+def _show(check: Check) -> None:
+    if check.verdict == NOT_COMPARED:
+        say(f"error: {report.title(check)} could not be verified: {check.reason}")
+        for line in report.details(check):
+            say(line)
+    else:
+        for line in report.describe(check):
+            print_line(line)
+        sys.stdout.flush()
+
+
+def _tally(checks: Sequence[Check]) -> str:
+    if not checks:
+        return "no record of this workspace matches now, so there is nothing to verify"
+    verdicts = [check.verdict.replace("-", " ") for check in checks]
+    counts = (f"{verdicts.count(verdict)} {verdict}" for verdict in sorted(set(verdicts)))
+    return f"{counted(len(checks), 'record')}: {', '.join(counts)}"
+
+
+def _from_workspace(context: Context, path: str) -> str:
+    if path.startswith("**"):
+        return path
+    whole = os.path.normpath(os.path.join(context.folder, os.fsencode(path)))
+    return os.fsdecode(record_path(whole, context.workspace))
+
+
+def _check_junit_path(path: str | None) -> None:
+    try:
+        check_report_path(path)
+    except UsageError as error:
+        raise UsageError(str(error).replace("--report", "--junit", 1)) from None

@@ -1,0 +1,1 @@
+"""Compares what the cache gives with what the plain command gives."""

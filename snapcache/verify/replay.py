@@ -1,0 +1,137 @@
+"""The first equivalence: a replay equals a real run."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from snapcache.places import Places
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.lookup import Match, Miss
+from snapcache.tasks.outcome import MISS
+from snapcache.tasks.shelf import load_record
+from snapcache.tasks.task import Task
+from snapcache.tasks.wasm_task import WasmTask
+from snapcache.verify import check as kinds
+from snapcache.verify.check import CannotCompareError, Check
+from snapcache.verify.comparing import Comparison
+from snapcache.verify.excerpts import last_lines
+from snapcache.verify.judging import judge, wait_for_second_after
+from snapcache.verify.result import Result
+from snapcache.verify.rules import Rules
+from snapcache.verify.stage import Stage
+from snapcache.verify.subjects import Subject
+from snapcache.verify.wasm_subject import WasmSubject
+
+
+def verify_replay(task: Task, rules: Rules) -> Check:
+    """Checks the record that `run` would replay, making one first if there is none."""
+    check = new_check(task)
+    with Stage(task) as stage, check.attempted():
+        subject = subject_of(task)
+        with task.places.open_cache() as store:
+            match = subject.chosen(store)
+            if match is None and (match := next(iter(subject.matches(store)), None)):
+                check.notes.append(
+                    "its record was made with streams of other kinds than verify has here (a "
+                    "terminal, a pipe), so both sides were given those"
+                )
+        _compare(check, stage, subject, match, rules)
+    return check
+
+
+def verify_record(stage: Stage, subject: Subject, match: Match, rules: Rules) -> Check:
+    check = new_check(subject.task)
+    with check.attempted():
+        _compare(check, stage, subject, match, rules)
+    return check
+
+
+def subject_of(task: Task) -> Subject:
+    return WasmSubject(task) if isinstance(task, WasmTask) else Subject(task)
+
+
+def new_check(task: Task) -> Check:
+    return Check(kinds.REPLAY, task.argv, task.relative_folder, backend=task.options.backend)
+
+
+def remove_record(check: Check, places: Places) -> None:
+    with places.open_cache() as store:
+        store.refs.delete([check.record])
+    check.removed = True
+
+
+def _compare(
+    check: Check, stage: Stage, subject: Subject, match: Match | None, rules: Rules
+) -> None:
+    # A record made at another path, from rewritten files, would be of no use to `run`.
+    is_throwaway = match is None and bool(stage.obstacle)
+    task = subject.placed(stage, stage.throwaway_places() if is_throwaway else subject.task.places)
+    with ExitStack() as unproven:
+        if match is None:
+            match = _record(stage, subject, task)
+            check.recorded = True
+            unproven.callback(remove_record, check, task.places)
+        check.record = match.name
+        cached, serves_copy = _replay(stage, subject, task, match)
+        streams = subject.streams(match.record)
+
+        def run_really() -> Result:
+            wait_for_second_after(match.record.created)
+            return stage.run(lambda: subject.run_really(task), streams)
+
+        excuse = subject.excuse(task, match.record)
+        comparison = Comparison(
+            "the replay", stage.start, rules, more_rules=stage.rules, excuse=excuse
+        )
+        judge(check, comparison, cached, run_really)
+        check.notes += stage.notes()
+        if check.verdict == kinds.EQUAL and not is_throwaway:
+            unproven.pop_all()
+    if check.verdict == kinds.WRONG and not check.recorded:
+        if not serves_copy:
+            raise CannotCompareError(_why_inconclusive(stage))
+        remove_record(check, task.places)
+
+
+def _record(stage: Stage, subject: Subject, task: Task) -> Match:
+    stage.reset()
+    outcome, files = stage.call(
+        lambda: subject.record(task), subject.streams(None), with_cache=True
+    )
+    if outcome.kind != MISS:
+        reason = f"no record can be made: {outcome.error or outcome.sentence}"
+        raise CannotCompareError(reason, last_lines(list(files.values())) if outcome.status else ())
+    with task.places.open_cache() as store:
+        return Match(outcome.record_name, load_record(store, outcome.record_name))
+
+
+def _replay(stage: Stage, subject: Subject, task: Task, match: Match) -> tuple[Result, bool]:
+    """Also whether the record's observations hold for the copy, as they did for the workspace."""
+
+    def replay() -> tuple[int, bool]:
+        with task.places.open_cache() as store:
+            holds = subject.holds(task, match, store, Disk(task.workspace, store.stat_cache))
+        outcome = subject.replay(task, match)
+        if isinstance(outcome, Miss):
+            raise CannotCompareError(_why_not_replayed(outcome))
+        return outcome.status, holds
+
+    stage.reset()
+    (status, holds), files = stage.call(replay, subject.streams(match.record), with_cache=True)
+    return Result(stage.read(), status, files), holds
+
+
+def _why_not_replayed(miss: Miss) -> str:
+    if miss.damage:
+        return f"its record was damaged ({miss.damage}) and has been dropped; run verify again"
+    cause = miss.obstacle or miss.unusable or "its inputs have changed"
+    return f"its record can't be replayed here ({cause}), so `run` would miss"
+
+
+def _why_inconclusive(stage: Stage) -> str:
+    if stage.obstacle:
+        return (
+            "the sides differ, but the record is bound to the workspace's path, which the copy "
+            "could not take; run verify on a host that allows user namespaces"
+        )
+    return "the sides differ, but an input changed while verify ran; run it again"

@@ -1,0 +1,100 @@
+"""What the replay check needs to know of a kind of task. This one is for commands."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.places import Places
+from snapcache.tasks.caching import run_after_miss
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.explaining import differing_parts
+from snapcache.tasks.key import Key, key_of
+from snapcache.tasks.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of, find_match
+from snapcache.tasks.outcome import Outcome
+from snapcache.tasks.policy import Policy
+from snapcache.tasks.record import Record
+from snapcache.tasks.recording import job_for
+from snapcache.tasks.replay import replay
+from snapcache.tasks.shelf import load_record
+from snapcache.tasks.task import Task
+from snapcache.tracing.trace import Touch
+from snapcache.verify import check as kinds
+from snapcache.verify.check import Rule
+from snapcache.verify.comparing import Excuse
+from snapcache.verify.plain import run_plainly
+from snapcache.verify.stage import Stage
+from snapcache.verify.streams import STREAM_PARTS, Streams, streams_of
+from snapcache_store.errors import DamagedError
+from snapcache_store.files import write_all
+from snapcache_store.store import Store
+
+_BYTECODE = b"__pycache__"
+
+
+class Subject:
+    """The methods that take a task are called on the stage, with the one that `placed` gave."""
+
+    def __init__(self, task: Task, key: Key | None = None) -> None:
+        self.task = task
+        self._key = key or key_of(task)
+
+    def chosen(self, store: Store) -> Match | None:
+        """The record that `run` would replay now."""
+        task, disk = self.task, Disk(self.task.workspace, store.stat_cache)
+        found = find_match(store, self._key, disk, task.environment, strict=task.options.strict)
+        return found if isinstance(found, Match) else None
+
+    def matches(self, store: Store) -> list[Match]:
+        """Each record that `run` could replay now, given streams of the right kinds."""
+        found, disk = [], Disk(self.task.workspace, store.stat_cache)
+        for name, _ in store.refs.last_uses(self._key.command_prefix)[:MAX_TRIES]:
+            try:
+                match = Match(name, load_record(store, name))
+                differing = differing_parts(match.record.parts, self._key.parts)
+                if STREAM_PARTS.issuperset(differing) and self.holds(self.task, match, store, disk):
+                    found.append(match)
+            except DamagedError:
+                continue
+        return found
+
+    def streams(self, record: Record | None) -> Streams:
+        return streams_of(record.parts if record else self._key.parts)
+
+    def placed(self, stage: Stage, places: Places) -> Task:
+        return stage.placed(self.task, places)
+
+    def holds(self, task: Task, match: Match, store: Store, disk: Disk) -> bool:
+        failures = all_failures(match.record, disk, task.environment, strict=task.options.strict)
+        return not next(failures, None) and not binding_of(store, match.name, match.record, disk)
+
+    def record(self, task: Task) -> Outcome:
+        return run_after_miss(task, self._key, Miss())
+
+    def replay(self, task: Task, match: Match) -> Outcome | Miss:
+        task.options.ephemeral = False
+        with task.places.open_cache() as store:
+            return replay(task, match, store, Disk(task.workspace, store.stat_cache), write_all)
+
+    def run_really(self, task: Task) -> int:
+        return run_plainly(job_for(task))
+
+    def excuse(self, task: Task, record: Record) -> Excuse | None:
+        """A record holds nothing of tools' own caches and logs, or of the `ignore` setting."""
+        policy = Policy(task, task.workspace)
+        changed = {change[0] for change in record.changes}
+
+        def is_left_out(path: bytes) -> bool:
+            return policy.is_ignored(Touch(task.workspace + b"/" + path), {})
+
+        def excuse(path: bytes, kind: str) -> Rule | None:
+            if path in changed or path == b"." or not is_left_out(path):
+                return None
+            is_named = policy.ignores_for_all(task.workspace + b"/" + path)
+            if kind in (kinds.NOT_DELETED, kinds.EXTRA) and not is_named:
+                return None
+            while (folder := os.path.dirname(path)) and is_left_out(folder):
+                path = folder
+            shown = b"**/" + _BYTECODE if os.path.basename(path) == _BYTECODE else path
+            return Rule(os.fsdecode(shown), None, "a cache or a log, which no record holds")
+
+        return excuse

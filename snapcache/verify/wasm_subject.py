@@ -1,0 +1,82 @@
+"""What the replay check needs to know of a wasm task."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import cast
+
+from snapcache.backends.descriptors import PIPE, kind_of
+from snapcache.places import Places
+from snapcache.reasons import Reason
+from snapcache.tasks import wasm_replay
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.lookup import Match, Miss
+from snapcache.tasks.outcome import Outcome
+from snapcache.tasks.record import Record
+from snapcache.tasks.task import Task
+from snapcache.tasks.wasm_task import WasmTask
+from snapcache.verify.check import CannotCompareError
+from snapcache.verify.stage import Stage
+from snapcache.verify.streams import Streams
+from snapcache.verify.subjects import Subject
+from snapcache_store.store import Store
+
+
+class WasmSubject(Subject):
+    """wasmtime is loaded only on the stage: once loaded, it can't compile in a forked child."""
+
+    task: WasmTask
+
+    def __init__(self, task: WasmTask) -> None:
+        self.task = task
+
+    def chosen(self, store: Store) -> Match | None:
+        found = wasm_replay.look_up(self.task, store)[2]
+        return found if isinstance(found, Match) else None
+
+    def matches(self, store: Store) -> list[Match]:
+        return list(filter(None, [self.chosen(store)]))
+
+    def streams(self, record: Record | None) -> Streams:
+        return Streams(kind_of(0), PIPE, PIPE, joined=False)
+
+    def placed(self, stage: Stage, places: Places) -> Task:
+        if self.task.root != self.task.workspace:
+            raise CannotCompareError(
+                "it writes outside the workspace, where verify has no copy; give it an `out` inside"
+            )
+        task = copy.copy(self.task)
+        task.workspace = task.folder = task.root = stage.seen_at
+        task.module, task.places = stage.moved(task.module), places
+        task.inputs = [(stage.moved(folder), guest) for folder, guest in task.inputs]
+        task.outputs = [(stage.moved(folder), guest) for folder, guest in task.outputs]
+        return task
+
+    def holds(self, task: Task, match: Match, store: Store, disk: Disk) -> bool:
+        found = wasm_replay.look_up(cast(WasmTask, task), store)[2]
+        return isinstance(found, Match) and found.name == match.name
+
+    def record(self, task: Task) -> Outcome:
+        from snapcache.tasks.wasm_run import run_after_miss
+
+        outcome = run_after_miss(cast(WasmTask, task), None, Miss())
+        outcome.failure = None  # its text is in `error`; it can't be sent to the parent
+        return outcome
+
+    def replay(self, task: Task, match: Match) -> Outcome | Miss:
+        replayed = wasm_replay.replay_if_recorded(cast(WasmTask, task))
+        return replayed[1] if isinstance(replayed, tuple) else replayed
+
+    def run_really(self, task: Task) -> int:
+        from snapcache.tasks.wasm_run import run_uncached
+
+        outcome = run_uncached(cast(WasmTask, task), Reason.NO_CACHE)
+        if outcome.reason is Reason.TIMED_OUT:
+            raise CannotCompareError(outcome.sentence)
+        if outcome.error:
+            os.write(2, os.fsencode(outcome.error) + b"\n")
+        return outcome.status
+
+    def excuse(self, task: Task, record: Record) -> None:
+        return None

@@ -40,7 +40,7 @@ def conclude(
 ) -> int:
     """Returns the exit status."""
     seconds = time.monotonic() - context.began
-    append_run(task, outcome, seconds, "wasm" if outcome.backend == "wasm" else context.words[0])
+    append_run(task, outcome, seconds, "wasm" if outcome.backend == "memory" else context.words[0])
     if outcome.error:
         say(f"error: {outcome.error}")
     elif not quiet:

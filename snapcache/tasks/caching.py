@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from snapcache.errors import UnavailableError
+from snapcache.tasks.key import key_of
 from snapcache.tasks.lookup import Miss
 from snapcache.tasks.replay import try_replay
 from snapcache_store.errors import StoreError
@@ -25,6 +27,21 @@ def replay_if_recorded(task: Task, key: Key) -> Outcome | Miss:
 
 
 def run_after_miss(task: Task, key: Key, miss: Miss) -> Outcome:
+    """Where no overlay can be mounted, a copy stands in, with a key of its own."""
+    try:
+        return _run_in_backend(task, key, miss)
+    except UnavailableError as error:
+        if task.options.backend != "overlay":
+            raise
+        warning = f"{error}; it runs in a copy instead, at another path"
+    task.options.backend = "copy"
+    result = replay_if_recorded(task, key := key_of(task))
+    outcome = _run_in_backend(task, key, result) if isinstance(result, Miss) else result
+    outcome.warning = outcome.warning or warning
+    return outcome
+
+
+def _run_in_backend(task: Task, key: Key, miss: Miss) -> Outcome:
     from snapcache.reasons import Reason
     from snapcache.tasks.recording import run_and_record, run_uncached
 

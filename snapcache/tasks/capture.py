@@ -53,7 +53,7 @@ def capture(
     own_writes = {survey.name(path) for path in survey.left} if declared else set()
     check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
     with store.blobs.writer() as writer:
-        changes = store_changes(survey, writer)
+        changes = store_changes(survey, backend, writer)
         log_digest, log_size = log.save(writer)
     return Record(
         argv=task.argv,

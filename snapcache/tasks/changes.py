@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
+from snapcache.backends.contract import Backend
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks import record as kinds
 from snapcache.tasks.restore import is_safe_change
@@ -46,7 +48,7 @@ def check_changes(survey: Survey) -> None:
             raise UncacheableError(Reason.UNSUPPORTED_CHANGE, attributes_of(survey.name(path)))
 
 
-def store_changes(survey: Survey, writer: BlobWriter) -> list[Change]:
+def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[Change]:
     """Stores each written file, and returns the changes in the order of replay."""
     left = [
         (survey.touches[path], state)
@@ -73,13 +75,14 @@ def store_changes(survey: Survey, writer: BlobWriter) -> list[Change]:
             raise _unsupported("the socket, pipe or device", name)
 
     changes = sorted(deletions, reverse=True) + sorted(folders)
-    first_links = {inode: survey.name(path) for inode, path in survey.link_sources.items()}
+    inode_of = _inode_finder(backend)
+    first_links = {inode_of(name): name for name in map(survey.name, survey.link_sources)}
     for _, is_new, name, touch, state in sorted(files, key=lambda file: file[:3]):
-        inode, _, _, _, link_count = state[1]
-        if is_new and link_count > 1 and inode in first_links:
+        inode = inode_of(name) if state[1][4] > 1 else 0
+        if is_new and inode in first_links:
             changes.append((name, kinds.HARD_LINK, 0, first_links[inode], 0))
             continue
-        if link_count > 1:
+        if inode:
             first_links[inode] = name
         changes.append(_store_file(name, touch, state, survey, writer))
     changes += links
@@ -87,6 +90,12 @@ def store_changes(survey: Survey, writer: BlobWriter) -> list[Change]:
         if not is_safe_change(change):
             raise _unsupported("the setuid bit, or the place, of", change[0])
     return changes
+
+
+def _inode_finder(backend: Backend) -> Callable[[bytes], int]:
+    """An overlay may show two numbers for one file. Its upper layer has the real one."""
+    sources = cache(lambda: dict(backend.differences()))
+    return lambda name: os.lstat(sources().get(name) or backend.view + b"/" + name).st_ino
 
 
 def is_written_in_place(touch: Touch) -> bool:

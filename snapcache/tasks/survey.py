@@ -70,8 +70,8 @@ class Survey:
         }
         # What is now at each path that the command changed.
         self.left: dict[bytes, State] = {}
-        # An unchanged file that has gained a hard link, by its inode.
-        self.link_sources: dict[int, bytes] = {}
+        # Unchanged files that may have gained a hard link.
+        self.link_sources: list[bytes] = []
         self._look()
 
     def source(self, path: bytes) -> bytes:
@@ -146,7 +146,7 @@ class Survey:
             if S_ISREG(status.st_mode):
                 touch.content = touch.content or self._digest(touch.path)
                 if status.st_nlink > 1 and is_within(touch.path, self.workspace):
-                    self.link_sources[status.st_ino] = touch.path
+                    self.link_sources.append(touch.path)
         if touch.path not in self.left:
             # If the folder's mode refused the write, another mode might not.
             parent = self.touches.get(touch.path.rpartition(b"/")[0])

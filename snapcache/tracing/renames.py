@@ -28,7 +28,11 @@ def mending(name: str, handler: Handler | None) -> Handler:
 
         def on_exit(result: int) -> None:
             if result == -errno.EXDEV:
-                result = _rename_folder(source.rstrip(b"/"), target.rstrip(b"/"))
+                try:
+                    move_folder(source, target)
+                    result = 0
+                except OSError as error:
+                    result = -(error.errno or errno.EIO)
                 ptrace.set_result(tracee.tid, result)
             if inner:
                 inner(result)
@@ -38,22 +42,18 @@ def mending(name: str, handler: Handler | None) -> Handler:
     return handle
 
 
-def _rename_folder(source: bytes, target: bytes) -> int:
-    """Returns what the syscall should have. The move is not atomic."""
-    try:
-        # Either may be spelled through the other, as in `rename(".", "../new")`.
-        source, target = (
-            os.path.join(os.path.realpath(parent), name)
-            for parent, name in map(os.path.split, (source, target))
-        )
-        if os.lstat(source).st_dev != os.stat(os.path.dirname(target)).st_dev:
-            return -errno.EXDEV
-        if os.path.lexists(target):
-            os.rmdir(target)
-        _move(source, target)
-    except OSError as error:
-        return -(error.errno or errno.EIO)
-    return 0
+def move_folder(source: bytes, target: bytes) -> None:
+    """What rename(2) does on any other file system, though not atomically."""
+    # Either may be spelled through the other, as in `rename("../old", "../new")` from within.
+    source, target = (
+        os.path.join(os.path.realpath(parent), name)
+        for parent, name in map(os.path.split, (source.rstrip(b"/"), target.rstrip(b"/")))
+    )
+    if os.lstat(source).st_dev != os.stat(os.path.dirname(target)).st_dev:
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+    if os.path.lexists(target):
+        os.rmdir(target)
+    _move(source, target)
 
 
 def _move(source: bytes, target: bytes) -> None:

@@ -116,7 +116,16 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
         "options": {"refresh": "refresh" in values, "no_cache": values["no-cache"]},
         "quiet": values["quiet"],
         "report": values.get("report"),
+        "remote": _remote_plan(settings),
     }
+
+
+def _remote_plan(settings: Settings) -> object:
+    if not settings["remote"]:
+        return None
+    from snapcache.cli.team_link import remote_plan
+
+    return remote_plan(settings)
 
 
 def _read_table(named: NamedTask) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import os
 from snapcache.cli.reporting import check_report_path, conclude
 from snapcache.errors import UsageError
 from snapcache.tasks.lookup import Miss
-from snapcache.tasks.outcome import HIT
+from snapcache.tasks.outcome import HIT, MISS
 from snapcache.tasks.task import Options
 from snapcache.tasks.wasm_replay import replay_if_recorded
-from snapcache.tasks.wasm_task import WasmOutcome, WasmTask
+from snapcache.tasks.wasm_task import WasmOutcome, WasmTask, keys_to_try
 from snapcache.tracing.nesting import is_observed
 from snapcache.wasm.limits import Limits
 
@@ -18,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.cli.context import Context
     from snapcache.cli.shortcuts import Plan
+    from snapcache.tasks.key import Key
 
 _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 
@@ -25,7 +26,7 @@ _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 def play(context: Context, plan: Plan) -> int:
     task = task_of(context, plan)
     check_report_path(plan["report"])
-    outcome = _carry_out(task, plan["quiet"])
+    outcome = _carry_out(context, task, plan)
     failure = outcome.failure
     fields = {
         "fuel_used": outcome.fuel_used,
@@ -72,18 +73,33 @@ def _variables(context: Context, plan: Plan) -> dict[bytes, bytes]:
     return variables
 
 
-def _carry_out(task: WasmTask, quiet: bool) -> WasmOutcome:
-    is_uncached = task.options.no_cache or is_observed()
-    found = (None, Miss()) if is_uncached or task.options.refresh else replay_if_recorded(task)
+def _carry_out(context: Context, task: WasmTask, plan: Plan) -> WasmOutcome:
+    if task.options.no_cache or is_observed():
+        return _run(task, None, plan["quiet"])
+    found = (None, Miss()) if task.options.refresh else replay_if_recorded(task)
     if isinstance(found, WasmOutcome):
         return found
+    if not plan["remote"] or found[1].unusable:
+        return _run(task, found, plan["quiet"])
+    from snapcache.cli.team_link import TeamLink
 
+    team, rooted = TeamLink(context, plan["remote"]), task.at_root()
+    if not task.options.refresh and any(team.fetch(rooted, key) for key in keys_to_try(task)):
+        found = replay_if_recorded(task)
+    outcome = found if isinstance(found, WasmOutcome) else _run(task, found, plan["quiet"])
+    if outcome.kind == MISS:
+        team.upload(rooted, outcome.record_name)
+    outcome.warning = outcome.warning or team.warning
+    return outcome
+
+
+def _run(task: WasmTask, missed: tuple[Key | None, Miss] | None, quiet: bool) -> WasmOutcome:
     from snapcache.cli.wasm_progress import CompilingNotice
     from snapcache.reasons import Reason
     from snapcache.tasks.wasm_run import run_after_miss, run_uncached
 
     on_compile = None if quiet else CompilingNotice(task)
-    if is_uncached:
-        reason = Reason.NO_CACHE if task.options.no_cache else Reason.NESTED
-        return run_uncached(task, reason, on_compile=on_compile)
-    return run_after_miss(task, *found, on_compile=on_compile)
+    if missed:
+        return run_after_miss(task, *missed, on_compile=on_compile)
+    reason = Reason.NO_CACHE if task.options.no_cache else Reason.NESTED
+    return run_uncached(task, reason, on_compile=on_compile)

@@ -12,14 +12,7 @@ from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE
 from snapcache.tasks.replay import replay
 from snapcache.tasks.restore import NotReplayableError, is_safe_change
 from snapcache.tasks.task import is_within
-from snapcache.tasks.wasm_task import (
-    BACKEND,
-    STDIN_PART,
-    WasmOutcome,
-    key_of_wasm,
-    module_digest,
-    stdin_content,
-)
+from snapcache.tasks.wasm_task import BACKEND, STDIN_PART, WasmOutcome, keys_to_try
 from snapcache_store.errors import StoreError
 from snapcache_store.files import current_umask, write_all
 
@@ -38,12 +31,11 @@ if TYPE_CHECKING:
 def look_up(task: WasmTask, store: Store) -> tuple[Key, Disk, Match | Miss]:
     """The key is the one that best explains a miss."""
     disk = Disk(task.root, store.stat_cache)
-    module = module_digest(task, store.stat_cache)
-    key = key_of_wasm(task, module)
+    keys = keys_to_try(task, store.stat_cache)
+    key = next(keys)
     found = find_match(store, key, disk, task.environment)
-    if not isinstance(found, Miss) or task.invoke or (stdin := stdin_content()) is None:
+    if not isinstance(found, Miss) or (key_with_stdin := next(keys, None)) is None:
         return key, disk, found
-    key_with_stdin = key_of_wasm(task, module, stdin)
     found_with_stdin = find_match(store, key_with_stdin, disk, task.environment)
     if isinstance(found_with_stdin, Miss) and not (
         found_with_stdin.failure or found_with_stdin.damage

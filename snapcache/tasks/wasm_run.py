@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -29,13 +30,10 @@ from snapcache.tasks.wasm_task import (
     module_digest,
     stdin_content,
 )
-from snapcache.wasm.calls import call_function
 from snapcache.wasm.errors import WasmError, WasmTimeoutError, printable
 from snapcache.wasm.grants import Grant
 from snapcache.wasm.host import Host
 from snapcache.wasm.module import ModuleFile
-from snapcache.wasm.programs import run_program
-from snapcache.wasm.values import format_value
 from snapcache_store.errors import StoreError
 from snapcache_store.files import write_all
 
@@ -121,9 +119,11 @@ class _Run:
         self._read_stdin = False
         try:
             with task.places.open_cache() as store:
-                self._module = ModuleFile(task.module, module_digest(task, store.stat_cache))
+                digest = module_digest(task, store.stat_cache)
         except (StoreError, OSError):
-            self._module = ModuleFile(task.module, module_digest(task, None))
+            digest = module_digest(task, None)
+        # Its machine code is checked in the background, while `execute` imports wasmtime.
+        self._module = ModuleFile(task.module, digest, task.places.compiled)
         is_kept = outcome.kind == MISS and task.invoke is None
         self._stdin = stdin_content() if is_kept else None
         self._started_ns = file_clock_after(time.time_ns()) if is_kept else 0
@@ -142,6 +142,10 @@ class _Run:
                 self._not_stored(Reason.TIMED_OUT, f"{error.seconds:g} s")
             else:
                 self._not_stored(Reason.FAILED, f"the error {error.kind}")
+            return None
+        except BrokenPipeError:
+            outcome.status = -signal.SIGPIPE
+            self._not_stored(Reason.INTERRUPTED, "a closed pipe")
             return None
         finally:
             outcome.command_seconds = time.monotonic() - self._began
@@ -166,6 +170,9 @@ class _Run:
             self.outcome.error, self.outcome.status = str(error), error.exit_code
 
     def _call(self, name: str, host: Host) -> Outputs:
+        from snapcache.wasm.calls import call_function
+        from snapcache.wasm.values import format_value
+
         task = self._task
         arguments = list(map(os.fsdecode, task.arguments))
         result = call_function(
@@ -177,6 +184,8 @@ class _Run:
         return Outputs(task, {})
 
     def _run(self, host: Host) -> Outputs:
+        from snapcache.wasm.programs import run_program
+
         task = self._task
         with ExitStack() as stack:
             grants = []

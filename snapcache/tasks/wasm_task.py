@@ -16,7 +16,7 @@ from snapcache_store.digest import digest_descriptor, digest_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
 
     from snapcache.places import Places
     from snapcache.tasks.task import Options
@@ -72,6 +72,17 @@ class WasmTask(Task):
         self.root = workspace if is_inside else b"/"
         self._check_folders()
 
+    def at_root(self) -> Task:
+        """For code that takes a record's paths to be relative to the workspace."""
+        return Task(
+            self.argv,
+            self.options,
+            workspace=self.root,
+            folder=self.root,
+            environment=self.environment,
+            places=self.places,
+        )
+
     def _check_folders(self) -> None:
         for folder, _ in self.inputs:
             if not os.path.isdir(folder):
@@ -105,6 +116,14 @@ def module_digest(task: WasmTask, stat_cache: StatCache | None) -> Digest:
         return (stat_cache and stat_cache.digest(task.module, status)) or digest_file(task.module)
     except OSError as error:
         raise UsageError(f"the module {name} can't be read ({error.strerror})") from error
+
+
+def keys_to_try(task: WasmTask, stat_cache: StatCache | None = None) -> Iterator[Key]:
+    """Lazily, so that stdin is hashed only if no record does without it."""
+    module = module_digest(task, stat_cache)
+    yield key_of_wasm(task, module)
+    if task.invoke is None and (stdin := stdin_content()) is not None:
+        yield key_of_wasm(task, module, stdin)
 
 
 def key_of_wasm(task: WasmTask, module: Digest, stdin: object = None) -> Key:

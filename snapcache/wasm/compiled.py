@@ -11,8 +11,11 @@ from __future__ import annotations
 import mmap
 import os
 import stat
+import threading
+import weakref
+from importlib.machinery import PathFinder
+from typing import TYPE_CHECKING
 
-import wasmtime
 from blake3 import blake3
 
 from snapcache.wasm.interface import Interface, pack_interface, unpack_interface
@@ -20,31 +23,63 @@ from snapcache.wasm.limits import ENGINE
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.files import remove_tree, write_all
 
+if TYPE_CHECKING:
+    import wasmtime
+
 _SIZE_FIELD = 8
 _TRAILER = _SIZE_FIELD + DIGEST_SIZE
 
 
-def load_compiled(
-    engine: wasmtime.Engine, folder: bytes, source: Digest
-) -> tuple[wasmtime.Module, Interface] | None:
-    name = _file_name(source)
-    try:
-        descriptor = os.open(folder + b"/" + name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return None
-    try:
-        if (interface := _checked_interface(descriptor, name)) is None:
+class CompiledCode:
+    """Making one starts its check on another thread, and needs no wasmtime.
+
+    For a big module the check takes about as long as importing wasmtime, so the two can overlap.
+    """
+
+    def __init__(self, folder: bytes, source: Digest) -> None:
+        self._name = _file_name(source)
+        self._interface: Interface | None = None
+        self._checker: threading.Thread | None = None
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            self._descriptor = os.open(folder + b"/" + self._name, flags)
+        except OSError:
+            return
+        weakref.finalize(self, os.close, self._descriptor)
+        status = os.fstat(self._descriptor)
+        is_own = status.st_uid == os.geteuid() and not status.st_mode & 0o022
+        if stat.S_ISREG(status.st_mode) and is_own and status.st_size > _TRAILER:
+            try:
+                # A file here is replaced and never rewritten, so it can't shrink while mapped.
+                data = mmap.mmap(self._descriptor, 0, prot=mmap.PROT_READ)
+                self._checker = threading.Thread(target=self._check, args=(data,), daemon=True)
+                self._checker.start()
+            except (OSError, RuntimeError):
+                self._checker = None
+
+    def load(self, engine: wasmtime.Engine) -> tuple[wasmtime.Module, Interface] | None:
+        import wasmtime
+
+        if self._checker:
+            self._checker.join()
+        if self._interface is None:
             return None
         try:
-            os.utime(descriptor)  # gc evicts the least recently used.
+            os.utime(self._descriptor)  # gc evicts the least recently used.
         except OSError:
             pass
-        # By descriptor, so that what is mapped is the very file that was checked.
-        return wasmtime.Module.deserialize_file(engine, f"/dev/fd/{descriptor}"), interface
-    except (OSError, wasmtime.WasmtimeError):
-        return None
-    finally:
-        os.close(descriptor)
+        try:
+            # By descriptor, so that what is mapped is the very file that was checked.
+            path = f"/dev/fd/{self._descriptor}"
+            return wasmtime.Module.deserialize_file(engine, path), self._interface
+        except wasmtime.WasmtimeError:
+            return None
+
+    def _check(self, data: mmap.mmap) -> None:
+        with data, memoryview(data) as view:
+            if blake3(view[:-DIGEST_SIZE]).update(self._name).digest() == data[-DIGEST_SIZE:]:
+                size = int.from_bytes(data[-_TRAILER:-DIGEST_SIZE], "little")
+                self._interface = unpack_interface(data[-_TRAILER - size : -_TRAILER])
 
 
 def save_compiled(folder: bytes, source: Digest, code: bytes, interface: Interface) -> None:
@@ -73,21 +108,9 @@ def _file_name(source: Digest) -> bytes:
 
 def _wasmtime_release() -> list[str]:
     """A patch release may mend its code generator. importlib.metadata is slow to say this."""
+    spec = PathFinder.find_spec("wasmtime")
     try:
-        names = os.listdir(os.path.dirname(wasmtime.__path__[0]))
+        names = os.listdir(spec.origin.rsplit("/", 2)[0]) if spec and spec.origin else []
     except OSError:
         return []
     return sorted(name for name in names if name.startswith("wasmtime-"))
-
-
-def _checked_interface(descriptor: int, name: bytes) -> Interface | None:
-    status = os.fstat(descriptor)
-    is_own = status.st_uid == os.geteuid() and not status.st_mode & 0o022
-    if not (stat.S_ISREG(status.st_mode) and is_own and status.st_size > _TRAILER):
-        return None
-    # Mapping is safe, and twice as fast as reading: a file here is replaced, never rewritten.
-    with mmap.mmap(descriptor, 0, prot=mmap.PROT_READ) as data, memoryview(data) as view:
-        if blake3(view[:-DIGEST_SIZE]).update(name).digest() != data[-DIGEST_SIZE:]:
-            return None
-        size = int.from_bytes(data[-_TRAILER:-DIGEST_SIZE], "little")
-        return unpack_interface(data[-_TRAILER - size : -_TRAILER])

@@ -9,7 +9,7 @@ from typing import TypeVar
 import wasmtime
 
 from snapcache.wasm import limits as fixed
-from snapcache.wasm.compiled import load_compiled, save_compiled
+from snapcache.wasm.compiled import CompiledCode, save_compiled
 from snapcache.wasm.engine import new_config, root_cause
 from snapcache.wasm.errors import (
     ExportError,
@@ -69,14 +69,16 @@ class Guest:
         # An engine for each guest, because all stores of an engine share one epoch.
         self._engine = self._resources.enter_context(wasmtime.Engine(config))
         self._module: wasmtime.Module | None = None
-        self._digest = source.digest if isinstance(source, ModuleFile) else digest_bytes(source)
-        folder = self._host.compiled
-        if folder is not None and (found := load_compiled(self._engine, folder, self._digest)):
+        code = None
+        if isinstance(source, ModuleFile):
+            code = source.code
+        elif self._host.compiled is not None:
+            code = CompiledCode(self._host.compiled, digest_bytes(source))
+        if code and (found := code.load(self._engine)):
             self._module, self.interface = self._resources.enter_context(found[0]), found[1]
         else:
-            if isinstance(source, ModuleFile):
-                source = source.read()
-                self._digest = digest_bytes(source)  # It may have changed.
+            source = source.read() if isinstance(source, ModuleFile) else source
+            self._digest = digest_bytes(source)  # A file may have changed since it was hashed.
             self._binary = to_binary(source)
             self.interface = read_interface(self._binary)
         check_imports(self.interface.imports, self.granted)
@@ -138,9 +140,11 @@ class Guest:
         calls: Sequence[tuple[str, Sequence[Number]]],
     ) -> tuple[Number, ...]:
         budget = self._limits.fuel or fixed.MAX_FUEL
-        # wasmtime charges for laying out data by the host's page size, which is not the guest's
-        # doing. That can be left out unless a start function runs in the same step.
-        store.set_fuel(budget if self.interface.has_start else fixed.MAX_FUEL)
+        # wasmtime looks only at calls and loops. One spare unit shows an overrun between them.
+        tank = budget + 1
+        # It also charges for laying out data, by the host's page size. That can be left out
+        # unless a start function runs in the same step.
+        store.set_fuel(tank if self.interface.has_start else fixed.MAX_FUEL)
         store.set_epoch_deadline(1)
         store.set_limits(table_elements=fixed.MAX_TABLE_ELEMENTS, tables=fixed.MAX_TABLES)
         names = [(item.module, item.name) for item in self.interface.imports]
@@ -150,15 +154,16 @@ class Guest:
             self.watch.arm(store.engine.increment_epoch)
             instance = wasmtime.Instance(store, module, [bindings[name].function for name in names])
             if not self.interface.has_start:
-                store.set_fuel(budget)
+                store.set_fuel(tank)
             for name, arguments in calls:
                 result = _exported_function(store, instance, name)(store, *arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as error:
-            is_dry = getattr(error, "trap_code", None) == wasmtime.TrapCode.OUT_OF_FUEL
-            self.watch.stop(FuelExhaustedError(budget) if is_dry else TrapError(root_cause(error)))
+            self.watch.stop(TrapError(root_cause(error)))
         finally:
             self.watch.disarm()
-            self.fuel_used = max(budget - store.get_fuel(), 0)
+        self.fuel_used = min(max(tank - store.get_fuel(), 0), budget)
+        if not store.get_fuel():
+            raise FuelExhaustedError(budget)
         # Even after a normal return: a guest may carry on from a refused `memory.grow`.
         self.watch.check()
         if result is None:

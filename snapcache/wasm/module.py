@@ -5,11 +5,9 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from typing import NamedTuple
-
-import wasmtime
 
 from snapcache.errors import UsageError
+from snapcache.wasm.compiled import CompiledCode
 from snapcache.wasm.errors import InvalidModuleError, quoted
 from snapcache.wasm.interface import MAGIC
 from snapcache.wasm.limits import MAX_MODULE_SIZE, MAX_TEXT_SIZE, format_size
@@ -18,11 +16,13 @@ from snapcache_store.digest import Digest
 _NEITHER = "it is neither binary wasm nor the text format"
 
 
-class ModuleFile(NamedTuple):
+class ModuleFile:
     """A module whose digest is known, so that it is read only if it has to be compiled."""
 
-    path: bytes
-    digest: Digest
+    def __init__(self, path: bytes, digest: Digest, compiled: bytes) -> None:
+        self.path = path
+        self.digest = digest
+        self.code = CompiledCode(compiled, digest)
 
     def read(self) -> bytes:
         try:
@@ -47,6 +47,8 @@ def to_binary(source: bytes) -> bytes:
         raise InvalidModuleError(_NEITHER) from None
     if not text.lstrip().startswith(("(", ";;")):
         raise InvalidModuleError(_NEITHER)
+    import wasmtime  # Late, so that a ModuleFile can be made first; see CompiledCode.
+
     try:
         return bytes(wasmtime.wat2wasm(text))
     except wasmtime.WasmtimeError as error:

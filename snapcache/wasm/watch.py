@@ -45,17 +45,18 @@ class Watch:
             try:
                 results.append(work())
             except BaseException as error:
-                self.stop(error)
+                self.reason = error
             finally:
                 done.set()
 
-        self._look()
+        self._stop_if_due()
         self.check()
         thread = threading.Thread(target=guarded, name="wasm guest", daemon=True)
         try:
             _start(thread)
-            while self.reason is None and not done.wait(_POLL_SECONDS):
-                self._look()
+            # A stop from within, such as an exit, is waited out: its result is still to come.
+            while not done.wait(_POLL_SECONDS) and not self._stop_if_due():
+                pass
         finally:
             if not done.is_set():
                 self.stop(CancelledError())
@@ -105,11 +106,14 @@ class Watch:
                 except BlockingIOError:
                     pass
 
-    def _look(self) -> None:
+    def _stop_if_due(self) -> bool:
         if self._cancel is not None and self._cancel.is_set():
             self.stop(CancelledError())
         elif time.monotonic() >= self._deadline:
             self.stop(WasmTimeoutError(self._timeout))
+        else:
+            return False
+        return True
 
 
 def _start(thread: threading.Thread) -> None:

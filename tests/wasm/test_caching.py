@@ -201,6 +201,17 @@ def test_an_input_edited_during_the_run_is_not_stored(world, run):
         assert b"uncached, in/a was changed" in process.communicate()[1]
 
 
+def test_a_record_reaches_a_teammate(world, run):
+    (world.root / "remote").mkdir()
+    team = {"SNAPCACHE_REMOTE": f"file://{world.root}/remote", "SNAPCACHE_REMOTE_WRITE": "1"}
+    script = ["read in/a", "stdin", "write out/f x"]
+    assert run("--in in --out out", *script, env=team).outcome == "miss"
+    world.sh("mkdir ../other; cp -r in ../other")
+    team["SNAPCACHE_DIR"] = str(world.root / "their cache")
+    assert run("--in in --out out", *script, env=team, cwd="../other").outcome == "hit"
+    assert world.read("../other/out/f") == "x"
+
+
 def test_refresh_and_no_cache(run):
     flags = ("--no-cache", "", "--no-cache", "--refresh", "")
     outcomes = [run(flag, "time").outcome for flag in flags]

@@ -111,7 +111,7 @@ def test_ctrl_c(world, steps, last):
 
 def test_a_closed_pipe_ends_it_as_it_would_any_program(world):
     world.write({"cat.wat": wat("cat"), "data": bytes(1 << 20)})
-    script = "(snapcache wasm cat.wat < data; echo $? > status) | head -c1 > /dev/null"
+    script = "(snapcache wasm -q cat.wat < data; echo $? > status) | head -c1 > /dev/null"
     assert world.call("sh", "-c", script).stderr == b""
     assert world.read("status") == "141\n"
 

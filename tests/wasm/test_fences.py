@@ -24,6 +24,17 @@ def test_fuel_alone_stops_a_loop():
     assert caught.value.budget == caught.value.fuel_used == 1_000_000
 
 
+def test_the_fuel_budget_is_exact(steps):
+    for run in (
+        lambda limits: call_function(wat("add"), "add", [1, 2], limits=limits),
+        lambda limits: steps("exit 3", limits=limits)[1],
+    ):
+        needed = run(None).fuel_used
+        assert run(Limits(fuel=needed)).fuel_used == needed
+        with pytest.raises(errors.FuelExhaustedError):
+            run(Limits(fuel=needed - 1))
+
+
 def test_the_timeout_alone_stops_a_loop():
     with pytest.raises(errors.WasmTimeoutError) as caught:
         call_function(wat("spin"), "spin", limits=TIMEOUT_ALONE)

@@ -38,8 +38,7 @@ def test_its_paths_are_relative_to_the_workspace(project):
 
 
 def test_a_flag_beats_the_table(project):
-    assert project.reported("wasm", "sum", "--fuel", "7", "40").report["fuel_used"] == 4
-    assert project.reported("wasm", "sum", "40").reason == "--fuel changed"
+    assert project.reported("wasm", "sum", "--fuel", "2", "40").report["error"] == "fuel_exhausted"
 
 
 def test_why_and_log(project):

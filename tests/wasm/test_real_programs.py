@@ -3,7 +3,7 @@ import shutil
 from support.tools import npm_packages
 from support.wasm import EXAMPLES, contents
 
-ESBUILD = "0.25.10"
+ESBUILD = "0.27.2"
 PROJECT = {
     "src/app.tsx": """
         import {total} from "./lib/sum"; import data from "./data.json"; import pad from "pad";
@@ -19,7 +19,15 @@ PROJECT = {
     "node_modules/pad/package.json": '{"name": "pad", "main": "main.js"}',
     "node_modules/pad/main.js": "module.exports = value => String(value).padStart(8);",
 }
-BUNDLE = ["src/app.tsx", "--bundle", "--minify", "--sourcemap", "--splitting", "--format=esm", "--outdir=dist"]
+BUNDLE = [
+    "src/app.tsx",
+    "--bundle",
+    "--minify",
+    "--sourcemap",
+    "--splitting",
+    "--format=esm",
+    "--outdir=dist",
+]
 
 
 def in_two_folders(world, *words):
@@ -41,7 +49,7 @@ def in_two_folders(world, *words):
 
 
 def test_esbuild_gives_the_bytes_of_native_esbuild(world):
-    packages = npm_packages(f"esbuild@{ESBUILD}", f"@esbuild/wasi-preview1@{ESBUILD}", "--force")
+    packages = npm_packages(f"esbuild@{ESBUILD}", f"@esbuild/wasi-preview1@{ESBUILD}")
     world.write(PROJECT)
     world.call(packages / ".bin/esbuild", *BUNDLE, check=True)
     native = contents(world.work / "dist")

@@ -14,15 +14,16 @@ def open_backend(
     *,
     in_ram: bool,
     in_fork: bool = False,
+    may_trace: bool = True,
 ) -> Backend:
     if name == "overlay":
         from snapcache.backends.overlay import Overlay
 
-        return Overlay(workspace, scratch_parents, in_ram=in_ram)
+        return Overlay(workspace, scratch_parents, in_ram=in_ram, mend_renames=may_trace)
     if name == "copy":
         from snapcache.backends.copy import Copy
 
         return Copy(workspace, scratch_parents)
     from snapcache.backends.native import Native
 
-    return Native(workspace, in_fork=in_fork)
+    return Native(workspace, ends_leftovers=in_fork, mend_renames=in_fork and may_trace)

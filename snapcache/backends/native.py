@@ -9,10 +9,14 @@ from snapcache.backends.execution import Execution
 class Native(Backend):
     name = "native"
 
-    def __init__(self, workspace: bytes, *, in_fork: bool = False) -> None:
-        """`in_fork`: the workspace is a fork's mount, which nothing else looks after."""
+    def __init__(
+        self, workspace: bytes, *, mend_renames: bool = False, ends_leftovers: bool = False
+    ) -> None:
+        """The options are for a workspace that is a fork's mount."""
         super().__init__(workspace)
-        self._execution = Execution(workspace, mend_renames=in_fork, ends_leftovers=in_fork)
+        self._execution = Execution(
+            workspace, mend_renames=mend_renames, ends_leftovers=ends_leftovers
+        )
 
     def run(self, job: Job) -> Finished:
         return self._execution.run(job)

@@ -71,8 +71,9 @@ def _last_run(context: Context) -> dict[str, Any]:
 
 
 def _explain(context: Context, task: Task, settings: Settings) -> dict[str, Any]:
+    key = key_of(task)
     with context.places.open_cache() as store:
-        key = with_outputs_as_recorded(store, key_of(task))
+        key = with_outputs_as_recorded(store, key)
         disk = Disk(task.workspace, store.stat_cache)
         found = find_match(store, key, disk, task.environment, strict=task.options.strict)
         answer = _answer(task, diagnose(store, task, key, disk, found))

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 def run_uncached(task: Task, reason: Reason, detail: str = "") -> Outcome:
     """Run the command with its own streams and no observer."""
     outcome = Outcome(UNCACHED, task.options.backend, reason, detail)
-    with _open(task, task.options.backend) as backend:
+    with _open(task, task.options.backend, may_trace=reason is not Reason.UNTRACED) as backend:
         finished = backend.run(job_for(task))
         _note_end(task, finished, outcome)
         _write_back(task, backend, finished, outcome)
@@ -92,7 +92,7 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
         declared_ns, declared = _observe_declared(task, with_program=not is_traced)
     except (StoreError, OSError) as error:
         return run_uncached(task, Reason.CACHE_UNUSABLE, str(error))
-    with _open(task, outcome.backend) as backend:
+    with _open(task, outcome.backend, may_trace=is_traced) as backend:
         policy = Policy(task, backend.seen_at)
         job = job_for(task)
         job.listener, job.classify = log.add, policy.classify if is_traced else None
@@ -128,7 +128,7 @@ def _observe_declared(task: Task, *, with_program: bool) -> tuple[int, Sequence[
         return since_ns, observe_inputs(task, disk, with_program=with_program)
 
 
-def _open(task: Task, name: str) -> Backend:
+def _open(task: Task, name: str, *, may_trace: bool) -> Backend:
     options = task.options
     return open_backend(
         name,
@@ -136,6 +136,7 @@ def _open(task: Task, name: str) -> Backend:
         task.scratch_parents,
         in_ram=options.ephemeral,
         in_fork=options.in_fork,
+        may_trace=may_trace,
     )
 
 

@@ -25,6 +25,8 @@ _DUPLICATING_FCNTLS = (0, 1030)
 # Memory devices such as /dev/null, /dev/ptmx, and pseudo-terminals.
 _HARMLESS_MAJORS = (1, 5, *range(136, 144))
 _MAX_POLLED = 4096
+_ANONYMOUS = 0x20
+_STOP_WATCHING = 2
 
 Identity = tuple[int, int]
 
@@ -59,6 +61,8 @@ class Streams:
     def handlers(self) -> dict[str, Handler]:
         return {
             **{name: self._user(name) for name in syscalls.TRANSFERS},
+            "mmap": lambda t, a: None if a[4] & _ANONYMOUS else self.use(t, a[5]),
+            "epoll_ctl": lambda t, a: None if a[2] == _STOP_WATCHING else self.use(t, a[3]),
             **dict.fromkeys(syscalls.READS, self._read),
             **dict.fromkeys(("select", "pselect6"), self._select),
             **dict.fromkeys(("poll", "ppoll"), self._poll),

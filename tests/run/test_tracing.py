@@ -52,7 +52,7 @@ def test_the_tables_agree_with_the_kernels_headers(machine):
         'print(os.fstat(os.open("d/f", os.O_PATH)).st_size)',
         'print(os.read(c.syscall(437, -100, b"d/f", bytes(24), ctypes.c_size_t(24)), 9))',
         'import threading; threading.Thread(target=lambda: print(open("d/f").read())).start()',
-        'import threading; threading.Thread(target=os.execvp, args=("cat", ["cat", "d/f"])).start()',
+        'import threading as t; t.Thread(target=os.execvp, args=("cat", ["cat", "d/f"])).start()',
         'os.link("d/f", "g"); print(open("g").read()); os.unlink("g")',
         'os.rename("d", "e"); print(open("e/f").read()); os.rename("e", "d")',
         'open("g", "w"); c.renameat2(-100, b"g", -100, b"d/f", 2); print(open("g").read()); os.rename("g", "d/f")',  # noqa: E501

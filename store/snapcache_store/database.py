@@ -8,7 +8,7 @@ import os
 import lmdb
 
 from snapcache_store import locks
-from snapcache_store.errors import DamagedDatabaseError, StoreError
+from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
 from snapcache_store.files import partial_name, remove_tree, sync_folder
 from snapcache_store.seal import Seal
 
@@ -301,11 +301,11 @@ def _failure(error: Exception, folder: bytes = b"") -> StoreError:
     """LMDB reports a full disk as an I/O error."""
     if isinstance(error, lmdb.ReadonlyError):
         return StoreError("it is read-only")
-    if isinstance(error, lmdb.DiskError) or (folder and is_nearly_full(folder)):
-        return StoreError("its disk is full")
+    if isinstance(error, lmdb.DiskError) or (folder and _is_nearly_full(folder)):
+        return FullDiskError("its disk is full")
     return StoreError(f"its database failed ({error})")
 
 
-def is_nearly_full(folder: bytes) -> bool:
+def _is_nearly_full(folder: bytes) -> bool:
     disk = os.statvfs(folder)
     return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 1 << 20

@@ -17,6 +17,10 @@ class BusyError(StoreError):
     """Another process has held a lock for too long."""
 
 
+class FullDiskError(StoreError):
+    """There is no room for a commit."""
+
+
 class NewerFormatError(StoreError):
     """The store was written by a later release, and is left as it is."""
 

@@ -96,6 +96,13 @@ class PackFile:
             return content_of(digest, entry)
         return b"".join(joined_chunks(digest, entry, self._read_chunk, limit))
 
+    def check(self, digest: Digest) -> None:
+        entry = self.entry(digest)
+        _check(digest, entry)
+        if entry[0] == CHUNKED:
+            for _ in joined_chunks(digest, entry, self._read_chunk):
+                pass
+
     def _read_chunk(self, digest: Digest) -> bytes:
         return content_of(digest, self.entry(digest))
 

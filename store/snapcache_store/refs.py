@@ -11,7 +11,7 @@ from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Mapping
 
     from snapcache_store.database import Database
 
@@ -52,12 +52,18 @@ class Refs:
 
     def set(self, name: bytes, ref: Ref) -> None:
         """Call this only after everything that the ref names is stored."""
-        if len(TABLE + name) >= MAX_KEY_SIZE:
-            raise StoreError(f"a ref's name is longer than {MAX_KEY_SIZE - 2} bytes")
-        body = ref.encode()
-        self._database.write(
-            {TABLE + name: digest_bytes(name + body) + body, USE_TABLE + name: _now()}
-        )
+        self.set_all({name: ref})
+
+    def set_all(self, refs: Mapping[bytes, Ref]) -> None:
+        """All or none."""
+        entries = {}
+        for name, ref in refs.items():
+            if len(TABLE + name) >= MAX_KEY_SIZE:
+                raise StoreError(f"a ref's name is longer than {MAX_KEY_SIZE - 2} bytes")
+            body = ref.encode()
+            entries[TABLE + name] = digest_bytes(name + body) + body
+            entries[USE_TABLE + name] = _now()
+        self._database.write(entries)
 
     def get(self, name: bytes) -> Ref | None:
         """A damaged ref counts as absent, unless the store is durable."""

@@ -1,0 +1,75 @@
+"""Keeps the cache within its limits without being asked.
+
+The collector is this module, run as a process of its own, so that a build need not wait for it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from snapcache.cli.context import Context
+    from snapcache.upkeep.limits import Limits
+
+# Enough for all but a large cache. A CI job may be over before a detached process is.
+_WAIT_SECONDS = 3.0
+
+
+def after_storing(context: Context) -> None:
+    """Call this after a miss, with no store open. It never fails, and prints nothing."""
+    from snapcache.cli.settings import Settings
+    from snapcache.errors import UsageError
+    from snapcache.tracing.nesting import is_observed
+    from snapcache.upkeep.limits import Limits, is_collection_due
+    from snapcache_store.errors import StoreError
+
+    try:
+        settings = Settings(context)
+        limits = Limits(settings["max-size"], settings["max-age"])
+        if not is_observed() and is_collection_due(context.places, limits):
+            _start_collector(context, limits)
+    except (StoreError, UsageError, OSError):
+        pass
+
+
+def temporary_folders(environment: Mapping[bytes, bytes]) -> list[bytes]:
+    """Where runs put their scratch folders when the cache can't hold them."""
+    return [os.path.realpath(environment.get(b"TMPDIR") or b"/tmp"), b"/tmp"]
+
+
+def _start_collector(context: Context, limits: Limits) -> None:
+    import subprocess
+
+    environment = dict(context.environment)
+    if environment.get(b"SNAPCACHE_DIR"):
+        environment[b"SNAPCACHE_DIR"] = context.places.roots[0]
+    collector = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(limits.size), str(limits.age)],
+        cwd="/",
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        collector.wait(_WAIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        pass
+
+
+def _collect(size: str, age: str) -> None:
+    from snapcache.places import Places
+    from snapcache.upkeep.collection import Collector
+    from snapcache.upkeep.limits import Limits
+
+    collector = Collector(Places(os.environb), Limits(int(size), float(age)), automatic=True)
+    collector.collect(temporary_folders(os.environb))
+
+
+if __name__ == "__main__":
+    _collect(*sys.argv[1:])

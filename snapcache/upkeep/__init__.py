@@ -1,0 +1,1 @@
+"""Looks after the stores: limits, checks, statistics, export and import."""

@@ -1,0 +1,230 @@
+"""`gc`: brings the cache within its limits, and frees what nothing names in either store."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
+
+from snapcache.places import Places
+from snapcache.tasks.journal import recent_runs
+from snapcache.tasks.key import RECORDS
+from snapcache.upkeep import loose
+from snapcache.upkeep.eviction import Candidate, Choice, choose
+from snapcache.upkeep.limits import (
+    OVERHEAD,
+    Limits,
+    cache_size,
+    has_store,
+    note_collection,
+    open_upkeep_lock,
+    size_on_disk,
+)
+from snapcache_store import locks
+from snapcache_store.digest import Digest
+from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
+from snapcache_store.files import make_folders, remove_tree
+from snapcache_store.inventory import Inventory, row_cost
+from snapcache_store.recovery import empty_cache
+from snapcache_store.refs import Ref
+from snapcache_store.store import Store, check_format, version_folder
+from snapcache_store.sweeping import remove_strays, sweep, useful_stats
+
+_PATIENCE_SECONDS = 120.0
+# An automatic collection leaves this share free, so that the next miss does not start another.
+# It also copies a database only to win this share of it.
+_SLACK = 0.1
+_STAT_CACHE_SHARE = 0.1
+_DURABLE_STAT_CACHE = 256 << 20
+
+
+@dataclass
+class Collected:
+    """In a dry run, `size` and `freed` are estimates."""
+
+    records: int = 0
+    layers: int = 0
+    modules: int = 0
+    leftovers: int = 0
+    freed: int = 0
+    size: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+class Collector:
+    def __init__(
+        self, places: Places, limits: Limits, *, dry_run: bool = False, automatic: bool = False
+    ) -> None:
+        self._places = places
+        self._limits = limits
+        self._dry_run = dry_run
+        self._automatic = automatic
+        self._result = Collected()
+
+    def collect(self, temporary_folders: Iterable[bytes]) -> Collected:
+        """Runs may have put their scratch folders in `temporary_folders` too."""
+        check_format(self._places.cache)
+        make_folders(version_folder(self._places.cache), sync=False)
+        lock = open_upkeep_lock(self._places)
+        try:
+            locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
+            self._clear(loose.scratch_folders([self._places.scratch, *temporary_folders]))
+            partials = loose.partials(self._places)
+            self._collect_cache()
+            # A layer is unpacked from an open store, and we have now been alone in both.
+            if self._collect_data():
+                self._clear(partials)
+        finally:
+            os.close(lock)
+        return self._result
+
+    def _clear(self, paths: Iterable[bytes]) -> None:
+        sizes = loose.remove_abandoned(paths, dry_run=self._dry_run)
+        self._result.leftovers += len(sizes)
+        self._result.freed += sum(sizes)
+
+    def _open(self, root: bytes, *, durable: bool) -> Store:
+        return Store(root, durable=durable, exclusive=not self._dry_run, patience=_PATIENCE_SECONDS)
+
+    def _collect_cache(self) -> None:
+        try:
+            self._evict()
+        except (DamagedDatabaseError, FullDiskError) as error:
+            if self._dry_run:
+                raise
+            is_full = isinstance(error, FullDiskError)
+            cause = "its disk had no room to compact it" if is_full else "its database was damaged"
+            self._result.warnings.append(f"the cache has been emptied, because {cause}")
+            before = loose.disk_usage(self._places.cache)
+            empty_cache(self._places.cache)
+            self._places.open_cache().close()
+            self._result.freed += max(before - loose.disk_usage(self._places.cache), 0)
+            self._evict()
+
+    def _evict(self) -> None:
+        layers = loose.layers(self._places, keep_sizes=not self._dry_run)
+        modules = loose.compiled_modules(self._places)
+        evicted: set[bytes] = set()
+        try:
+            with self._open(self._places.cache, durable=False) as store:
+                inventory, refs = Inventory(store), dict(store.refs.scan())
+                stats = useful_stats(store, int(self._limits.size * _STAT_CACHE_SHARE))
+                is_over = cache_size(self._places, store) + OVERHEAD > self._limits.size
+                candidates = [*self._stored(store, inventory, refs), *_unpacked(layers, modules)]
+                choice = self._choose(candidates, sum(stats.values()), is_over)
+                evicted.update(choice.evicted)
+                self._result.records += sum(name.startswith(RECORDS) for name in evicted)
+                kept = sum(item.size for item in layers + modules if item.path in choice.kept)
+                self._result.size = self._apply(
+                    store, inventory, choice, stats, compact=choice.size - kept, must=is_over
+                )
+                if not self._dry_run:
+                    with suppress(FullDiskError):
+                        note_collection(store)
+        finally:
+            # With the store closed: removing a large layer is slow, and builds would wait.
+            self._result.layers += self._remove(layers, evicted, are_layers=True)
+            self._result.modules += self._remove(modules, evicted, are_layers=False)
+
+    def _choose(self, candidates: list[Candidate], reserved: int, is_over: bool) -> Choice:
+        return choose(
+            candidates,
+            limit=self._limits.size - OVERHEAD - reserved,
+            slack=int(self._limits.size * _SLACK) if self._automatic and is_over else 0,
+            used_after=time.time() - self._limits.age,
+        )
+
+    def _stored(
+        self, store: Store, inventory: Inventory, refs: Mapping[bytes, Ref | None]
+    ) -> Iterator[Candidate]:
+        uses = {name: stamp / 1e9 for name, stamp in store.refs.last_uses()}
+        # A hit marks its record only now and then. The journal knows the exact order.
+        for run in recent_runs(self._places):
+            if run["record"] in uses:
+                uses[run["record"]] = max(uses[run["record"]], run["time"])
+        for name in uses.keys() | refs.keys():
+            parts = partial(_parts_of, inventory, name, refs.get(name))
+            yield Candidate(name, uses.get(name, 0.0), parts)
+
+    def _remove(self, items: list[loose.Item], evicted: set[bytes], *, are_layers: bool) -> int:
+        count = 0
+        for item in items:
+            is_gone = item.path in evicted
+            if is_gone and not self._dry_run:
+                if are_layers:
+                    is_gone = loose.remove_layer(item.path)
+                else:
+                    remove_tree(item.path)
+            count += is_gone
+            self._result.freed += item.size if is_gone else 0
+            self._result.size += 0 if is_gone else item.size
+        return count
+
+    def _collect_data(self) -> bool:
+        """Evicts nothing. False if the store could not be had."""
+        if not has_store(self._places.data):
+            return True
+        try:
+            with self._open(self._places.data, durable=True) as store:
+                inventory = Inventory(store)
+                candidates = [
+                    Candidate(name, 0.0, partial(_parts_of, inventory, name, ref), in_use=True)
+                    for name, ref in store.refs.scan()
+                ]
+                choice = choose(candidates, limit=0, slack=0, used_after=0.0)
+                listed = {name for name, _ in store.refs.last_uses()}
+                if choice.evicted or not listed <= choice.kept:
+                    # What a damaged ref or tree named is unknown, and may yet be wanted.
+                    raise StoreError("some are damaged; run `snapcache fsck`")
+                stats = useful_stats(store, _DURABLE_STAT_CACHE)
+                self._apply(store, inventory, choice, stats, compact=choice.size, must=False)
+        except StoreError as error:
+            self._result.warnings.append(f"named snapshots were left as they are: {error}")
+            return False
+        return True
+
+    def _apply(
+        self,
+        store: Store,
+        inventory: Inventory,
+        choice: Choice,
+        stats: Mapping[bytes, int],
+        *,
+        compact: int,
+        must: bool,
+    ) -> int:
+        """`compact` is the size of what was chosen. Returns the store's size afterwards."""
+        before = size_on_disk(store)
+        after = min(compact + sum(stats.values()) + OVERHEAD // 2, before)
+        unnamed = sum(cost for blob, cost in inventory.costs.items() if blob not in choice.parts)
+        gain = max(before - after, unnamed)
+        self._result.leftovers += len(inventory.strays)
+        if not self._dry_run:
+            remove_strays(store, inventory)
+            if must or gain > (before * _SLACK if self._automatic else 0):
+                digests = cast("set[Digest]", choice.parts)
+                sweep(store, inventory, names=choice.kept, digests=digests, stats=stats)
+            else:
+                store.refs.delete(name for name in choice.evicted if name[:1] != b"/")
+            after = size_on_disk(store)
+        self._result.freed += max(before - after, 0)
+        return after
+
+
+def _unpacked(layers: list[loose.Item], modules: list[loose.Item]) -> Iterator[Candidate]:
+    """They are named by their absolute paths, which no ref's name resembles."""
+    for item in layers + modules:
+        parts = {item.path: item.size}.copy
+        yield Candidate(item.path, item.last_use, parts, loose.is_in_use(item.path))
+
+
+def _parts_of(inventory: Inventory, name: bytes, ref: Ref | None) -> dict[bytes, int] | None:
+    digests = inventory.closure_of(ref)
+    if ref is None or digests is None:
+        return None
+    own_cost = row_cost(len(name), len(ref.encode()) + 32) + row_cost(len(name), 8)
+    return {name: own_cost, **{digest: inventory.costs[digest] for digest in digests}}

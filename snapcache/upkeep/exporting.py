@@ -1,0 +1,115 @@
+"""`export`: snapshots and records as one archive, or one snapshot as a plain tar."""
+
+from __future__ import annotations
+
+import io
+import os
+import tarfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from snapcache.errors import UsageError
+from snapcache.places import Places
+from snapcache_store.archives import write_archive
+from snapcache_store.blobs import Blobs
+from snapcache_store.closure import closure
+from snapcache_store.errors import DamagedDatabaseError, DamagedError
+from snapcache_store.refs import Ref
+from snapcache_store.store import Store
+from snapcache_store.trees import FILE, FOLDER, LINK, walk_tree
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+SNAPSHOTS = b"snapshot/"
+_TAR_KINDS = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMTYPE}
+
+
+class Exported(NamedTuple):
+    snapshots: int
+    records: int
+
+
+def export_archive(
+    places: Places,
+    file: BinaryIO,
+    snapshots: Sequence[str],
+    records: Sequence[bytes],
+    progress: Callable[[int], None],
+) -> Exported:
+    """`records` are ref names. Those that have been evicted or damaged are left out."""
+    saved: dict[bytes, Ref] = {}
+    whole: dict[bytes, Ref] = {}
+    with ExitStack() as stores:
+        contents = []
+        if snapshots:
+            data = stores.enter_context(places.open_data())
+            saved = {SNAPSHOTS + os.fsencode(name): _snapshot(data, name) for name in snapshots}
+            contents.append((data.blobs, saved))
+        if records:
+            cache = stores.enter_context(places.open_cache())
+            whole = {name: ref for name in records if (ref := _whole_ref(cache, name))}
+            contents.append((cache.blobs, whole))
+        write_archive(lambda piece: progress(file.write(piece)), contents)
+    return Exported(len(saved), len(whole))
+
+
+def export_tar(places: Places, file: BinaryIO, name: str, progress: Callable[[int], None]) -> None:
+    """Owners are left at 0, so that equal snapshots give equal bytes."""
+    with places.open_data() as store:
+        ref = _snapshot(store, name)
+        _check_whole(store.blobs, ref)
+        with tarfile.open(fileobj=file, mode="w|", format=tarfile.PAX_FORMAT) as tar:
+            for path, entry in walk_tree(store.blobs, ref.trees[0]):
+                member = tarfile.TarInfo(os.fsdecode(path))
+                member.type, member.mode = _TAR_KINDS[entry.kind], entry.mode
+                member.mtime = entry.mtime_ns // 10**9
+                if entry.kind == FILE:
+                    member.size = entry.size
+                    content = io.BufferedReader(_Pieces(store.blobs.stream(entry.digest)))
+                    tar.addfile(member, content)
+                    content.read()  # a blob is proven only at its end
+                    progress(entry.size)
+                else:
+                    member.linkname = os.fsdecode(entry.content) if entry.kind == LINK else ""
+                    tar.addfile(member)
+                tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
+
+
+def _snapshot(store: Store, name: str) -> Ref:
+    ref = store.refs.get(SNAPSHOTS + os.fsencode(name)[:400])
+    if ref is None or len(ref.trees) != 1:
+        raise UsageError(f"there is no snapshot {name}; `snapcache snapshot list` shows them")
+    return ref
+
+
+def _whole_ref(store: Store, name: bytes) -> Ref | None:
+    try:
+        if ref := store.refs.get(name):
+            _check_whole(store.blobs, ref)
+    except DamagedDatabaseError:
+        raise
+    except DamagedError:
+        return None
+    return ref
+
+
+def _check_whole(blobs: Blobs, ref: Ref) -> None:
+    for _ in closure(blobs, ref):
+        pass
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+        self._current = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        if not (count := self._current.readinto(buffer)):
+            self._current = io.BytesIO(next(self._pieces, b""))
+            count = self._current.readinto(buffer)
+        return count

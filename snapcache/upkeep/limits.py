@@ -1,0 +1,73 @@
+"""The cache's limits, and the cheap test of whether a collection is due."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import NamedTuple
+
+from snapcache.places import Places
+from snapcache.upkeep import loose
+from snapcache_store import locks
+from snapcache_store.blobs import FILE_BYTES
+from snapcache_store.database import decode_count, encode_count
+from snapcache_store.store import Store, check_format, version_folder
+
+# Room for the folders, locks and first pages that even an empty cache has.
+OVERHEAD = 96 << 10
+_LAST_COLLECTION = b"clast-collection"
+_DAY = 86400.0
+
+
+class Limits(NamedTuple):
+    size: int
+    age: float
+
+
+def has_store(root: bytes) -> bool:
+    """Of any format, so that a newer one is opened and refused."""
+    try:
+        return any(name[:1] == b"v" and name[1:].isdigit() for name in os.listdir(root))
+    except FileNotFoundError:
+        return False
+
+
+def cache_size(places: Places, store: Store) -> int:
+    """Reads no more than two folders. Leaves out what killed runs have left."""
+    items = loose.layers(places) + loose.compiled_modules(places)
+    files = decode_count(store.database.get(FILE_BYTES))
+    return os.stat(store.database.path).st_size + files + sum(item.size for item in items)
+
+
+def size_on_disk(store: Store) -> int:
+    return loose.disk_usage(store.database.path) + loose.disk_usage(store.blobs.folder)
+
+
+def is_collection_due(places: Places, limits: Limits) -> bool:
+    """Raises StoreError or OSError."""
+    if not has_store(places.cache) or _is_being_collected(places):
+        return False
+    with Store(places.cache, patience=0) as store:
+        last = decode_count(store.database.get(_LAST_COLLECTION)) / 1000
+        if not last:
+            note_collection(store)
+        is_time = bool(last) and abs(time.time() - last) > min(_DAY, limits.age)
+        return is_time or cache_size(places, store) + OVERHEAD // 2 > limits.size
+
+
+def note_collection(store: Store) -> None:
+    store.database.write({_LAST_COLLECTION: encode_count(int(time.time() * 1000))})
+
+
+def open_upkeep_lock(places: Places) -> int:
+    """One process at a time collects."""
+    return locks.open_lock(version_folder(places.cache) + b"/upkeep.lock")
+
+
+def _is_being_collected(places: Places) -> bool:
+    check_format(places.cache)
+    lock = open_upkeep_lock(places)
+    try:
+        return not locks.try_acquire(lock, exclusive=False)
+    finally:
+        os.close(lock)

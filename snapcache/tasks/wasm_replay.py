@@ -98,7 +98,7 @@ def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[C
                 continue
             new_folders.add(path)
         elif is_folder and action != DELETE and not _is_emptied(path, deleted, disk):
-            raise NotReplayableError(f"{os.fsdecode(path)} is a folder, and the guest's is none")
+            raise NotReplayableError(f"{os.fsdecode(path)} is a folder; move it out of the way")
         if not is_safe_change(change) or not _is_granted(task, root + path, action):
             raise NotReplayableError(f"a guest may not change {os.fsdecode(path)}")
         if action in (MAKE_FOLDER, OVERWRITE):

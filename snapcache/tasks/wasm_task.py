@@ -53,7 +53,13 @@ class WasmTask(Task):
     ) -> None:
         self.name = os.path.basename(module)
         call = () if invoke is None else (b"--invoke", os.fsencode(invoke))
-        argv = (b"snapcache", b"wasm", self.name, *call, b"--", *arguments)
+        argv = (
+            b"snapcache",
+            b"wasm",
+            self.name,
+            *call,
+            *((b"--", *arguments) if arguments else ()),
+        )
         super().__init__(
             argv, options, workspace=workspace, folder=workspace, environment={}, places=places
         )

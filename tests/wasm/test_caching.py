@@ -208,7 +208,8 @@ def test_a_record_reaches_a_teammate(world, run):
     assert run("--in in --out out", *script, env=team).outcome == "miss"
     world.sh("mkdir ../other; cp -r in ../other")
     team["SNAPCACHE_DIR"] = str(world.root / "their cache")
-    assert run("--in in --out out", *script, env=team, cwd="../other").outcome == "hit"
+    theirs = run("--in in --out out", *script, env=team, cwd="../other")
+    assert (theirs.outcome, theirs.report["warning"]) == ("hit", None)
     assert world.read("../other/out/f") == "x"
 
 

@@ -161,6 +161,11 @@ def test_files_are_bounded_holes_and_all(steps):
         steps(f"many out {MAX_OUTPUT_ENTRIES + 1}", grants=OUT)
 
 
+def test_open_files_and_their_listings_are_bounded(steps):
+    assert steps("hoard out 1000", "hoard out 100", grants=OUT)[0] == ["", "EMFILE"]
+    assert steps("many out 2000", "hoard out 600", grants=OUT)[0] == ["", "ENOMEM"]
+
+
 def test_a_removed_file_counts_until_it_is_closed(steps):
     options = {"grants": OUT, "limits": Limits(output=10)}
     printed, _ = steps("write out/a 12345678", "unlink out/a", "write out/b 12345678", **options)

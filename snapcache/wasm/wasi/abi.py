@@ -31,6 +31,7 @@ class Errno(IntEnum):
     MFILE = 33
     NAMETOOLONG = 37
     NOENT = 44
+    NOMEM = 48
     NOTDIR = 54
     NOTEMPTY = 55
     NOTSUP = 58

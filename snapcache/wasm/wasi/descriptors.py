@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from snapcache.wasm.limits import MAX_OPEN_FILES
+from snapcache.wasm.grants import FOLDER
+from snapcache.wasm.limits import MAX_LISTED_ENTRIES, MAX_OPEN_FILES
 from snapcache.wasm.wasi.abi import Errno, RefusedError
 from snapcache.wasm.wasi.filesystem import FileSystem
 from snapcache.wasm.wasi.nodes import Folder, Node
@@ -20,8 +21,8 @@ class Descriptor:
         self.flags = flags
         self.offset = 0
         self.preopened_as: bytes | None = None
-        # Kept from the first `fd_readdir`, so that removing files meanwhile skips none.
-        self.listing: list[tuple[bytes, str]] | None = None
+        # Names, kinds and inodes, kept so that removing files while listing them skips none.
+        self.listing: list[tuple[bytes, str, int]] = []
 
 
 class Descriptors:
@@ -47,6 +48,18 @@ class Descriptors:
         if not isinstance(target, Folder):
             raise RefusedError(Errno.NOTDIR)
         return target
+
+    def listing(self, number: int, *, afresh: bool) -> list[tuple[bytes, str, int]]:
+        folder, descriptor = self.folder(number), self.get(number)
+        if afresh or not descriptor.listing:
+            descriptor.listing = []
+            entries = [(b".", FOLDER), (b"..", FOLDER), *folder.listing()]
+            held = sum(len(other.listing) for other in self._table.values())
+            if held + len(entries) > MAX_LISTED_ENTRIES:
+                raise RefusedError(Errno.NOMEM)
+            inode_in = self._files.inode_in
+            descriptor.listing = [(name, kind, inode_in(folder, name)) for name, kind in entries]
+        return descriptor.listing
 
     def lowest_free(self) -> int:
         for number in range(MAX_OPEN_FILES):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from snapcache.wasm.grants import FOLDER
 from snapcache.wasm.guest import Guest
 from snapcache.wasm.wasi import abi
 from snapcache.wasm.wasi.abi import Errno, RefusedError
@@ -119,14 +118,11 @@ class FileCalls:
         self._memory.write(name_at, name)
 
     def fd_readdir(self, number: int, buffer: int, size: int, cookie: int, size_at: int) -> None:
-        folder, descriptor = self._descriptors.folder(number), self._descriptors.get(number)
-        if cookie == 0 or descriptor.listing is None:
-            descriptor.listing = [(b".", FOLDER), (b"..", FOLDER), *folder.listing()]
+        listing = self._descriptors.listing(number, afresh=cookie == 0)
         data = bytearray()
-        while cookie < len(descriptor.listing) and len(data) < size:
-            name, kind = descriptor.listing[cookie]
+        while cookie < len(listing) and len(data) < size:
+            name, kind, inode = listing[cookie]
             cookie += 1
-            inode = self._files.inode_in(folder, name)
             data += struct.pack("<QQIB3x", cookie, inode, len(name), abi.FILE_TYPES[kind]) + name
         self._memory.write(buffer, bytes(data[:size]))
         self._memory.store(size_at, "<I", min(size, len(data)))

@@ -1,0 +1,1 @@
+"""`snapcache serve`: one cache service for snapcache, Turborepo, ccache and Bazel."""

@@ -1,0 +1,1 @@
+"""The team cache's client. Its layout is in docs/team.md."""

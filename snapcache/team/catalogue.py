@@ -1,0 +1,70 @@
+"""The entries of a remote: records and named snapshots, each with the index of its blobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from snapcache.tasks.record import Record
+from snapcache.tasks.record_check import checked_record
+from snapcache.team import formats
+from snapcache.team.errors import MissingError, RefusedEntryError
+from snapcache.team.formats import MAX_OBJECT_SIZE, Entry, Index
+from snapcache.team.layout import EntryName, parse_entry_key
+from snapcache.team.remote import Remote
+from snapcache_store.digest import digest_bytes
+from snapcache_store.errors import DamagedError
+
+# One page of an S3 listing.
+NEWEST_CONSIDERED = 1000
+
+
+class Catalogue:
+    """Reading raises RefusedEntryError for whatever is damaged, missing or wrongly signed."""
+
+    def __init__(self, remote: Remote, signing_key: bytes) -> None:
+        self.remote = remote
+        self._signing_key = signing_key
+
+    def names(self, folder: str, limit: int = NEWEST_CONSIDERED) -> list[EntryName]:
+        """Newest first."""
+        keys = (key for key in self.remote.listing(folder, limit) if key.startswith(folder + "/"))
+        return sorted(filter(None, map(parse_entry_key, keys)), key=lambda name: name.stamp)
+
+    def entry(self, name: EntryName) -> Entry:
+        with refusing("entry"):
+            data = self.remote.get(name.key, MAX_OBJECT_SIZE)
+            return formats.decode_entry(name, data, self._signing_key)
+
+    def record(self, name: EntryName) -> tuple[Record, Entry]:
+        entry = self.entry(name)
+        with refusing("record"):
+            return checked_record(name.record_name, entry.content), entry
+
+    def index(self, key: str, digest: bytes | None) -> Index:
+        """With no digest to check it by, it is only a hint of what the remote holds."""
+        with refusing("index"):
+            data = self.remote.get(key, MAX_OBJECT_SIZE)
+            if digest not in (None, digest_bytes(data)):
+                raise DamagedError("it is not the one that its entry names")
+            return formats.decode_index(data)
+
+    def add(self, name: EntryName, content: bytes, index: Index) -> None:
+        """The packs must be there already. The entry goes last, so none is ever seen in part."""
+        data = formats.encode_index(index)
+        self.remote.put([(name.index_key, data)])
+        entry = Entry(content, digest_bytes(data))
+        self.remote.put([(name.key, formats.encode_entry(name, entry, self._signing_key))])
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    remedy = "the next upload replaces it"
+    try:
+        yield
+    except MissingError:
+        raise RefusedEntryError(
+            f"is missing {'an' if what[0] in 'ei' else 'a'} {what} (evicted or expired); {remedy}"
+        ) from None
+    except DamagedError as error:
+        raise RefusedEntryError(f"holds a damaged {what} ({error}); {remedy}") from None

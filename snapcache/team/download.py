@@ -1,0 +1,99 @@
+"""Brings the blobs of one entry into a store. Only those that it lacks move."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from snapcache.team.catalogue import Catalogue, refusing
+from snapcache.team.formats import SHORT_DIGEST_SIZE, Entry, Index, Place
+from snapcache.team.layout import EntryName, pack_key
+from snapcache.team.memos import Memos
+from snapcache.team.remote import Remote
+from snapcache_store.blobs import INLINE_LIMIT, TABLE, Blobs
+from snapcache_store.closure import closure
+from snapcache_store.digest import Digest
+from snapcache_store.entries import CHUNKED
+from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
+from snapcache_store.packs import read_items, store_items
+from snapcache_store.refs import Ref
+
+# Fetching this many needless bytes costs less than another request.
+_GAP_BRIDGED = 16 << 10
+
+
+def download(
+    catalogue: Catalogue, name: EntryName, entry: Entry, ref: Ref, blobs: Blobs, memos: Memos
+) -> None:
+    """On return all that the ref names is stored. Set the ref before the store is closed."""
+    wanted = _lacking(blobs, catalogue.index(name.index_key, entry.index_digest))
+    source = _Items(catalogue.remote, wanted)
+    with refusing("pack"):
+        try:
+            store_items(blobs, source)
+        except DamagedDatabaseError as error:
+            raise StoreError(str(error)) from error  # ours, not the remote's
+        except DamagedError:
+            memos.note_damaged(source.pack)
+            raise
+    with refusing("entry"):
+        for _ in closure(blobs, ref):
+            pass
+
+
+def joined(places: Iterable[Place]) -> list[Place]:
+    """Few ranges that cover all the places."""
+    ranges: list[list[Any]] = []
+    for pack, start, end in sorted(places):
+        if ranges and ranges[-1][0] == pack and start - ranges[-1][2] <= _GAP_BRIDGED:
+            ranges[-1][2] = max(ranges[-1][2], end)
+        else:
+            ranges.append([pack, start, end])
+    return [Place(*found) for found in ranges]
+
+
+class _Items:
+    """The wanted items, as `store_items` takes them. `pack` is where the last one came from."""
+
+    def __init__(self, remote: Remote, wanted: Index) -> None:
+        self._remote = remote
+        self._wanted = wanted
+        self.pack = b""
+
+    def __iter__(self) -> Iterator[tuple[Digest, bytes]]:
+        ranges = joined(self._wanted.values())
+        pieces = self._remote.get_ranges((pack_key(at.pack), at.start, at.end) for at in ranges)
+        awaited = dict(self._wanted)
+        # A chunk list is proven against its chunks, which may lie in any pack.
+        chunk_lists = []
+        for (self.pack, start, end), data in zip(ranges, pieces, strict=True):
+            if len(data) != end - start:
+                raise DamagedError("it is cut short")
+            for digest, entry in read_items(io.BytesIO(data).read):
+                if awaited.pop(digest[:SHORT_DIGEST_SIZE], None) is None:
+                    continue
+                if entry[0] == CHUNKED:
+                    chunk_lists.append((self.pack, digest, entry))
+                else:
+                    yield digest, entry
+        if awaited:
+            self.pack = next(iter(awaited.values())).pack
+            raise DamagedError("it lacks a blob that its index lists")
+        for self.pack, digest, entry in chunk_lists:
+            yield digest, entry
+
+
+def _lacking(blobs: Blobs, index: Index) -> Index:
+    stored = {
+        short: short + row[0]
+        for short in index
+        if (row := next(blobs.database.scan(TABLE + short), None))
+    }
+    return {
+        short: place
+        for short, place in index.items()
+        # A large blob is a file, which may be gone though the database still lists it.
+        if short not in stored
+        or (place.end - place.start > INLINE_LIMIT and not blobs.has(Digest(stored[short])))
+    }

@@ -1,0 +1,109 @@
+"""Moves records between the cache store and a remote."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from snapcache.tasks.disk import Disk
+from snapcache.tasks.lookup import binding_of
+from snapcache.tasks.record import Record
+from snapcache.tasks.shelf import record_digest, ref_for
+from snapcache.tasks.task import Task
+from snapcache.team import layout
+from snapcache.team.download import download
+from snapcache.team.errors import RefusedEntryError, WithheldError
+from snapcache.team.layout import EntryName
+from snapcache.team.search import Candidate, candidates, fingerprint
+from snapcache.team.secrets import SecretSearch, check_was_run_with
+from snapcache.team.team import Team
+from snapcache.team.upload import Uploader
+from snapcache_store.digest import Digest
+from snapcache_store.refs import Ref
+from snapcache_store.store import Store
+
+# That a record is bound to another checkout shows only once its outputs are here.
+_MAX_DOWNLOADS = 3
+_WITHHELD = b"team/withheld/"
+
+
+def fetch_record(
+    team: Team, task: Task, names: Sequence[EntryName], *, in_haste: bool
+) -> dict[bytes, bool]:
+    """Of one key's records, store the newest that serves here.
+
+    Returns the names of those whose observations hold, each with whether it is new to the store.
+    `in_haste` gives up on a download that takes longer than its command would.
+    """
+    stored: dict[bytes, bool] = {}
+    refusals: list[RefusedEntryError] = []
+    patience = team.catalogue.remote.patience
+    with team.places.open_cache() as store:
+        disk = Disk(task.workspace, store.stat_cache)
+        found = candidates(team.catalogue, names, task, disk, refusals)
+        for candidate in islice((each for each in found if each.holds), _MAX_DOWNLOADS):
+            name = candidate.name.record_name
+            if is_new := store.refs.get(name) is None:
+                if in_haste:
+                    patience.limit_download(candidate.record.seconds)
+                try:
+                    _store(team, store, candidate)
+                except RefusedEntryError as refusal:
+                    refusals.append(refusal)
+                    continue
+            stored[name] = is_new
+            if not binding_of(store, name, candidate.record, disk):
+                return stored
+    if refusals and not stored:
+        raise refusals[0]
+    return stored
+
+
+def push_record(team: Team, name: bytes, *, just_ran: bool, afresh: bool = False) -> bool:
+    """False if the remote has it already. Raises WithheldError if it may hold a secret."""
+    folder = layout.records_folder(name.rpartition(b"/")[0])
+    uploader = Uploader(team.catalogue, team.memos, afresh=afresh)
+    siblings = team.catalogue.names(folder)
+    same = next((other for other in siblings if other.record_name == name), None)
+    if same and uploader.is_whole(same):
+        return False
+
+    def kin() -> Iterator[EntryName]:
+        yield from siblings or team.catalogue.names(folder.rpartition("/")[0])
+
+    with team.places.open_cache() as store:
+        digest = record_digest(name)
+        content = store.blobs.get(digest)
+        record = Record.decode(content)
+        _check_secrets(team, store, record, digest, just_ran=just_ran)
+        stamp = layout.new_stamp(siblings[0] if siblings else None)
+        entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
+        ref = Ref(record.blobs(), ref_for(name, record).trees)
+        uploader.upload(entry_name, content, ref, store.blobs, kin())
+    return True
+
+
+def _check_secrets(
+    team: Team, store: Store, record: Record, digest: Digest, *, just_ran: bool
+) -> None:
+    # A later push may run where the secret is not set, so a find is remembered.
+    memo = _WITHHELD + digest.hex().encode()
+    if earlier := store.refs.get(memo):
+        raise WithheldError(os.fsdecode(earlier.note))
+    try:
+        SecretSearch(team.environment, store.blobs).in_record(record)
+    except WithheldError as error:
+        store.refs.set(memo, Ref(note=os.fsencode(str(error))))
+        raise
+    if not just_ran:
+        check_was_run_with(record, team.environment)
+
+
+def _store(team: Team, store: Store, candidate: Candidate) -> None:
+    name, record, entry, _ = candidate
+    with store.blobs.writer() as writer:
+        writer.add(entry.content, raw=True)
+    ref = ref_for(name.record_name, record)
+    download(team.catalogue, name, entry, ref, store.blobs, team.memos)
+    store.refs.set(name.record_name, ref)

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import random
 import re
 import shutil
 import socket
@@ -23,6 +24,15 @@ def without_cloud_settings(environment):
     """So that no test reaches a developer's own bucket or proxy."""
     theirs = re.compile(r"AWS_|SNAPCACHE_|(https?|all)_proxy$", re.I)
     return {name: value for name, value in environment.items() if not theirs.match(name)}
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def stored(folder, kind=""):
+    """The objects of a remote on disk."""
+    return [path for path in (folder / "snapcache-v1" / kind).rglob("*") if path.is_file()]
 
 
 def free_ports(count):

@@ -1,19 +1,10 @@
 """One machine's work is another's hit."""
 
-import random
-
+from support.servers import noise, stored
 from support.world import tree_of
 
 BUILD = "mkdir -p out; tr a-z A-Z < in.txt > out/big.txt; ln -s big.txt out/link; echo built"
 COPY = "cat in.txt data.bin > out.bin; cp data.bin copy.bin"
-
-
-def noise(size, seed=0):
-    return random.Random(seed).randbytes(size)
-
-
-def stored(folder, kind):
-    return [path for path in (folder / "snapcache-v1" / kind).rglob("*") if path.is_file()]
 
 
 def test_a_run_hits_on_another_machine(machine, any_remote):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.tracing.listings import read_listing
+from snapcache_store.digest import digest_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from snapcache_store.stat_cache import StatCache
 
 UNREADABLE = b""
+_READ_AT_ONCE = 256 << 10
 
 
 class Disk:
@@ -21,6 +23,7 @@ class Disk:
     def __init__(self, workspace: bytes, stat_cache: StatCache) -> None:
         self.workspace = workspace
         self._prefix = workspace.rstrip(b"/") + b"/"
+        self.user = os.geteuid()
         self._stat_cache = stat_cache
         self._digests: dict[bytes, tuple[int, bytes | None]] = {}
 
@@ -51,6 +54,26 @@ class Disk:
         self._digests[path] = (status.st_ctime_ns, digest)
         return digest
 
+    def has_content(self, path: bytes, status: os.stat_result, digest: bytes, size: int) -> bool:
+        """For outputs. Each replay moves their times, so the stat cache would not know them."""
+        if status.st_size != size:
+            return False
+        if size > _READ_AT_ONCE:
+            return self.digest(path, status) == digest
+        known = self._digests.get(path)
+        if known is None or known[0] != status.st_ctime_ns:
+            try:
+                descriptor = os.open(self.absolute(path), os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    known = status.st_ctime_ns, digest_bytes(os.read(descriptor, size + 1))
+                finally:
+                    os.close(descriptor)
+            except OSError:
+                return False
+            if known[1] == digest:
+                self._digests[path] = known
+        return known[1] == digest
+
     def link_text(self, path: bytes) -> bytes | None:
         try:
             return os.readlink(self.absolute(path))
@@ -60,5 +83,8 @@ class Disk:
     def listing(self, path: bytes) -> list[bytes]:
         return read_listing(self.absolute(path))
 
-    def is_writable(self, path: bytes) -> bool:
+    def is_writable(self, path: bytes, status: os.stat_result | None = None) -> bool:
+        """With `status`, the user's own writable file costs no syscall."""
+        if status is not None and status.st_mode & 0o200 and status.st_uid == self.user:
+            return True
         return os.access(self.absolute(path), os.W_OK)

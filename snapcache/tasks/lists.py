@@ -31,22 +31,23 @@ ENVIRONMENT_NOISE = (
 # What a command sees under --clean-env. These are in the key.
 ENVIRONMENT_BASELINE = ("HOME", "LANG", "LC_*", "PATH", "PWD", "TMPDIR", "TZ")
 
-# Below, a program is a regular expression for its name: the last part of argv[0], or for node and
-# Python that of the script or module too. Arguments are one for its other words, joined by spaces.
+# Below, programs are given by name, without a version or a compiler's target; node and Python go by
+# their script's or module's name too. Arguments are a regular expression for the other words,
+# joined by spaces. Empty means any.
 
-_COMPILER = r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|collect2|as|ld|ld\.\w+)(-[\d.]+)?"
-_PYTHON = r"(python|pypy)[\d.]*t?"
-_GO = "go|asm|cgo|compile|link|vet|buildid|cover|pack"
+COMPILERS = "cc c++ gcc g++ clang clang++ collect as ld ld.bfd ld.gold ld.lld ld.mold"
+_PYTHON = "python pypy"
+_GO = "go asm cgo compile link vet buildid cover pack"
 _OPERAND = r"[^- ]\S*"
 
-# Programs that probe their outputs, but write the same whatever they find. (program, arguments)
+# Programs that probe their outputs, but write the same whatever they find. (programs, arguments)
 OVERWRITERS = (
     ("mkdir", rf"({_OPERAND} )*(-p|--parents)( {_OPERAND})*"),
     ("cp", rf"(-f )?{_OPERAND}( {_OPERAND})+"),
-    (_COMPILER, ".*"),
+    (COMPILERS, ""),
     ("tsc", r"(?!(.* )?(-b|--build)\b).*"),
     ("vite", "build.*"),
-    ("esbuild", ".*"),
+    ("esbuild", ""),
 )
 
 # Programs that leave their arguments absent, whatever they find.
@@ -54,15 +55,15 @@ REMOVERS = (("rm", rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {_OPERAND})+"),)
 
 # Programs whose result depends on the order of timestamps.
 COMPARERS = (
-    (r"g?make|ninja|samu|cargo", ".*"),
+    ("make gmake ninja samu cargo", ""),
     ("find", r"(.* )?-([ac]?newer\w*|[acm]time|[acm]min|f?printf)\b.*"),
-    (r"test|\[", r".* -[no]t .*"),
+    ("test [", r".* -[no]t .*"),
     ("ls", r"(.* )?(-[a-zA-Z0-9]*t[a-zA-Z0-9]*|--sort=time)( .*)?"),
-    ("cp|mv|rsync", r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"),
+    ("cp mv rsync", r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"),
 )
 
 # Their scripts are searched for -nt and -ot.
-SHELLS = ((r"-?(a|ba|da|k|mk|z)?sh", ".*"),)
+SHELLS = (("sh ash bash dash ksh mksh zsh", ""),)
 
 # Programs whose rewrite of .git/index only refreshes its stat data.
 INDEX_REFRESHERS = (
@@ -73,7 +74,7 @@ INDEX_REFRESHERS = (
 )
 
 # esbuild lists every folder above the workspace, only to look for these.
-PARENT_LISTERS = (("esbuild", ".*"),)
+PARENT_LISTERS = (("esbuild", ""),)
 NAMES_SOUGHT_ABOVE = (
     ".pnp.cjs",
     ".pnp.data.json",
@@ -85,29 +86,29 @@ NAMES_SOUGHT_ABOVE = (
 )
 
 # A tool's own self-checking caches and logs: neither input nor change while that tool alone uses
-# them. (program, folders, paths within them). Of the folders, the first whose variable is set
+# them. (programs, folders, paths within them). Of the folders, the first whose variable is set
 # counts; "**" is any folder.
 TOOL_CACHES = (
     (
-        "node|npm.*",
+        "node",
         ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm"),
         ("_cacache", "_logs", "_update-notifier-last-checked"),
     ),
     ("node", ("$TMPDIR", "/tmp"), ("node-compile-cache", "v8-compile-cache-*")),
-    ("node|pnpm", ("$XDG_STATE_HOME", "~/.local/state"), ("pnpm/pnpm-state.json",)),
+    ("node pnpm", ("$XDG_STATE_HOME", "~/.local/state"), ("pnpm/pnpm-state.json",)),
     (_GO, ("$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"), (".",)),
     (_GO, ("$XDG_CONFIG_HOME", "~/.config"), ("go/telemetry",)),
     (
-        "cargo.*",
+        "cargo cargo-clippy",
         ("$CARGO_HOME", "~/.cargo"),
         (".global-cache", ".global-cache-journal", ".package-cache", ".package-cache-mutate"),
     ),
-    (f"ccache|{_COMPILER}", ("$CCACHE_DIR", "$XDG_CACHE_HOME/ccache", "~/.cache/ccache"), (".",)),
+    (f"ccache {COMPILERS}", ("$CCACHE_DIR", "$XDG_CACHE_HOME/ccache", "~/.cache/ccache"), (".",)),
     (_PYTHON, ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"), (".",)),
-    ("uvx?", ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"), (".",)),
+    ("uv uvx", ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"), (".",)),
     (_PYTHON, ("**",), ("__pycache__", ".mypy_cache")),
-    (".*", ("/tmp",), ("hsperfdata_*",)),
-    (".*", ("$TMPDIR", "/tmp"), ("pytest-of-*",)),
+    ("", ("/tmp",), ("hsperfdata_*",)),
+    ("", ("$TMPDIR", "/tmp"), ("pytest-of-*",)),
 )
 
 # For these the tool's cache is the output.

@@ -62,7 +62,7 @@ def holds(observation: Observation, disk: Disk) -> bool:
     if kind == kinds.KIND:
         return S_IFMT(found) == mode
     if kind == kinds.TRUNCATABLE:
-        return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path)
+        return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path, status)
     if kind == kinds.REPLACEABLE:
         return not S_ISDIR(found)
     return kind == kinds.SOLE and status.st_nlink == 1
@@ -91,11 +91,7 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
     if action == kinds.HARD_LINK:
         twin = disk.status(content)
         return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
-    return (
-        status.st_mode == S_IFREG | mode
-        and status.st_size == size
-        and disk.digest(path, status) == content
-    )
+    return status.st_mode == S_IFREG | mode and disk.has_content(path, status, content, size)
 
 
 def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Mapping
 from itertools import groupby
 from stat import S_ISDIR, S_ISREG
 
-from snapcache.tasks.policy import compares_times
+from snapcache.tasks.programs import compares_times
 from snapcache.tasks.survey import Survey
 from snapcache.tasks.task import is_within
 from snapcache.tracing.trace import COMPARER, EXECUTED, OPENED, SHELL, Touch

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _HELD_BYTES = 64 << 20
 _LARGEST_HELD = 4 << 20
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_UNSAFE_PARTS = (b"//", b"/./", b"/../", b"\0")
+_UNSAFE_PARTS = (b"/./", b"/../", b"/.git/")
 
 
 class NotReplayableError(Exception):
@@ -42,10 +42,9 @@ def is_safe_change(change: Change) -> bool:
 
 def _is_safe_path(path: bytes) -> bool:
     framed = b"/%s/" % path
-    for part in _UNSAFE_PARTS:
-        if part in framed:
-            return False
-    return b"/.git/" not in framed
+    if b"//" in framed or b"\0" in path:
+        return False
+    return b"/." not in framed or not any(part in framed for part in _UNSAFE_PARTS)
 
 
 class Restoration:
@@ -129,13 +128,12 @@ class Restoration:
             return change, found, False
         if in_place and status.st_nlink > 1:
             self._check_twins(path, status)
-        if action == OVERWRITE and not self._disk.is_writable(path):
+        if action == OVERWRITE and not self._disk.is_writable(path, status):
             raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
         is_right = (
             action in WRITES
-            and status.st_size == size
-            and (in_place or (status.st_nlink == 1 and status.st_uid == os.geteuid()))
-            and self._disk.digest(path, status) == content
+            and (in_place or (status.st_nlink == 1 and status.st_uid == self._disk.user))
+            and self._disk.has_content(path, status, content, size)
         )
         return change, found, is_right
 

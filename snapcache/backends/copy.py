@@ -2,58 +2,100 @@
 
 from __future__ import annotations
 
-import fcntl
+import marshal
 import os
-import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from snapcache.backends.clock import file_clock_after
 from snapcache.backends.contract import Backend, Difference, Finished, Job
+from snapcache.backends.copying import copy_out
+from snapcache.backends.durable import replace_file
 from snapcache.backends.execution import Execution
+from snapcache.backends.rewriting import rewrite_path
 from snapcache.backends.scratch import Scratch
+from snapcache.backends.stack import Stack
 from snapcache.backends.upper import Readable
 from snapcache.errors import UnavailableError
+from snapcache_store.files import remove_tree
 from snapcache_store.stat_cache import signature
-
-_FICLONE = 0x40049409
 
 
 class Copy(Backend):
+    """A fork gives a `stack` to copy in the workspace's place, and maybe a lasting `home`."""
+
     name = "copy"
 
-    def __init__(self, workspace: bytes, scratch_parents: tuple[bytes, ...]) -> None:
+    def __init__(
+        self,
+        workspace: bytes,
+        scratch_parents: tuple[bytes, ...],
+        *,
+        stack: Stack | None = None,
+        home: bytes = b"",
+    ) -> None:
         super().__init__(workspace)
         self._scratch = Scratch(scratch_parents, workspace)
         # Tools name things after the workspace's folder, so that name is kept.
-        self.seen_at = self.view = self._scratch.path + b"/" + os.path.basename(workspace)
-        self._execution = Execution(self.seen_at)
-        self._copied_ns = file_clock_after(time.time_ns())
+        parent = home + b"/copy" if home else self._scratch.path
+        self.seen_at = self.view = parent + b"/" + os.path.basename(workspace)
+        self._execution = Execution(self.seen_at, ends_leftovers=stack is not None)
+        self._survey_file = home and home + b"/survey"
+        # Binary files that still hold the workspace's path.
+        self.unmoved: list[bytes] = []
+        self.copied_ns = file_clock_after(time.time_ns())
         try:
-            copy_tree(workspace, self.view)
+            if home and os.path.exists(self._survey_file):
+                with open(self._survey_file, "rb") as file:
+                    self._before = marshal.load(file)
+            else:
+                self._fill(stack or Stack(workspace))
         except OSError as error:
             self._scratch.close()
             raise UnavailableError(
                 f"the workspace can't be copied ({os.fsdecode(error.filename or b'')}: "
-                f"{error.strerror}); use --backend native"
+                f"{error.strerror}); mend that, or use another --backend"
             ) from error
-        self._before = dict(_survey(self.view, b""))
+
+    def _fill(self, stack: Stack) -> None:
+        remove_tree(self.view)
+        os.makedirs(os.path.dirname(self.view), exist_ok=True)
+        copy_out(stack, b"", self.view)
+        holders = {path for layer in stack.layers for path in layer.holders}
+        self.unmoved = rewrite_path(self.view, sorted(holders), self.workspace, self.view)
+        self._before = {}
+        self.settle(lambda path: True)
+
+    def settle(self, is_settled: Callable[[bytes], bool]) -> None:
+        """From now on, the present state of these paths is no difference."""
+        self._before = {path: state for path, state in self._before.items() if not is_settled(path)}
+        self._before.update(item for item in _survey(self.view, b"") if is_settled(item[0]))
+        if self._survey_file:
+            replace_file(self._survey_file, marshal.dumps(self._before))
+
+    def mount(self) -> None:
+        """A copy is there for every process."""
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        return function()
 
     def run(self, job: Job) -> Finished:
-        environment = {name: self._move(value) for name, value in job.environment.items()}
-        finished = self._execution.run(
-            Job(
-                [self._move(word) for word in job.argv],
-                self._move(job.folder),
-                environment,
-                timeout=job.timeout,
-                classify=job.classify,
-                listener=job.listener,
-            )
-        )
-        finished.forked_ns = self._copied_ns
+        finished = self._execution.run(self.moved(job))
+        finished.forked_ns = self.copied_ns
         return finished
+
+    def moved(self, job: Job) -> Job:
+        """The same job, with the copy's path for the workspace's."""
+        return Job(
+            [self._move(word) for word in job.argv],
+            self._move(job.folder),
+            {name: self._move(value) for name, value in job.environment.items()},
+            timeout=job.timeout,
+            classify=job.classify,
+            listener=job.listener,
+        )
 
     def differences(self) -> list[Difference]:
         after = dict(_survey(self.view, b""))
@@ -80,30 +122,17 @@ class Copy(Backend):
         )
 
 
-def copy_tree(source: bytes, target: bytes) -> None:
-    """Keeps modes and mtimes, and shares blocks where the file system can. Leaves out sockets."""
-    status = os.lstat(source)
-    if stat.S_ISDIR(status.st_mode):
-        os.mkdir(target, 0o700)
-        for name in os.listdir(source):
-            copy_tree(source + b"/" + name, target + b"/" + name)
-    elif stat.S_ISREG(status.st_mode):
-        _clone(source, target)
-    elif stat.S_ISLNK(status.st_mode):
-        os.symlink(os.readlink(source), target)
-    else:
-        return
-    if not stat.S_ISLNK(status.st_mode):
-        os.chmod(target, stat.S_IMODE(status.st_mode))
-    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-
-
-def _clone(source: bytes, target: bytes) -> None:
-    with open(source, "rb") as original, open(target, "xb") as clone:
-        try:
-            fcntl.ioctl(clone, _FICLONE, original.fileno())
-        except OSError:
-            shutil.copyfileobj(original, clone, 1 << 20)
+def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[bytes]) -> None:
+    """Make a lasting copy's twin, which has the same differences."""
+    old, new = (folder + b"/copy/" + name for folder in (home, new_home))
+    with open(home + b"/survey", "rb") as file:
+        before = marshal.load(file)
+    os.mkdir(new_home + b"/copy")
+    copy_out(Stack(old), b"", new)
+    rewrite_path(new, holders, old, new)
+    untouched = {path for path, state in _survey(old, b"") if before.get(path) == state}
+    before.update(item for item in _survey(new, b"") if item[0] in untouched)
+    replace_file(new_home + b"/survey", marshal.dumps(before))
 
 
 def _survey(root: bytes, prefix: bytes) -> Iterator[tuple[bytes, bytes | int]]:

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_RECURSIVE, _SLAVE = 0x4000, 0x80000
+_BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
+# The same number on every architecture.
+_MOUNT_SETATTR = 442
+_AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 
 
 def enter_mount_namespace() -> None:
@@ -36,26 +39,48 @@ def mount(
     checked(libc.mount(source, target, kind, ctypes.c_ulong(flags), options))
 
 
+def bind(source: bytes, target: bytes) -> None:
+    """Show a path, with the mounts below it, at another place."""
+    mount(source, target, None, _BIND | _RECURSIVE)
+
+
+def set_read_only(point: bytes, read_only: bool, *, recursive: bool = False) -> None:
+    to_set_and_clear = (_READ_ONLY, 0) if read_only else (0, _READ_ONLY)
+    attributes = (ctypes.c_uint64 * 4)(*to_set_and_clear)
+    number, folder, flags, size = map(
+        ctypes.c_long,
+        (_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE * recursive, ctypes.sizeof(attributes)),
+    )
+    checked(libc.syscall(number, folder, point, flags, attributes, size))
+
+
 def mount_overlay(
-    target: bytes, lowers: Sequence[bytes], upper: bytes, work: bytes, *, volatile: bool
+    target: bytes,
+    lowers: Sequence[bytes],
+    upper: bytes = b"",
+    work: bytes = b"",
+    *,
+    volatile: bool = False,
 ) -> None:
     """`lowers` go from top to bottom. Folders are named by descriptor, so none needs escaping."""
-    handles = [os.open(path, os.O_PATH | os.O_DIRECTORY) for path in (upper, work, *lowers)]
+    folders = (*lowers, upper, work) if upper else lowers
+    handles = [os.open(path, os.O_PATH | os.O_DIRECTORY) for path in folders]
     try:
         names = [b"/proc/self/fd/%d" % handle for handle in handles]
-        options = b"upperdir=%s,workdir=%s,lowerdir=%s" % (names[0], names[1], b":".join(names[2:]))
-        options += b",userxattr,xino=off" + (b",volatile" if volatile else b"")
+        options = b"lowerdir=%s,userxattr,xino=off" % b":".join(names[: len(lowers)])
+        if upper:
+            options += b",upperdir=%s,workdir=%s" % (names[-2], names[-1])
+            options += b",volatile" if volatile else b""
         mount(b"snapcache", target, b"overlay", 0, options)
     finally:
         for handle in handles:
             os.close(handle)
 
 
-def mount_points_below(folder: bytes) -> list[bytes]:
+def mount_points() -> list[bytes]:
     with open("/proc/self/mountinfo", "rb") as table:
         escaped = [line.split(b" ")[4] for line in table]
-    points = (
+    return [
         point.decode("unicode_escape").encode("latin-1") if b"\\" in point else point
         for point in escaped
-    )
-    return [point for point in points if point.startswith(folder + b"/")]
+    ]

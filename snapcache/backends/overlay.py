@@ -3,71 +3,142 @@
 from __future__ import annotations
 
 import os
-import stat
+import sys
 
 from snapcache.backends.contract import Backend, Difference, Finished, Job
 from snapcache.backends.execution import Execution
 from snapcache.backends.scratch import Scratch
-from snapcache.backends.upper import read_upper
+from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from snapcache.backends.seal import Seal
 
 
 class Overlay(Backend):
+    """A fork gives a `stack` to show in the workspace's place, and a `seal` for the host.
+
+    Writes last if it gives a `home` to keep them in. Nothing that a fork starts outlives it.
+    """
+
     name = "overlay"
 
     def __init__(
-        self, workspace: bytes, scratch_parents: tuple[bytes, ...], *, in_ram: bool
+        self,
+        workspace: bytes,
+        scratch_parents: tuple[bytes, ...],
+        *,
+        in_ram: bool,
+        stack: Stack | None = None,
+        seal: Seal | None = None,
+        home: bytes = b"",
+        mend_renames: bool = True,
     ) -> None:
         super().__init__(workspace)
-        self._in_ram = in_ram
+        self._stack = stack or Stack(workspace)
+        self._seal = seal
         self._scratch = Scratch(scratch_parents, workspace)
-        self._upper = self._scratch.path + b"/upper"
+        self._ram = self._scratch.path + b"/ram"
+        self._lasts = bool(home)
+        self._in_ram = in_ram and not home
+        self._home = home or (self._ram if in_ram else self._scratch.path)
+        self._upper = self._home + b"/upper"
+        self._is_mounted_here = False
         self._handles: list[int] = []
         self._execution = Execution(
-            workspace, enter=self._mount, entered=self._hold_mounts, mend_renames=True
+            workspace,
+            enter=self.mount,
+            entered=self._hold_mounts,
+            mend_renames=mend_renames,
+            ends_leftovers=stack is not None,
         )
 
     def run(self, job: Job) -> Finished:
         return self._execution.run(job)
 
+    def call(self, function: Callable[[], Any]) -> Any:
+        """In place of `run`: call a function in a child process that sees the overlay."""
+        from snapcache.backends.inside import call_inside
+
+        return call_inside(function, self.mount, self._hold_mounts)
+
     def differences(self) -> list[Difference]:
-        return read_upper(self._upper, self.workspace)
+        from snapcache.backends.upper import read_upper
+
+        return read_upper(self._upper, self._stack) if os.path.isdir(self._upper) else []
 
     def close(self) -> None:
         for handle in self._handles:
             os.close(handle)
         self._execution.close()
-        self._scratch.close()
+        # Within the namespace, removal would go through the mounts. gc clears the folder then.
+        if not self._is_mounted_here:
+            self._scratch.close()
 
-    def _mount(self) -> None:
+    def mount(self) -> None:
+        """Moves the calling process into a namespace of its own. `run` does this in a child."""
+        self._is_mounted_here = True
         try:
-            from snapcache.backends import mounts
-
-            if below := mounts.mount_points_below(self.workspace):
-                raise UnavailableError(
-                    f"an overlay would hide the mount at {os.fsdecode(below[0])}; "
-                    "use --backend native"
-                )
-            status = os.stat(self.workspace)
-            mounts.enter_mount_namespace()
-            if self._in_ram:
-                mounts.mount(b"snapcache", self._scratch.path, b"tmpfs", 0, b"mode=700")
-            work = self._scratch.path + b"/work"
-            os.mkdir(work)
-            os.mkdir(self._upper)
-            # The overlay's root takes its attributes from the upper.
-            if os.geteuid() == 0 and os.stat(self.workspace).st_uid == status.st_uid:
-                os.chown(self._upper, status.st_uid, status.st_gid)
-            os.chmod(self._upper, stat.S_IMODE(status.st_mode))
-            os.utime(self._upper, ns=(status.st_atime_ns, status.st_mtime_ns))
-            mounts.mount_overlay(self.workspace, [self.workspace], self._upper, work, volatile=True)
+            self._mount()
         except OSError as error:
             raise UnavailableError(
                 f"an overlay can't be mounted here ({error.strerror}); run `snapcache doctor`"
             ) from error
 
+    def _mount(self) -> None:
+        if sys.platform != "linux":
+            raise UnavailableError("an overlay needs Linux; use another --backend")
+        from snapcache.backends import mounts
+        from snapcache.backends.lowers import make_lowers, take_attributes
+
+        points = mounts.mount_points()
+        for point in points:
+            if point.startswith(self._stack.base + b"/"):
+                raise UnavailableError(
+                    f"an overlay would hide the mount at {os.fsdecode(point)}; "
+                    "use another --backend"
+                )
+        status = os.stat(self.workspace)
+        _keep_own_modules(self.workspace)
+        mounts.enter_mount_namespace()
+        os.mkdir(self._ram)
+        mounts.mount(b"snapcache", self._ram, b"tmpfs", 0, b"mode=700")
+        work = self._home + b"/work"
+        if not os.path.isdir(self._upper):
+            os.makedirs(work, exist_ok=True)
+            os.mkdir(self._upper)
+            take_attributes(self._upper, status)
+        if self._seal:
+            self._seal.prepare(self._ram, points)
+        lowers = make_lowers(self._stack, self._upper, self._ram)
+        mounts.mount_overlay(self.workspace, lowers, self._upper, work, volatile=not self._lasts)
+        if self._seal:
+            self._seal.apply([self.workspace, self._ram])
+
     def _hold_mounts(self, supervisor: int) -> None:
         """A descriptor keeps a mount alive, and reachable, after its namespace has gone."""
-        root = b"/proc/%d/root" % supervisor
-        self._handles = [os.open(root + path, os.O_PATH) for path in (self.workspace, self._upper)]
-        self.view, self._upper = (b"/proc/self/fd/%d/." % handle for handle in self._handles)
+        self.view = self._hold(supervisor, self.workspace)
+        if self._in_ram:
+            self._upper = self._hold(supervisor, self._upper)
+
+    def _hold(self, supervisor: int, path: bytes) -> bytes:
+        self._handles.append(os.open(b"/proc/%d/root%s" % (supervisor, path), os.O_PATH))
+        return b"/proc/self/fd/%d/." % self._handles[-1]
+
+
+def _keep_own_modules(workspace: bytes) -> None:
+    """snapcache may be installed in a .venv that the overlay hides, and has yet more to import."""
+    prefix = os.fsdecode(workspace) + "/"
+    if any((folder + "/").startswith(prefix) for folder in (*sys.path, __file__)):
+        real = f"/proc/self/fd/{os.open(workspace, os.O_PATH)}/"
+        packages = (vars(module).get("__path__") for module in list(sys.modules.values()))
+        for folders in (sys.path, *packages):
+            if isinstance(folders, list):
+                folders[:] = [
+                    real + folder[len(prefix) :] if (folder + "/").startswith(prefix) else folder
+                    for folder in folders
+                ]

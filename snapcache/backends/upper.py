@@ -10,35 +10,37 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from snapcache.backends.contract import Difference
+    from snapcache.backends.stack import Stack
+
+OPAQUE = "user.overlay.opaque"
 
 
-def read_upper(upper: bytes, lower: bytes) -> list[Difference]:
+def read_upper(upper: bytes, lower: Stack) -> list[Difference]:
     """Whiteouts and opaque folders become a deletion of each path of `lower` that they hide."""
     return [(b".", upper), *_read_folder(upper, lower, b"", hides_lower=False)]
 
 
 def _read_folder(
-    upper: bytes, lower: bytes, prefix: bytes, *, hides_lower: bool
+    upper: bytes, lower: Stack, prefix: bytes, *, hides_lower: bool
 ) -> Iterator[Difference]:
     names = sorted(os.listdir(upper + b"/" + prefix))
     if hides_lower:
-        for name in sorted(set(_names_in(lower, prefix[:-1])) - set(names)):
-            yield from _deletions(lower, prefix + name)
+        for path in sorted(lower.entries(prefix[:-1]).keys() - {prefix + name for name in names}):
+            yield from _deletions(lower, path)
     for name in names:
         path = prefix + name
         source = upper + b"/" + path
         status = os.lstat(source)
-        if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
+        if is_whiteout(status):
             yield from _deletions(lower, path)
             continue
         yield path, source
         if stat.S_ISDIR(status.st_mode):
             with Readable(source):
-                hides = hides_lower or _is_opaque(source)
+                hides = hides_lower or is_opaque(source)
                 yield from _read_folder(upper, lower, path + b"/", hides_lower=hides)
         else:
-            for child in _names_in(lower, path):
-                yield from _deletions(lower, path + b"/" + child)
+            yield from ((child, None) for child, _ in lower.walk(path))
 
 
 class Readable:
@@ -58,25 +60,17 @@ class Readable:
             os.chmod(self._path, stat.S_IMODE(self._mode))
 
 
-def _deletions(lower: bytes, path: bytes) -> Iterator[Difference]:
+def _deletions(lower: Stack, path: bytes) -> Iterator[Difference]:
     yield path, None
-    for name in _names_in(lower, path):
-        yield from _deletions(lower, path + b"/" + name)
+    yield from ((child, None) for child, _ in lower.walk(path))
 
 
-def _names_in(lower: bytes, path: bytes) -> list[bytes]:
-    """Empty unless the path is a folder that is reached through no link."""
-    folder = lower + b"/" + path
-    if (
-        not os.path.isdir(folder)
-        or os.path.realpath(folder) != os.path.realpath(lower) + b"/" + path
-    ):
-        return []
-    return sorted(os.listdir(folder))
+def is_whiteout(status: os.stat_result) -> bool:
+    return stat.S_ISCHR(status.st_mode) and status.st_rdev == 0
 
 
-def _is_opaque(folder: bytes) -> bool:
+def is_opaque(folder: bytes) -> bool:
     try:
-        return os.getxattr(folder, "user.overlay.opaque") == b"y"
+        return os.getxattr(folder, OPAQUE) == b"y"
     except OSError:
         return False

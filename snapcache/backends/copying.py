@@ -1,0 +1,133 @@
+"""Copies part of a stack to the disk, keeping modes and mtimes. It never makes a hard link."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache_store.files import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from snapcache.backends.stack import Stack
+
+    Progress = Callable[[int], None]
+    # A source and its target.
+    Pair = tuple[bytes, bytes]
+
+# Forking costs about as much as copying 30 small files.
+_FILES_PER_WORKER = 300
+_MAX_WORKERS = 8
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+def copy_out(
+    stack: Stack, path: bytes, target: bytes, progress: Progress = lambda size: None
+) -> int:
+    """Copy a path (empty: the whole) to a free name, and count its files. No socket or device."""
+    source = stack.find(path) if path else stack.base
+    if source is None:
+        return 0
+    mode = os.lstat(source).st_mode
+    if not S_ISDIR(mode):
+        if S_ISLNK(mode):
+            _copy_link(source, target)
+        elif S_ISREG(mode):
+            progress(_copy_file(source, target))
+        return int(S_ISREG(mode))
+    os.mkdir(target, 0o700)
+    folders, files = [(source, target)], []
+    start = len(path) + bool(path)
+    for child, entry in stack.walk(path):
+        pair = (entry.path, target + b"/" + child[start:])
+        if entry.is_file(follow_symlinks=False):
+            files.append(pair)
+        elif entry.is_dir(follow_symlinks=False):
+            os.mkdir(pair[1], 0o700)
+            folders.append(pair)
+        elif entry.is_symlink():
+            _copy_link(*pair)
+    _copy_files(files, progress)
+    for original, folder in reversed(folders):
+        status = os.lstat(original)
+        os.chmod(folder, S_IMODE(status.st_mode))
+        os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return len(files)
+
+
+def _copy_files(files: Sequence[Pair], progress: Progress) -> None:
+    """In processes: with calls this short, threads would spend their time waiting for the GIL."""
+    count = max(1, min(os.cpu_count() or 1, _MAX_WORKERS, len(files) // _FILES_PER_WORKER))
+    share = len(files) // count + 1
+    workers = []
+    try:
+        for start in range(share, len(files), share):
+            workers.append(_start_worker(files[start : start + share]))
+        for pair in files[:share]:
+            progress(_copy_file(*pair))
+    finally:
+        answers = [_await_worker(*worker) for worker in workers]
+    for answer in answers:
+        if not isinstance(answer, int):
+            raise OSError(*answer)
+        progress(answer)
+
+
+def _start_worker(files: Sequence[Pair]) -> tuple[int, int]:
+    reader, writer = os.pipe()
+    if pid := os.fork():
+        os.close(writer)
+        return pid, reader
+    try:
+        write_all(writer, marshal.dumps(sum(_copy_file(*pair) for pair in files)))
+    except OSError as error:
+        write_all(writer, marshal.dumps((error.errno, error.strerror, error.filename)))
+    finally:
+        os._exit(0)
+
+
+def _await_worker(pid: int, reader: int) -> int | tuple[object, ...]:
+    """The bytes that it copied, or the arguments of its OSError."""
+    with open(reader, "rb") as pipe:
+        answer = pipe.read()
+    os.waitpid(pid, 0)
+    return marshal.loads(answer) if answer else (0, "a copying process was killed")
+
+
+def _copy_link(source: bytes, target: bytes) -> None:
+    status = os.lstat(source)
+    os.symlink(os.readlink(source), target)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+
+
+def _copy_file(source: bytes, target: bytes) -> int:
+    original = os.open(source, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        status = os.fstat(original)
+        clone = os.open(target, _CREATE, 0o600)
+        try:
+            _transfer(original, clone, status.st_size)
+            os.fchmod(clone, S_IMODE(status.st_mode))
+            os.utime(clone, ns=(status.st_atime_ns, status.st_mtime_ns))
+        finally:
+            os.close(clone)
+    finally:
+        os.close(original)
+    return status.st_size
+
+
+def _transfer(original: int, clone: int, size: int) -> None:
+    if sys.platform == "linux":
+        try:
+            # This shares blocks where the file system can.
+            while size > 0 and (done := os.copy_file_range(original, clone, size)):
+                size -= done
+        except OSError:
+            pass  # another file system; a lasting fault will show again below
+    while size > 0 and (data := os.read(original, 1 << 20)):
+        write_all(clone, data)
+        size -= len(data)

@@ -1,0 +1,1 @@
+"""Forks: private, warm workspaces over a cached setup; named forks; named snapshots."""

@@ -1,0 +1,205 @@
+"""A fork: its setup, then one command in a private view of the result."""
+
+from __future__ import annotations
+
+import time
+
+from snapcache.errors import SnapcacheError, UnavailableError, UsageError
+from snapcache.forks.installers import adjusted_environment, seal_for
+from snapcache.forks.layers import Layers
+from snapcache.forks.opening import COPY, OVERLAY, open_private
+from snapcache.forks.setup import Setup
+from snapcache.forks.steps import some_paths, stack_of
+from snapcache.tasks.outcome import HIT, UNCACHED, Outcome
+from snapcache.tasks.recording import _note_end as note_end
+from snapcache.tasks.recording import job_for
+from snapcache.tasks.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from snapcache.backends.contract import Listener
+    from snapcache.forks.named import NamedFork
+    from snapcache.forks.opening import Private
+    from snapcache.forks.recipe import Events, Recipe
+    from snapcache.forks.steps import Step
+
+
+# Each takes up to two of the folders that one page of mount options can name.
+MAX_STEPS = 64
+
+
+class ForkOutcome(Outcome):
+    """Its kind and reason are those of the first step that missed; with --cache, the command's."""
+
+    def __init__(self, backend: str, steps: Sequence[Step], note: str) -> None:
+        missed = [step.outcome for step in steps if step.outcome.kind != HIT]
+        first = next((one for one in missed if one.kind == UNCACHED), missed[0] if missed else None)
+        super().__init__(HIT if steps else UNCACHED, backend)
+        if first:
+            self.kind, self.reason, self.detail = first.kind, first.reason, first.detail
+        if steps:
+            self.record_name = steps[-1].outcome.record_name
+        self.steps = steps
+        self.timed_out = False
+        self._note = note
+
+    @property
+    def sentence(self) -> str:
+        return self._note if self._note and not self.reason else super().sentence
+
+
+class Fork:
+    """Use it in a `with` block, on the main thread of a process with no others."""
+
+    def __init__(self, task: Task, recipe: Recipe, events: Events) -> None:
+        check_recipe(recipe)
+        self._task = Task(
+            task.argv,
+            task.options,
+            workspace=task.workspace,
+            folder=task.folder,
+            environment=adjusted_environment(task, recipe.setup),
+            places=task.places,
+        )
+        self._recipe = recipe
+        self._events = events
+        self.layers = Layers(task, events)
+        self._named: NamedFork | None = None
+        # Where the command ran, once it has.
+        self.backend: Private | None = None
+
+    def __enter__(self) -> Fork:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_backend()
+        if self._named:
+            self._named.close()
+        self.layers.close()
+
+    def run(self, listener: Listener | None = None) -> ForkOutcome:
+        """With no command it only prepares."""
+        recipe = self._recipe
+        if recipe.name:
+            from snapcache.forks.named import NamedFork
+
+            self._named = named = NamedFork(self._task.places, recipe.name, may_be_new=True)
+            if named.exists:
+                named.check_fits(self._task, recipe)
+                note = f"fork `{recipe.name}` was entered again"
+                outcome = ForkOutcome(named.backend_name, (), "" if recipe.cache else note)
+                outcome.kind = HIT
+                self._run_command(outcome, (), listener)
+                return outcome
+        try:
+            return self._run_on(recipe.backend or OVERLAY, listener)
+        except UnavailableError as error:
+            if self._named:
+                self._named.clear()
+            if recipe.backend:
+                raise
+            self._events.warn(
+                f"{str(error).partition(';')[0]}, so the copy backend stands in: the workspace is "
+                "at another path, and the host is not read-only"
+            )
+            self._close_backend()
+            return self._run_on(COPY, listener)
+
+    def _run_on(self, backend: str, listener: Listener | None) -> ForkOutcome:
+        task, recipe = self._task, self._recipe
+        setup = Setup(task, recipe, self._events, self.layers, backend)
+        is_ready = setup.perform()
+        note = "" if recipe.setup or recipe.cache else "there is no setup to cache"
+        outcome = ForkOutcome(backend, setup.steps, note)
+        if not is_ready:
+            failed = setup.steps[-1].outcome
+            outcome.status, outcome.error = failed.status, failed.error
+            outcome.reason, outcome.detail = failed.reason, failed.detail
+            outcome.timed_out = failed.reason is not None and failed.reason.name == "TIMED_OUT"
+            return outcome
+        stack = stack_of(setup.base, setup.installed())
+        if recipe.materialize:
+            from snapcache.forks.materialize import materialize
+
+            outcome.files_restored = materialize(setup)
+        if self._named:
+            self._named.create(setup)
+        elif recipe.materialize and not task.argv:
+            return outcome
+        else:
+            seal = seal_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
+            self.backend = open_private(backend, task, stack, recipe, seal=seal)
+        self._run_command(outcome, () if recipe.materialize else sorted(stack.hidden), listener)
+        return outcome
+
+    def _run_command(
+        self, outcome: ForkOutcome, outputs: Sequence[bytes], listener: Listener | None
+    ) -> None:
+        task, recipe = self._task, self._recipe
+        if self._named:
+            self.backend = self._named.enter(task.environment, recipe, task.options, self._events)
+        backend = self.backend
+        assert backend is not None
+        if unmoved := getattr(backend, "unmoved", ()):
+            self._events.warn(f"{some_paths(unmoved)} will keep the path of the workspace")
+        if not task.argv:
+            backend.call(lambda: None)
+            return
+        if recipe.cache and not task.options.no_cache:
+            from snapcache.backends.clock import file_clock_after
+            from snapcache.forks.cached import run_cached
+
+            forked_ns = getattr(backend, "copied_ns", 0) or file_clock_after(time.time_ns())
+            vars(outcome).update(vars(run_cached(task, backend, self._events)))
+            outcome.timed_out = outcome.reason is not None and outcome.reason.name == "TIMED_OUT"
+        else:
+            job = job_for(task)
+            job.listener = listener
+            finished = backend.run(job)
+            note_end(task, finished, outcome)
+            forked_ns, outcome.timed_out = finished.forked_ns, finished.timed_out
+            if finished.leftover:
+                self._events.warn(f"the fork has ended, and with it {finished.leftover}")
+        if recipe.write_back:
+            self._write_back(backend, outcome, forked_ns, outputs)
+
+    def _write_back(
+        self, backend: Private, outcome: Outcome, forked_ns: int, outputs: Sequence[bytes]
+    ) -> None:
+        from snapcache.forks.applying import apply_changes
+
+        try:
+            if self._named:
+                skipped = self._named.apply()
+            else:
+                differences = backend.differences()
+                skipped = apply_changes(differences, self._task.workspace, forked_ns, set(outputs))
+        except SnapcacheError as error:
+            outcome.error, outcome.status = str(error), error.exit_code
+            return
+        if skipped:
+            self._events.warn(
+                f"changes in {some_paths(skipped)} were not written back, as the setup made that; "
+                "add --materialize to have it all"
+            )
+
+    def _close_backend(self) -> None:
+        if self.backend and not self._named:
+            self.backend.close()
+        self.backend = None
+
+
+def check_recipe(recipe: Recipe) -> None:
+    if recipe.snapshot and (recipe.write_back or recipe.materialize):
+        raise UsageError(
+            "a fork --from a snapshot has nothing in common with the workspace, so it can't be "
+            "written there; use `snapcache snapshot restore`"
+        )
+    if recipe.materialize and (recipe.name or not recipe.setup):
+        raise UsageError("--materialize needs a setup (--setup, or `fork.setup`), and no --name")
+    if recipe.cache and recipe.untraced:
+        raise UsageError("--cache has to trace the command; leave out --untraced")
+    if len(recipe.setup) > MAX_STEPS:
+        raise UsageError(f"a setup has at most {MAX_STEPS} steps; join some with &&")

@@ -1,0 +1,140 @@
+"""Finds the installers' caches, and keeps them in use across a mount."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.backends.launch import search_path
+from snapcache.backends.seal import Seal
+from snapcache.forks import lists
+from snapcache.tasks.task import is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+    from snapcache.tasks.task import Task
+
+    Environment = Mapping[bytes, bytes]
+
+
+def output_root(path: bytes, declared: Iterable[bytes] = ()) -> bytes:
+    """The outermost output folder that a workspace path is in; empty if there is none."""
+    roots = [root for root in declared if is_within(path, root)]
+    framed = b"/%s/" % path
+    for name in lists.OUTPUT_NAMES:
+        if (at := framed.find(b"/%s/" % name)) >= 0:
+            roots.append(path[: at + len(name)])
+    return min(roots, default=b"")
+
+
+def temporary_folders(environment: Environment) -> list[bytes]:
+    chosen = environment.get(b"TMPDIR", b"")
+    folders = {os.path.realpath(path) for path in (b"/tmp", chosen) if path[:1] == b"/"}
+    return sorted(folders - {b"/"})
+
+
+def ignored_paths(environment: Environment) -> list[str]:
+    """For `Options.ignore`."""
+    paths = [
+        os.fsdecode(folder) + "/" + path
+        for _, folders, within in lists.INSTALLER_CACHES
+        if (folder := _first_of(folders, environment))
+        for path in within
+    ]
+    for folder in temporary_folders(environment):
+        paths += [f"{os.fsdecode(folder)}/{name}" for name in lists.TEMPORARY_LITTER]
+    return paths
+
+
+def adjusted_environment(task: Task, lines: Iterable[bytes]) -> Environment:
+    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn."""
+    environment = dict(task.environment)
+    words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
+
+    def uses(program: bytes, lockfile: bytes) -> bool:
+        folders = {task.workspace, task.folder}
+        return program in words or any(os.path.exists(f + b"/" + lockfile) for f in folders)
+
+    if uses(b"uv", b"uv.lock"):
+        environment.setdefault(b"UV_LINK_MODE", b"copy")
+    home = _first_of(lists.PNPM_HOMES, environment)
+    if home and uses(b"pnpm", b"pnpm-lock.yaml") and not _names_a_pnpm_store(task):
+        # The first is for pnpm 10 and earlier.
+        for name in (b"npm_config_store_dir", b"pnpm_config_store_dir"):
+            environment[name] = home + b"/store"
+    return environment
+
+
+def seal_for(task: Task, *, with_cache: bool) -> Seal:
+    """`with_cache` lets snapcache itself store records from within the fork."""
+    environment = task.environment
+    shared_memory = (b"/var/tmp", b"/dev/shm")
+    private = sorted({*temporary_folders(environment), *map(os.path.realpath, shared_memory)})
+    caches = [(program, folders) for program, folders, _ in lists.INSTALLER_CACHES]
+    writable = []
+    for program, folders in (*caches, *lists.BUILD_CACHES):
+        folder = _first_of(folders, environment)
+        if folder and folders is lists.PNPM_HOMES:
+            folder += b"/store"
+        is_private = any(is_within(folder, other) for other in private)
+        if folder and (os.path.isdir(folder) or (not is_private and _make(folder, program, task))):
+            writable.append(os.path.realpath(folder))
+    for path in task.options.ignore:
+        if path[:1] in "/~$" and (folder := _first_of([path], environment)):
+            writable.append(os.path.realpath(folder))
+
+    def is_apart(folder: bytes) -> bool:
+        return not is_within(folder, task.workspace)
+
+    writable = [folder for folder in writable if is_apart(folder) and folder not in private]
+    if with_cache:
+        writable.append(task.places.cache)
+    return Seal(
+        list(filter(is_apart, private)), writable, list(filter(is_apart, task.places.roots))
+    )
+
+
+def _make(cache: bytes, program: str, task: Task) -> bool:
+    """A tool could not make its cache in a fork, where the folder above is read-only."""
+    if is_within(cache, task.workspace):
+        return False
+    candidates = search_path(program.encode(), task.environment)
+    if not any(os.access(path, os.X_OK) for path in candidates):
+        return False
+    try:
+        os.makedirs(cache, exist_ok=True)
+    except OSError:
+        return False
+    return True
+
+
+def _first_of(folders: Iterable[str], environment: Environment) -> bytes:
+    for folder in folders:
+        head, slash, rest = os.fsencode(folder).partition(b"/")
+        if head:
+            head = environment.get(b"HOME" if head == b"~" else head[1:], b"")
+            if head[:1] != b"/":
+                continue
+        return head + slash + rest
+    return b""
+
+
+def _names_a_pnpm_store(task: Task) -> bool:
+    if any(name.lower().endswith(b"npm_config_store_dir") for name in task.environment):
+        return True
+    user = _first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), task.environment)
+    for path in (
+        task.workspace + b"/.npmrc",
+        task.workspace + b"/pnpm-workspace.yaml",
+        _first_of(("$npm_config_userconfig", "~/.npmrc"), task.environment),
+        user + b"/rc",
+        user + b"/config.yaml",
+    ):
+        try:
+            with open(path, "rb") as file:
+                if any(line.lstrip().startswith((b"store-dir", b"storeDir")) for line in file):
+                    return True
+        except OSError:
+            continue
+    return False

@@ -1,0 +1,324 @@
+"""Named forks, whose writes last. Each is a folder that is locked while anyone uses it.
+
+It holds `state`, and either an overlay's `upper` and `work`, or a `copy` and its `survey`.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from snapcache.backends.clock import file_clock_after
+from snapcache.backends.durable import replace_file
+from snapcache.errors import SnapcacheError, UsageError
+from snapcache.forks.installers import seal_for
+from snapcache.forks.layers import Layers
+from snapcache.forks.names import checked_name, unknown_name
+from snapcache.forks.opening import OVERLAY, open_private
+from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.steps import Installed, stack_of
+from snapcache.tasks.task import Options, Task
+from snapcache_store import locks
+from snapcache_store.errors import BusyError, DamagedError
+from snapcache_store.files import remove_tree, sync_folder
+from snapcache_store.packing import pack, unpack
+from snapcache_store.refs import Ref
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from snapcache.backends.stack import Stack
+    from snapcache.forks.comparing import Edit
+    from snapcache.forks.opening import Private
+    from snapcache.forks.setup import Setup
+    from snapcache.places import Places
+    from snapcache_store.store import Store
+
+FORKS = b"fork/"
+_PATIENCE_SECONDS = 5.0
+_LISTED = ("workspace", "backend", "setup", "snapshot", "created")
+_FIELDS = {*_LISTED, "base", "layers", "since_ns"}
+
+
+def list_forks(places: Places) -> list[dict[str, Any]]:
+    """One whose state is damaged has None for all but its name."""
+    forks = []
+    for name in _names(places):
+        path = places.named_forks + b"/" + name.encode() + b"/state"
+        try:
+            state, used = _read_state(path), os.stat(path).st_mtime
+        except FileNotFoundError:
+            continue
+        except DamagedError:
+            state, used = {}, None
+        forks.append({"name": name, **{field: state.get(field) for field in _LISTED}, "used": used})
+    return forks
+
+
+class NamedFork:
+    """Holds the fork's lock until it is closed: two overlays must never share an upper."""
+
+    def __init__(self, places: Places, name: str, *, may_be_new: bool = False) -> None:
+        self.name = name
+        self._places = places
+        self._home = places.named_forks + b"/" + checked_name(name, "fork")
+        self._lock = self._take_lock(may_be_new)
+        self._layers: Layers | None = None
+        self._backend: Private | None = None
+        self._loaded: dict[str, Any] = {}
+        if not self.exists and not may_be_new:
+            self.close()
+            raise unknown_name(name, "fork", _names(places), "forks")
+
+    def __enter__(self) -> NamedFork:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._leave()
+        if self._layers:
+            self._layers.close()
+        if not self.exists:
+            remove_tree(self._home)
+        os.close(self._lock)
+
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self._home + b"/state")
+
+    @property
+    def backend_name(self) -> str:
+        return str(self._state["backend"])
+
+    @property
+    def workspace(self) -> bytes:
+        return bytes(self._state["workspace"])
+
+    def create(self, setup: Setup) -> None:
+        """Its layers go into the data store, so that no eviction can take them."""
+        from snapcache_store.folders import save_folder
+
+        self.clear()
+        layers = []
+        with self._places.open_data() as store:
+            for step in setup.steps:
+                tree = step.tree
+                if tree is None or not _is_named(store, tree):
+                    with setup.events.progress("keeping the setup") as advance:
+                        tree = save_folder(store, step.folder, progress=advance)
+                layers.append((tree, vars(step.installed)))
+            trees = [tree for tree, _ in layers] + [*filter(None, [setup.base_tree])]
+            store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
+        self._save(
+            {
+                "workspace": setup.task.workspace,
+                "backend": setup.backend,
+                "setup": setup.recipe.setup,
+                "snapshot": setup.recipe.snapshot or None,
+                "created": time.time(),
+                "base": setup.base_tree,
+                "layers": layers,
+                "since_ns": file_clock_after(time.time_ns()),
+            }
+        )
+        sync_folder(self._places.named_forks)
+
+    def check_fits(self, task: Task, recipe: Recipe) -> None:
+        state, remedy = self._state, f"choose another name, or `snapcache forks rm {self.name}`"
+        if task.workspace != self.workspace:
+            where = os.fsdecode(self.workspace)
+            raise UsageError(f"fork `{self.name}` belongs to {where}; go there, {remedy}")
+        setup = () if recipe.is_default_setup else tuple(recipe.setup)
+        for flag, is_other in (
+            ("--setup", setup and setup != state["setup"]),
+            ("--from", recipe.snapshot and recipe.snapshot != state["snapshot"]),
+            ("--backend", recipe.backend and recipe.backend != state["backend"]),
+            ("--refresh", task.options.refresh and not recipe.cache),
+        ):
+            if is_other:
+                raise UsageError(
+                    f"fork `{self.name}` keeps what it was made from, which {flag} would change; "
+                    f"leave that out, {remedy}"
+                )
+        if recipe.write_back:
+            self._check_has_workspace()
+
+    def enter(
+        self,
+        environment: Mapping[bytes, bytes],
+        recipe: Recipe | None = None,
+        options: Options | None = None,
+        events: Events | None = None,
+    ) -> Private:
+        """A backend for one `run`, `call` or `mount`. The fork closes it."""
+        self._leave()
+        recipe, task = recipe or Recipe(), self._task(environment, options or Options())
+        is_sealed = self.backend_name == OVERLAY
+        self._backend = open_private(
+            self.backend_name,
+            task,
+            self._beneath(events or Events()),
+            recipe,
+            seal=seal_for(task, with_cache=recipe.cache) if is_sealed else None,
+            home=self._home,
+        )
+        os.utime(self._home + b"/state")
+        return self._backend
+
+    def changes(self) -> list[Edit]:
+        from snapcache.forks.comparing import edits_of, without_implied
+
+        return without_implied(edits_of(self._open().differences(), self._beneath(Events())))
+
+    def apply(self) -> list[bytes]:
+        """Move its changes to the workspace. Returns the output folders that were left out."""
+        from snapcache.forks.applying import apply_changes
+        from snapcache.forks.lasting import forget_changes
+
+        self._check_has_workspace()
+        backend, stack = self._open(), self._beneath(Events())
+        since_ns = self._state["since_ns"]
+        skipped = apply_changes(backend.differences(), self.workspace, since_ns, stack.hidden)
+        made = [path for _, details in self._state["layers"] for path in details["made"]]
+        forget_changes(backend, self._home, {*stack.hidden, *made})
+        self._save({**self._state, "since_ns": file_clock_after(time.time_ns())})
+        return skipped
+
+    def commit(self, name: str, progress: Callable[[int], None] | None = None) -> dict[str, Any]:
+        """Save all that the fork shows as a named snapshot."""
+        from snapcache.forks import snapshots
+
+        checked_name(name, "snapshot")
+        backend = self._open()
+        backend.call(lambda: None)
+        return snapshots.save(self._places, name, backend.view, progress, source=self.workspace)
+
+    def clone(self, name: str) -> None:
+        from snapcache.forks.lasting import clone_changes
+
+        with NamedFork(self._places, name, may_be_new=True) as twin:
+            if twin.exists:
+                raise UsageError(f"there is a fork `{name}` already; choose another name")
+            twin.clear()
+            clone_changes(self._home, twin._home, self._state)
+            with self._places.open_data() as store:
+                ref = store.refs.get(FORKS + self.name.encode()) or Ref()
+                store.refs.set(FORKS + name.encode(), ref)
+            twin._save({**self._state, "created": time.time()})
+
+    def remove(self) -> None:
+        self.clear()
+        with self._places.open_data() as store:
+            store.refs.delete([FORKS + self.name.encode()])
+
+    def clear(self) -> None:
+        """The state goes first: without it, the rest is only litter."""
+        self._leave()
+        for name in (b"state", *os.listdir(self._home)):
+            remove_tree(self._home + b"/" + name)
+
+    @property
+    def _state(self) -> dict[str, Any]:
+        try:
+            self._loaded = self._loaded or _read_state(self._home + b"/state")
+        except DamagedError:
+            raise SnapcacheError(
+                f"fork `{self.name}` is damaged; take what you need from "
+                f"{os.fsdecode(self._home)}, then `snapcache forks rm {self.name}`"
+            ) from None
+        return self._loaded
+
+    def _save(self, state: dict[str, Any]) -> None:
+        replace_file(self._home + b"/state", pack(state))
+        self._loaded = {}
+
+    def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
+        workspace = self.workspace
+        if not os.path.isdir(workspace):
+            raise SnapcacheError(
+                f"fork `{self.name}` is of {os.fsdecode(workspace)}, which is gone; put it back"
+            )
+        return Task(
+            (),
+            options,
+            workspace=workspace,
+            folder=workspace,
+            environment=environment,
+            places=self._places,
+        )
+
+    def _beneath(self, events: Events) -> Stack:
+        self._layers = layers = self._layers or Layers(self._task({}, Options()), events)
+        state, open_data = self._state, self._places.open_data
+        return stack_of(
+            layers.hold(state["base"], open_data) if state["base"] else self.workspace,
+            [
+                (layers.hold(tree, open_data), Installed.checked(details))
+                for tree, details in state["layers"]
+            ],
+        )
+
+    def _open(self) -> Private:
+        self._leave()
+        task, stack = self._task({}, Options()), self._beneath(Events())
+        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=self._home)
+        return self._backend
+
+    def _leave(self) -> None:
+        if self._backend:
+            self._backend.close()
+        self._backend = None
+
+    def _check_has_workspace(self) -> None:
+        if self._state["base"]:
+            raise UsageError(
+                f"fork `{self.name}` was made from a snapshot, not from the workspace; "
+                "use `snapcache forks commit`, then `snapcache snapshot restore`"
+            )
+
+    def _take_lock(self, may_be_new: bool) -> int:
+        while True:
+            if may_be_new:
+                os.makedirs(self._places.data, 0o700, exist_ok=True)
+                os.makedirs(self._home, 0o700, exist_ok=True)
+            try:
+                lock = os.open(self._home, os.O_RDONLY | os.O_DIRECTORY)
+            except FileNotFoundError:
+                if may_be_new:
+                    continue
+                raise unknown_name(self.name, "fork", _names(self._places), "forks") from None
+            try:
+                locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
+            except BusyError:
+                os.close(lock)
+                raise SnapcacheError(
+                    f"fork `{self.name}` is in use; wait for its command to end"
+                ) from None
+            # Its last holder may have removed it.
+            if os.fstat(lock).st_nlink:
+                return lock
+            os.close(lock)
+
+
+def _is_named(store: Store, tree: bytes) -> bool:
+    """Whether another fork keeps this tree, and so all of it is there."""
+    refs = (store.refs.get(name) for name, _ in store.refs.last_uses(FORKS))
+    return any(ref is not None and tree in ref.trees for ref in refs)
+
+
+def _names(places: Places) -> list[str]:
+    folder = places.named_forks
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return sorted(os.fsdecode(n) for n in names if os.path.exists(b"%s/%s/state" % (folder, n)))
+
+
+def _read_state(path: bytes) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        state = unpack(file.read())
+    if not isinstance(state, dict) or not state.keys() >= _FIELDS:
+        raise DamagedError("a fork's state is malformed")
+    return state

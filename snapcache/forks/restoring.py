@@ -1,0 +1,84 @@
+"""Makes a folder equal to a named snapshot."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Sequence
+
+from snapcache.errors import UsageError
+from snapcache.forks import snapshots
+from snapcache.forks.applying import within_any
+from snapcache.forks.comparing import ADDED, DELETED, Edit, edits_between, without_implied
+from snapcache.forks.steps import some_paths
+from snapcache.places import Places
+from snapcache_store.files import remove_tree
+from snapcache_store.folders import restore_tree
+from snapcache_store.trees import FOLDER, walk_tree
+
+
+def restore(
+    places: Places,
+    name: str,
+    folder: bytes,
+    *,
+    force: bool = False,
+    progress: snapshots.Progress | None = None,
+) -> list[Edit]:
+    """Returns what it did. Without `force` it only adds. Files that are right are not touched."""
+    with places.open_data() as store:
+        tree = snapshots.tree_in(store, name)
+        if not os.path.lexists(folder):
+            os.makedirs(folder)
+        folder = snapshots.real_folder(places, folder)
+        own = snapshots.own_paths(places, folder)
+        present = dict(snapshots.folder_states(store, folder, own))
+        wanted = snapshots.tree_states(store, tree)
+        edits = [
+            (how, path)
+            for how, path in edits_between(present, wanted)
+            if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
+        ]
+        if not force and (lost := [path for how, path in without_implied(edits) if how != ADDED]):
+            raise UsageError(
+                f"{os.fsdecode(folder)} holds other content ({some_paths(lost)}); name an empty "
+                "folder, or pass --force to overwrite and delete what differs"
+            )
+        if not edits:
+            return []
+        # Unpacked first, so that a damaged snapshot or a full disk costs nothing that was there.
+        staging = b"%s/.snapcache-%s" % (folder, os.urandom(6).hex().encode())
+        os.mkdir(staging, 0o700)
+        try:
+            restore_tree(store, tree, staging, progress=progress)
+            folders = [row for row in walk_tree(store.blobs, tree) if row[1].kind == FOLDER]
+            kept = {path for path, _ in folders if present.get(path, ("",))[0] == FOLDER}
+            _move_in([edit for edit in edits if edit[1] not in kept], staging, folder)
+        finally:
+            remove_tree(staging)
+    for path, entry in reversed(folders):
+        if not within_any(path, own):
+            os.chmod(folder + b"/" + path, entry.mode)
+            os.utime(folder + b"/" + path, ns=(entry.mtime_ns, entry.mtime_ns))
+    return without_implied(edits)
+
+
+def _move_in(edits: Sequence[Edit], staging: bytes, folder: bytes) -> None:
+    done: set[bytes] = set()
+    for how, path in edits:
+        if within_any(path, done):
+            continue
+        done.add(path)
+        source, target = staging + b"/" + path, folder + b"/" + path
+        _open_up(os.path.dirname(target))
+        remove_tree(target)
+        if how != DELETED:
+            _open_up(os.path.dirname(source))
+            _open_up(source)
+            os.rename(source, target)
+
+
+def _open_up(path: bytes) -> None:
+    mode = os.lstat(path).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        os.chmod(path, stat.S_IMODE(mode) | 0o700)

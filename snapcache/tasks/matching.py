@@ -70,6 +70,8 @@ def holds(observation: Observation, disk: Disk) -> bool:
 
 def counted_entries(entries: list[bytes], uncounted_names: Iterable[bytes]) -> list[bytes]:
     uncounted = set(uncounted_names)
+    if kinds.ONLY_FOLDERS in uncounted:
+        entries = [entry for entry in entries if entry[:1] != b"f"]
     return [entry for entry in entries if entry[1:] not in uncounted] if uncounted else entries
 
 

@@ -28,6 +28,9 @@ class Outcome:
         # Our own failure, shown even when quiet.
         self.error = ""
 
+    def mark_uncached(self, reason: Reason, detail: str) -> None:
+        self.kind, self.reason, self.detail = UNCACHED, reason, detail
+
     @property
     def sentence(self) -> str:
         return self.reason.sentence(self.detail) if self.reason else "all observations hold"

@@ -30,6 +30,8 @@ TRUNCATABLE = (
 )
 REPLACEABLE = 7  # anything but a folder
 SOLE = 8  # it has no other hard link
+# Among the names that don't count in a listing: no plain file does.
+ONLY_FOLDERS = b"/"
 
 # Actions of a change.
 DELETE = 0

@@ -8,14 +8,14 @@ import time
 from snapcache.backends import launch
 from snapcache.backends.choice import open_backend
 from snapcache.backends.clock import file_clock_after
-from snapcache.backends.contract import Backend, Finished, Job, TracingDeniedError
-from snapcache.errors import EXIT_TIMEOUT, SnapcacheError, UnavailableError
+from snapcache.backends.contract import Backend, Finished, TracingDeniedError
+from snapcache.errors import SnapcacheError, UnavailableError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks.capture import capture
 from snapcache.tasks.changes import is_written_in_place
 from snapcache.tasks.declared import observe_inputs
 from snapcache.tasks.disk import Disk
-from snapcache.tasks.environment import visible_variables
+from snapcache.tasks.jobs import job_for, note_end
 from snapcache.tasks.key import Key
 from snapcache.tasks.log import LogWriter
 from snapcache.tasks.outcome import MISS, UNCACHED, Outcome
@@ -37,7 +37,7 @@ def run_uncached(task: Task, reason: Reason, detail: str = "") -> Outcome:
     outcome = Outcome(UNCACHED, task.options.backend, reason, detail)
     with _open(task, task.options.backend, may_trace=reason is not Reason.UNTRACED) as backend:
         finished = backend.run(job_for(task))
-        _note_end(task, finished, outcome)
+        note_end(task, finished, outcome)
         _write_back(task, backend, finished, outcome)
     return outcome
 
@@ -58,11 +58,6 @@ def run_and_record(task: Task, key: Key, reason: Reason, detail: str, untraced: 
         except UnavailableError:
             return _record(task, key, Outcome(MISS, "copy", reason, detail), False)
     return _record(task, key, Outcome(MISS, task.options.backend, reason, detail), False)
-
-
-def job_for(task: Task) -> Job:
-    environment = visible_variables(task.environment, task.options)
-    return Job(task.argv, task.folder, environment, timeout=task.options.timeout)
 
 
 def check_end(task: Task, finished: Finished) -> None:
@@ -97,20 +92,16 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
         job = job_for(task)
         job.listener, job.classify = log.add, policy.classify if is_traced else None
         finished = backend.run(job)
-        _note_end(task, finished, outcome)
+        note_end(task, finished, outcome)
         try:
             check_end(task, finished)
             with task.places.open_cache() as store:
                 record = capture(task, backend, finished, policy, store, log, declared, declared_ns)
                 outcome.record_name = save_record(store, key, record)
         except UncacheableError as error:
-            outcome.kind, outcome.reason, outcome.detail = UNCACHED, error.reason, error.detail
+            outcome.mark_uncached(error.reason, error.detail)
         except (StoreError, OSError, RecursionError) as error:
-            outcome.kind, outcome.reason, outcome.detail = (
-                UNCACHED,
-                Reason.CACHE_UNUSABLE,
-                str(error),
-            )
+            outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
         finally:
             log.close()
             _write_back(task, backend, finished, outcome)
@@ -140,16 +131,6 @@ def _open(task: Task, name: str, *, may_trace: bool) -> Backend:
     )
 
 
-def _note_end(task: Task, finished: Finished, outcome: Outcome) -> None:
-    outcome.status, outcome.command_seconds = finished.status, finished.seconds
-    if finished.timed_out:
-        outcome.status = EXIT_TIMEOUT
-        outcome.reason, outcome.detail = Reason.TIMED_OUT, f"{task.options.timeout:g} s"
-    elif finished.start_errno:
-        outcome.status = launch.exit_code_for(finished.start_errno)
-        outcome.error = launch.describe_failure(task.argv[0], finished.start_errno)
-
-
 def _write_back(task: Task, backend: Backend, finished: Finished, outcome: Outcome) -> None:
     if task.options.ephemeral or backend.view == backend.workspace:
         return
@@ -163,11 +144,7 @@ def _write_back(task: Task, backend: Backend, finished: Finished, outcome: Outco
         write_back(backend.differences(), task.workspace, finished.forked_ns, in_place)
     except SnapcacheError as error:
         outcome.error, outcome.status = str(error), error.exit_code
-        outcome.kind, outcome.reason, outcome.detail = (
-            UNCACHED,
-            Reason.CHANGED_DURING_RUN,
-            "an output",
-        )
+        outcome.mark_uncached(Reason.CHANGED_DURING_RUN, "an output")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -1,0 +1,27 @@
+"""From a task to a backend's job, and from how that ended to an outcome."""
+
+from __future__ import annotations
+
+from snapcache.backends import launch
+from snapcache.backends.contract import Finished, Job
+from snapcache.errors import EXIT_TIMEOUT
+from snapcache.tasks.environment import visible_variables
+from snapcache.tasks.outcome import Outcome
+from snapcache.tasks.task import Task
+
+
+def job_for(task: Task) -> Job:
+    environment = visible_variables(task.environment, task.options)
+    return Job(task.argv, task.folder, environment, timeout=task.options.timeout)
+
+
+def note_end(task: Task, finished: Finished, outcome: Outcome) -> None:
+    outcome.status, outcome.command_seconds = finished.status, finished.seconds
+    if finished.timed_out:
+        from snapcache.reasons import Reason
+
+        outcome.status = EXIT_TIMEOUT
+        outcome.reason, outcome.detail = Reason.TIMED_OUT, f"{task.options.timeout:g} s"
+    elif finished.start_errno:
+        outcome.status = launch.exit_code_for(finished.start_errno)
+        outcome.error = launch.describe_failure(task.argv[0], finished.start_errno)

@@ -93,13 +93,21 @@ def _parse_toml(data: bytes, where: str) -> dict[str, Any]:
     # tomllib is slow on very long dotted keys, and recurses on nested lists.
     if re.search(rf"(?m)^[ \t\[]*(?:[\w\"' -]+\.){{{_MAX_NESTING}}}", text):
         raise UsageError(f"{where}: a key is nested more than {_MAX_NESTING} deep; flatten it")
+    # Text copied from a web page has no-break spaces around its keys.
+    text = re.sub(
+        r"(?m)^[\w .\t\xa0-]*(=[ \t\xa0]*)?", lambda key: key[0].replace("\xa0", " "), text
+    )
     try:
         return tomllib.loads(text)
     except RecursionError:
         raise UsageError(f"{where}: a value is nested too deeply; flatten it") from None
     except ValueError as error:
-        hint = 'text needs straight quotes, as in timeout = "90s"'
-        raise UsageError(f"{where} is not valid TOML: {error}; {hint}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        faulty = text.rstrip("\n").split("\n")[int(place[1]) - 1 if place else -1 :][:1]
+        raise UsageError(
+            f"{where} is not valid TOML: {error}, in `{''.join(faulty):.80}`; a line is a [table] or "
+            'a key and its value, with text in straight quotes, as in timeout = "90s"'
+        ) from None
 
 
 def _table(value: object, where: str, key: str) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def test_additions_to_the_lists(world):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_editors_save_it(world, encoding):
-    world.write({"snapcache.toml": "# é\r\nallow_network = true\r\n".encode(encoding)})
+    world.write({"snapcache.toml": "# é\r\n\xa0allow_network\xa0=\xa0true\r\n".encode(encoding)})
     assert setting(world, "allow-network")["value"] is True
 
 
@@ -91,7 +91,8 @@ def test_quantities_as_people_type_them(world, name, text, value):
         ("strict = 'maybe'", "`strict` must be true or false"),
         ("inputs = [1]", "`inputs` must be a list of texts"),
         ("max-size = '-1G'", "`max-size` must be a size"),
-        ("timeout = 90s", "not valid TOML"),
+        ("strict = true\ntimeout = 90s\n", "in `timeout = 90s`"),
+        ("```toml\nstrict = true\n```", "in ````toml`"),
         ("[tasks.build]\ncomand = 'make'", "did you mean `command`?"),
         ("[tasks.build]\ncommand = []", "`command` must be"),
         ("fork = 1", "must be a table"),

@@ -17,7 +17,8 @@ STEPS = [
     "echo {n} >{p}",
     "echo {n} >>{p}",
     "cp {p} {q}",
-    "cp -r {p} {q}",
+    # Never into itself: how far that gets depends on inode numbers.
+    "[ -L c ] || cp -r d c",
     "mv -f {p} {q}",
     "mv -fT {p} {q}",
     "ln -s {p} {q}",

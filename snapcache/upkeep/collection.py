@@ -29,7 +29,7 @@ from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
 from snapcache_store.files import make_folders, remove_tree
 from snapcache_store.inventory import Inventory, row_cost
-from snapcache_store.recovery import empty_cache
+from snapcache_store.recovery import empty_cache, has_cache
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store, check_format, version_folder
 from snapcache_store.sweeping import remove_strays, sweep, useful_stats
@@ -92,6 +92,7 @@ class Collector:
 
     def _collect_cache(self) -> None:
         try:
+            has_cache(self._places.cache)  # so that known damage is reported
             self._evict()
         except (DamagedDatabaseError, FullDiskError) as error:
             if self._dry_run:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from snapcache.errors import UsageError
+from snapcache.forks.snapshots import SNAPSHOTS, tree_in
 from snapcache.places import Places
 from snapcache_store.archives import write_archive
 from snapcache_store.blobs import Blobs
@@ -22,7 +22,6 @@ from snapcache_store.trees import FILE, FOLDER, LINK, walk_tree
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-SNAPSHOTS = b"snapshot/"
 _TAR_KINDS = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMTYPE}
 
 
@@ -78,10 +77,9 @@ def export_tar(places: Places, file: BinaryIO, name: str, progress: Callable[[in
 
 
 def _snapshot(store: Store, name: str) -> Ref:
-    ref = store.refs.get(SNAPSHOTS + os.fsencode(name)[:400])
-    if ref is None or len(ref.trees) != 1:
-        raise UsageError(f"there is no snapshot {name}; `snapcache snapshot list` shows them")
-    return ref
+    tree = tree_in(store, name)
+    ref = store.refs.get(SNAPSHOTS + os.fsencode(name))
+    return Ref(trees=[tree], note=ref.note if ref else b"")
 
 
 def _whole_ref(store: Store, name: bytes) -> Ref | None:

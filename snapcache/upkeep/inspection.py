@@ -21,7 +21,7 @@ from snapcache_store.digest import Digest, digest_file
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
 from snapcache_store.files import remove_tree
 from snapcache_store.folders import save_folder
-from snapcache_store.recovery import empty_cache, salvage
+from snapcache_store.recovery import empty_cache, has_cache, salvage
 from snapcache_store.store import Store
 from snapcache_store.trees import FILE, FOLDER, LINK, Entry, measure_tree, walk_tree
 
@@ -52,10 +52,10 @@ def inspect(places: Places, progress: Progress) -> Inspection:
     """Changes nothing, and is safe beside running builds."""
     inspection = Inspection()
     unchecked = [layer.path for layer in loose.layers(places, keep_sizes=False)]
-    for which, root in ((CACHE, places.cache), (DATA, places.data)):
-        if not has_store(root):
-            continue
+    for which in (CACHE, DATA):
         try:
+            if not (has_cache(places.cache) if which == CACHE else has_store(places.data)):
+                continue
             with _open(places, which) as store:
                 findings = inspection.findings[which] = check_store(store, progress)
                 inspection.blobs += findings.blobs

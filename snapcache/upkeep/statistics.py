@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from snapcache.forks.snapshots import SNAPSHOTS
 from snapcache.places import Places
 from snapcache.tasks.key import RECORDS
 from snapcache.tasks.outcome import HIT, MISS
@@ -97,7 +98,7 @@ def _add_content(holdings: Holdings, store: Store) -> None:
     content = 0
     for name, ref in refs.items():
         holdings.records += name.startswith(RECORDS)
-        holdings.snapshots += name.startswith(b"snapshot/")
+        holdings.snapshots += name.startswith(SNAPSHOTS)
         if ref and (digests := inventory.closure_of(ref)):
             with suppress(DamagedError):
                 content += _content_size(store, name, ref)

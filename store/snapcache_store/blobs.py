@@ -74,6 +74,11 @@ class Blobs:
             return False
         return all(self.has(chunk) for chunk in chunks if chunk != digest)
 
+    def completed(self, beginnings: Sequence[bytes]) -> list[Digest | None]:
+        """For each beginning of a digest, a listed blob that has it."""
+        keys = self.database.first_keys([TABLE + beginning for beginning in beginnings])
+        return [Digest(key[len(TABLE) :]) if key else None for key in keys]
+
     def is_sound(self, digest: Digest) -> bool:
         """Reads all of it."""
         try:

@@ -8,25 +8,33 @@ import os
 import lmdb
 
 from snapcache_store import locks
-from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
-from snapcache_store.files import partial_name, remove_tree, sync_folder
+from snapcache_store.environment import (
+    BATCH_BYTES,
+    MAP_HEADROOM,
+    SIGNS_OF_DAMAGE,
+    create_database,
+    failure,
+    open_environment,
+    pad_file,
+    write_growing,
+)
+from snapcache_store.errors import DamagedDatabaseError, StoreError
+from snapcache_store.files import remove_tree
 from snapcache_store.seal import Seal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from typing import Any, TypeVar
 
+    from snapcache_store.environment import Row
+
     T = TypeVar("T")
-    Row = tuple[bytes, bytes]
 
 FILE_NAME = b"data.lmdb"
 BLOB_FOLDER = b"blobs"
 MAX_KEY_SIZE = 511
 _LOCK_NAME = b"write.lock"
-# The map follows the file's size, because a huge map fails under `ulimit -v`.
-_MAP_HEADROOM = 32 << 20
-_BATCH_BYTES = 4 << 20
 
 # LMDB allows one environment for a file in a process, so threads share it.
 _open_databases: dict[bytes, Database] = {}
@@ -70,7 +78,7 @@ class Database:
             self._seal.remove_mark()
             os.close(self._lock)
             if isinstance(error, lmdb.Error):
-                raise _failure(error) from error
+                raise failure(error) from error
             raise
 
     def close(self) -> None:
@@ -88,6 +96,18 @@ class Database:
     def get_many(self, keys: Iterable[bytes]) -> list[bytes | None]:
         return self._transact(lambda transaction: list(map(transaction.get, keys)), write=False)
 
+    def first_keys(self, prefixes: Sequence[bytes]) -> list[bytes | None]:
+        """For each prefix, the first key that starts with it."""
+
+        def seek(transaction: Any) -> list[bytes | None]:
+            cursor = transaction.cursor()
+            return [
+                cursor.key() if cursor.set_range(one) and cursor.key().startswith(one) else None
+                for one in prefixes
+            ]
+
+        return self._transact(seek, write=False)
+
     def scan(self, prefix: bytes) -> Iterator[Row]:
         """Every entry whose key starts with the prefix, in order, with the prefix cut off.
 
@@ -98,7 +118,7 @@ class Database:
             rows, size = [], 0
             cursor = transaction.cursor()
             for key in cursor.iternext(values=False) if cursor.set_range(start) else ():
-                if not key.startswith(prefix) or size > _BATCH_BYTES:
+                if not key.startswith(prefix) or size > BATCH_BYTES:
                     break
                 rows.append((key[len(prefix) :], cursor.value()))
                 size += len(rows[-1][1]) + 256
@@ -143,7 +163,7 @@ class Database:
         try:
             self._map()
         except lmdb.Error as error:
-            raise _failure(error) from error
+            raise failure(error) from error
 
     def _make_fit(self) -> None:
         status = self._status()
@@ -162,8 +182,8 @@ class Database:
     def _map(self) -> None:
         status = os.stat(self.path)
         self._inode = status.st_ino
-        self._map_size = status.st_size + _MAP_HEADROOM
-        self._environment = _open_environment(
+        self._map_size = status.st_size + MAP_HEADROOM
+        self._environment = open_environment(
             self.path,
             readonly=not os.access(self.path, os.W_OK),
             # Without the second sync a power cut may undo the last commit, but breaks nothing.
@@ -190,24 +210,21 @@ class Database:
             self._seal.audit()
         try:
             if status.st_size > self._map_size:
-                self._resize_map(status.st_size + _MAP_HEADROOM)
+                self._resize_map(status.st_size + MAP_HEADROOM)
             if write:
                 return self._commit(action)
             with self._environment.begin() as transaction:
                 return action(transaction)
-        except _SIGNS_OF_DAMAGE as error:
+        except SIGNS_OF_DAMAGE as error:
             self._seal.audit()
-            raise _failure(error) from error
+            raise failure(error) from error
         except lmdb.Error as error:
-            raise _failure(error, self.folder) from error
+            raise failure(error, self.folder) from error
 
     def _commit(self, action: Callable[[Any], T]) -> T:
         try:
-            result = _write_growing(self._environment, action)
-            # LMDB leaves out last pages that it freed, and others size their maps by the file.
-            pages = self._environment.info()["last_pgno"] + 1
-            if os.stat(self.path).st_size < (needed := pages * self._environment.stat()["psize"]):
-                os.truncate(self.path, needed)
+            result = write_growing(self._environment, action)
+            pad_file(self._environment, self.path)
             return result
         finally:
             self._map_size = self._environment.info()["map_size"]
@@ -225,87 +242,9 @@ class Database:
             return None
 
 
-def create_database(path: bytes, rows: Iterable[Row]) -> None:
-    """Whole or not at all, so an empty file is damage. Rows in order give the smallest file."""
-    partial = partial_name(path)
-    batch: list[Row] = []
-
-    def put_batch(transaction: Any) -> None:
-        for key, value in batch:
-            if not transaction.put(key, value, append=True):
-                transaction.put(key, value)
-
-    try:
-        with _open_environment(partial, sync=False, map_size=_MAP_HEADROOM) as environment:
-            size = 0
-            for row in rows:
-                batch.append(row)
-                size += len(row[1]) + 256
-                if size > _BATCH_BYTES:
-                    _write_growing(environment, put_batch)
-                    batch, size = [], 0
-            _write_growing(environment, put_batch)
-            os.truncate(
-                partial, (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-            )
-            environment.sync(True)
-        os.rename(partial, path)
-    except lmdb.Error as error:
-        raise _failure(error, os.path.dirname(path)) from error
-    finally:
-        remove_tree(partial)
-    sync_folder(os.path.dirname(path))
-
-
 def encode_count(count: int) -> bytes:
     return count.to_bytes(8, "little")
 
 
 def decode_count(value: bytes | None) -> int:
     return int.from_bytes((value or b"")[:7], "little")
-
-
-def _open_environment(path: bytes, **options: Any) -> Any:
-    # lib_version: an environment variable could otherwise choose another format.
-    return lmdb.open(
-        os.fsdecode(path),
-        subdir=False,
-        lock=False,
-        max_spare_txns=0,
-        mode=0o600,
-        lib_version=0,
-        **options,
-    )
-
-
-def _write_growing(environment: Any, action: Callable[[Any], T]) -> T:
-    while True:
-        try:
-            with environment.begin(write=True) as transaction:
-                return action(transaction)
-        except lmdb.MapFullError:
-            size = environment.info()["map_size"]
-            environment.set_mapsize(size + max(size // 2, _MAP_HEADROOM))
-
-
-_SIGNS_OF_DAMAGE = (
-    lmdb.CorruptedError,
-    lmdb.CursorFullError,
-    lmdb.InvalidError,
-    lmdb.PageFullError,
-    lmdb.PageNotFoundError,
-)
-
-
-def _failure(error: Exception, folder: bytes = b"") -> StoreError:
-    """LMDB reports a full disk as an I/O error."""
-    if isinstance(error, lmdb.ReadonlyError):
-        return StoreError("it is read-only")
-    if isinstance(error, lmdb.DiskError) or (folder and _is_nearly_full(folder)):
-        return FullDiskError("its disk is full")
-    return StoreError(f"its database failed ({error})")
-
-
-def _is_nearly_full(folder: bytes) -> bool:
-    disk = os.statvfs(folder)
-    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 1 << 20

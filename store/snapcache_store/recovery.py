@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from struct import Struct
 
 from snapcache_store import blobs, locks, refs
-from snapcache_store.database import FILE_NAME, MAX_KEY_SIZE, create_database, encode_count
+from snapcache_store.database import BLOB_FOLDER, FILE_NAME, MAX_KEY_SIZE, encode_count
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.entries import CHUNKED, HEADER_SIZE, IN_FILE, chunks_in, content_of
-from snapcache_store.errors import DamagedError
+from snapcache_store.environment import create_database
+from snapcache_store.errors import DamagedDatabaseError, DamagedError
 from snapcache_store.files import remove_tree
+from snapcache_store.seal import Seal
 from snapcache_store.store import check_format, version_folder
 
 # LMDB 0.9 on a 64-bit host. A page starts with its number, flags and the end of its node offsets.
@@ -29,10 +31,24 @@ _VALUE_IS_ELSEWHERE = 1
 Row = tuple[bytes, bytes]
 
 
+def has_cache(root: bytes) -> bool:
+    """Changes nothing. Raises DamagedDatabaseError where opening the cache would empty it."""
+    check_format(root)
+    path = version_folder(root) + b"/" + FILE_NAME
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return False
+    if Seal(path).has_reported_damage(status):
+        raise DamagedDatabaseError("its database file is damaged")
+    return True
+
+
 def empty_cache(root: bytes) -> None:
-    """The next to open it makes a new database, and clears the blob files."""
+    """The next to open it makes a new database."""
     with _alone_in(root) as path:
         remove_tree(path)
+        remove_tree(version_folder(root) + b"/" + BLOB_FOLDER)
 
 
 def salvage(root: bytes) -> bytes:

@@ -1,0 +1,97 @@
+"""Many processes on one cache."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+from support.faults import problems_in
+from support.stores import noise
+from support.world import need_overlay
+
+BUILD = "cat input input > out; echo $0"
+SETUP = "mkdir -p node_modules && cat input > node_modules/copy"
+
+
+def finish(processes):
+    """Each must succeed with no warning. Returns their outputs."""
+    results = [(process.communicate(timeout=300), process.returncode) for process in processes]
+    for (_, stderr), code in results:
+        assert code == 0, stderr
+        assert all(
+            line.startswith((b"snapcache: hit", b"snapcache: miss")) for line in stderr.splitlines()
+        ), stderr
+    return [stdout for (stdout, _), _ in results]
+
+
+def test_32_processes_run_fork_and_collect_on_a_new_cache(world):
+    need_overlay()
+    content = {number: noise(300_000, number % 3) for number in range(32)}
+    world.write({f"{number}/input": data for number, data in content.items()})
+    processes = []
+    for number in content:
+        words = (
+            ("run", "--", "sh", "-c", BUILD, "built"),
+            ("gc", "--max-size", "0" if number % 8 == 1 else "1M"),
+            ("fork", "--setup", SETUP, "--", "cat", "node_modules/copy"),
+            ("run", "--backend", "overlay", "--", "sh", "-c", BUILD, "built"),
+        )[number % 4]
+        processes.append(world.start(world.program, *words, cwd=str(number)))
+    for number, output in enumerate(finish(processes)):
+        if number % 4 == 2:
+            assert output == content[number]
+        elif number % 4 != 1:
+            assert output == b"built\n"
+            assert (world.work / f"{number}/out").read_bytes() == content[number] * 2
+    assert problems_in(world) == []
+
+
+def test_gc_leaves_a_mounted_fork_whole(world):
+    need_overlay()
+    world.write({"input": "content"})
+    script = "echo started; read line; cat node_modules/copy"
+    words = ("fork", "-q", "--setup", SETUP, "--", "sh", "-c", script)
+    with world.start(world.program, *words, stdin=-1) as fork:
+        assert fork.stdout.readline() == b"started\n"
+        assert world.json("gc", "--max-size", "0")["removed"]["layers"] == 0
+        assert fork.communicate(b"go on\n")[0] == b"content"
+    assert world.json("gc", "--max-size", "0")["removed"]["layers"] == 1
+
+
+WRITER = """
+import os, sys
+from snapcache.places import Places
+from snapcache_store.refs import Ref
+with Places(os.environb).open_cache() as store:
+    print(os.getpid(), flush=True)
+    sys.stdin.read()
+    for number in range(150):
+        name = b"memo/%s/%d" % (sys.argv[1].encode(), number)
+        store.refs.set(name, Ref([store.blobs.put(name * 100)]))
+"""
+
+
+def test_two_pid_namespaces_share_a_cache(world):
+    """Both have the same PID, which LMDB's own locks can't tell apart."""
+    need_overlay()
+    contained = ("unshare", "-Urpf", "--mount-proc")
+    writers = [world.start(*contained, sys.executable, "-c", WRITER, n, stdin=-1) for n in "ab"]
+    assert [writer.stdout.readline() for writer in writers] == [b"1\n", b"1\n"]
+    for writer in writers:
+        writer.stdin.close()
+        writer.stdin = None
+    finish(writers)
+    assert world.json("fsck")["checked"]["refs"] == 300
+
+    world.write({"a/input": "text", "b/input": "text"})
+    run = shlex.join([world.program, "run", "--", "sh", "-c", BUILD, "built"])
+    script = f"exec 2>&1; {run} && rm out && {run}"
+    for output in finish([world.start(*contained, "sh", "-c", script, cwd=n) for n in "ab"]):
+        assert re.fullmatch(rb"built\nsnapcache: (hit|miss).*\nbuilt\nsnapcache: hit.*\n", output)
+    assert (world.read("a/out"), world.read("b/out")) == ("texttext", "texttext")
+    assert problems_in(world) == []
+
+
+def test_a_child_does_not_inherit_an_open_store(store):
+    inherited = subprocess.check_output(["ls", "-l", "/proc/self/fd"], close_fds=False)
+    assert store.root not in inherited

@@ -198,6 +198,7 @@ def kill_at_random(drill, kills, seed):
             drill.check_recovery((done, commands[which]), was_killed=True)
         else:
             seconds[which] *= 0.9
+    return done
 
 
 def _at_every_step(drill, words, within, faults_for, *, survives=False):

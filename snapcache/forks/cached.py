@@ -5,8 +5,8 @@ from __future__ import annotations
 from snapcache.backends.copy import Copy
 from snapcache.forks.recipe import Events
 from snapcache.reasons import Reason
+from snapcache.tasks.jobs import job_for
 from snapcache.tasks.outcome import Outcome
-from snapcache.tasks.recording import job_for
 from snapcache.tasks.task import Options, Task
 
 TYPE_CHECKING = False

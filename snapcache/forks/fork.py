@@ -10,9 +10,8 @@ from snapcache.forks.layers import Layers
 from snapcache.forks.opening import COPY, OVERLAY, open_private
 from snapcache.forks.setup import Setup
 from snapcache.forks.steps import some_paths, stack_of
+from snapcache.tasks.jobs import job_for, note_end
 from snapcache.tasks.outcome import HIT, UNCACHED, Outcome
-from snapcache.tasks.recording import _note_end as note_end
-from snapcache.tasks.recording import job_for
 from snapcache.tasks.task import Task
 
 TYPE_CHECKING = False
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 
 # Each takes up to two of the folders that one page of mount options can name.
-MAX_STEPS = 64
+MAX_STEPS = 32
 
 
 class ForkOutcome(Outcome):
@@ -88,6 +87,8 @@ class Fork:
             self._named = named = NamedFork(self._task.places, recipe.name, may_be_new=True)
             if named.exists:
                 named.check_fits(self._task, recipe)
+                if cause := named.staleness():
+                    self._events.warn(f"{cause}, but fork `{recipe.name}` keeps its first install")
                 note = f"fork `{recipe.name}` was entered again"
                 outcome = ForkOutcome(named.backend_name, (), "" if recipe.cache else note)
                 outcome.kind = HIT

@@ -22,14 +22,14 @@ from snapcache.forks.steps import Step, some_paths, stack_of
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks.declared import check_inputs, declared_outputs, observe_inputs
 from snapcache.tasks.disk import Disk
+from snapcache.tasks.jobs import job_for, note_end
 from snapcache.tasks.key import Key
 from snapcache.tasks.lookup import Miss
 from snapcache.tasks.observing import climbed_paths
 from snapcache.tasks.outcome import MISS, UNCACHED, Outcome
 from snapcache.tasks.policy import Policy
 from snapcache.tasks.record import Record
-from snapcache.tasks.recording import _note_end as note_end
-from snapcache.tasks.recording import check_end, job_for
+from snapcache.tasks.recording import check_end
 from snapcache.tasks.survey import Survey
 from snapcache.tasks.task import Task, record_path
 from snapcache_store.errors import StoreError

@@ -1,7 +1,4 @@
-"""Named forks, whose writes last. Each is a folder that is locked while anyone uses it.
-
-It holds `state`, and either an overlay's `upper` and `work`, or a `copy` and its `survey`.
-"""
+"""Named forks, whose writes last."""
 
 from __future__ import annotations
 
@@ -11,17 +8,19 @@ import time
 from snapcache.backends.clock import file_clock_after
 from snapcache.backends.durable import replace_file
 from snapcache.errors import SnapcacheError, UsageError
+from snapcache.forks import homes
+from snapcache.forks.ages import Ages
+from snapcache.forks.homes import list_forks
 from snapcache.forks.installers import seal_for
 from snapcache.forks.layers import Layers
-from snapcache.forks.names import checked_name, unknown_name
+from snapcache.forks.names import checked_name
 from snapcache.forks.opening import OVERLAY, open_private
 from snapcache.forks.recipe import Events, Recipe
 from snapcache.forks.steps import Installed, stack_of
 from snapcache.tasks.task import Options, Task
-from snapcache_store import locks
-from snapcache_store.errors import BusyError, DamagedError
+from snapcache_store.errors import DamagedError
 from snapcache_store.files import remove_tree, sync_folder
-from snapcache_store.packing import pack, unpack
+from snapcache_store.packing import pack
 from snapcache_store.refs import Ref
 
 TYPE_CHECKING = False
@@ -36,25 +35,9 @@ if TYPE_CHECKING:
     from snapcache.places import Places
     from snapcache_store.store import Store
 
+__all__ = ["NamedFork", "list_forks"]
+
 FORKS = b"fork/"
-_PATIENCE_SECONDS = 5.0
-_LISTED = ("workspace", "backend", "setup", "snapshot", "created")
-_FIELDS = {*_LISTED, "base", "layers", "since_ns"}
-
-
-def list_forks(places: Places) -> list[dict[str, Any]]:
-    """One whose state is damaged has None for all but its name."""
-    forks = []
-    for name in _names(places):
-        path = places.named_forks + b"/" + name.encode() + b"/state"
-        try:
-            state, used = _read_state(path), os.stat(path).st_mtime
-        except FileNotFoundError:
-            continue
-        except DamagedError:
-            state, used = {}, None
-        forks.append({"name": name, **{field: state.get(field) for field in _LISTED}, "used": used})
-    return forks
 
 
 class NamedFork:
@@ -63,14 +46,14 @@ class NamedFork:
     def __init__(self, places: Places, name: str, *, may_be_new: bool = False) -> None:
         self.name = name
         self._places = places
-        self._home = places.named_forks + b"/" + checked_name(name, "fork")
-        self._lock = self._take_lock(may_be_new)
+        self._home = homes.home_of(places, name)
+        self._lock = homes.lock_home(places, name, may_be_new=may_be_new)
         self._layers: Layers | None = None
         self._backend: Private | None = None
         self._loaded: dict[str, Any] = {}
         if not self.exists and not may_be_new:
             self.close()
-            raise unknown_name(name, "fork", _names(places), "forks")
+            raise homes.no_such_fork(places, name)
 
     def __enter__(self) -> NamedFork:
         return self
@@ -88,7 +71,7 @@ class NamedFork:
 
     @property
     def exists(self) -> bool:
-        return os.path.exists(self._home + b"/state")
+        return os.path.exists(self._home + homes.STATE)
 
     @property
     def backend_name(self) -> str:
@@ -122,6 +105,7 @@ class NamedFork:
                 "created": time.time(),
                 "base": setup.base_tree,
                 "layers": layers,
+                "records": [step.outcome.record_name for step in setup.steps],
                 "since_ns": file_clock_after(time.time_ns()),
             }
         )
@@ -166,7 +150,9 @@ class NamedFork:
             seal=seal_for(task, with_cache=recipe.cache) if is_sealed else None,
             home=self._home,
         )
-        os.utime(self._home + b"/state")
+        if is_sealed:
+            self._ages().note_upper()
+        os.utime(self._home + homes.STATE)
         return self._backend
 
     def changes(self) -> list[Edit]:
@@ -176,17 +162,30 @@ class NamedFork:
 
     def apply(self) -> list[bytes]:
         """Move its changes to the workspace. Returns the output folders that were left out."""
-        from snapcache.forks.applying import apply_changes
+        from snapcache.forks.applying import apply_changes, within_any
         from snapcache.forks.lasting import forget_changes
 
         self._check_has_workspace()
         backend, stack = self._open(), self._beneath(Events())
-        since_ns = self._state["since_ns"]
-        skipped = apply_changes(backend.differences(), self.workspace, since_ns, stack.hidden)
+        differences, ages = backend.differences(), self._ages()
+        paths = [path for path, _ in differences if not within_any(path, stack.hidden)]
+        if self.backend_name == OVERLAY:
+            ages.note_upper()
+        since_ns = ages.conflicts_since(self.workspace, paths)
+        skipped = apply_changes(differences, self.workspace, since_ns, stack.hidden)
         made = [path for _, details in self._state["layers"] for path in details["made"]]
         forget_changes(backend, self._home, {*stack.hidden, *made})
-        self._save({**self._state, "since_ns": file_clock_after(time.time_ns())})
+        if self.backend_name == OVERLAY:
+            self._save({**self._state, "since_ns": file_clock_after(time.time_ns())})
+        else:
+            ages.note_applied(p for p in paths if not os.path.isdir(self.workspace + b"/" + p))
         return skipped
+
+    def staleness(self) -> str:
+        """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
+        from snapcache.forks.setup import first_failure
+
+        return first_failure(self._places, self.workspace, self._state["records"])
 
     def commit(self, name: str, progress: Callable[[int], None] | None = None) -> dict[str, Any]:
         """Save all that the fork shows as a named snapshot."""
@@ -224,7 +223,7 @@ class NamedFork:
     @property
     def _state(self) -> dict[str, Any]:
         try:
-            self._loaded = self._loaded or _read_state(self._home + b"/state")
+            self._loaded = self._loaded or homes.read_state(self._home)
         except DamagedError:
             raise SnapcacheError(
                 f"fork `{self.name}` is damaged; take what you need from "
@@ -232,8 +231,11 @@ class NamedFork:
             ) from None
         return self._loaded
 
+    def _ages(self) -> Ages:
+        return Ages(self._home, self._state["since_ns"])
+
     def _save(self, state: dict[str, Any]) -> None:
-        replace_file(self._home + b"/state", pack(state))
+        replace_file(self._home + homes.STATE, pack(state))
         self._loaded = {}
 
     def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
@@ -280,45 +282,8 @@ class NamedFork:
                 "use `snapcache forks commit`, then `snapcache snapshot restore`"
             )
 
-    def _take_lock(self, may_be_new: bool) -> int:
-        while True:
-            if may_be_new:
-                os.makedirs(self._places.data, 0o700, exist_ok=True)
-                os.makedirs(self._home, 0o700, exist_ok=True)
-            try:
-                lock = os.open(self._home, os.O_RDONLY | os.O_DIRECTORY)
-            except FileNotFoundError:
-                if may_be_new:
-                    continue
-                raise unknown_name(self.name, "fork", _names(self._places), "forks") from None
-            try:
-                locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
-            except BusyError:
-                os.close(lock)
-                raise SnapcacheError(
-                    f"fork `{self.name}` is in use; wait for its command to end"
-                ) from None
-            # Its last holder may have removed it.
-            if os.fstat(lock).st_nlink:
-                return lock
-            os.close(lock)
-
 
 def _is_named(store: Store, tree: bytes) -> bool:
     """Whether another fork keeps this tree, and so all of it is there."""
     refs = (store.refs.get(name) for name, _ in store.refs.last_uses(FORKS))
     return any(ref is not None and tree in ref.trees for ref in refs)
-
-
-def _names(places: Places) -> list[str]:
-    folder = places.named_forks
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
-    return sorted(os.fsdecode(n) for n in names if os.path.exists(b"%s/%s/state" % (folder, n)))
-
-
-def _read_state(path: bytes) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        state = unpack(file.read())
-    if not isinstance(state, dict) or not state.keys() >= _FIELDS:
-        raise DamagedError("a fork's state is malformed")
-    return state

@@ -39,7 +39,13 @@ def restore(
             for how, path in edits_between(present, wanted)
             if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
         ]
-        if not force and (lost := [path for how, path in without_implied(edits) if how != ADDED]):
+        # No snapshot holds a pipe or a socket, but one may be in the way.
+        lost = [
+            path
+            for how, path in without_implied(edits)
+            if how != ADDED or os.path.lexists(folder + b"/" + path)
+        ]
+        if lost and not force:
             raise UsageError(
                 f"{os.fsdecode(folder)} holds other content ({some_paths(lost)}); name an empty "
                 "folder, or pass --force to overwrite and delete what differs"

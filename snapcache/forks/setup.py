@@ -8,14 +8,18 @@ import time
 from snapcache.forks.steps import Installed, Step, some_paths, step_key, step_task
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.lookup import Miss, find_match
+from snapcache.tasks.matching import failures
 from snapcache.tasks.outcome import HIT, MISS, Outcome
-from snapcache.tasks.shelf import drop_record
+from snapcache.tasks.shelf import drop_record, load_record
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from snapcache.forks.layers import Layers
     from snapcache.forks.recipe import Events, Recipe
+    from snapcache.places import Places
     from snapcache.tasks.key import Key
     from snapcache.tasks.task import Task
     from snapcache_store.digest import Digest
@@ -120,3 +124,18 @@ class Setup:
         except (StoreError, OSError) as error:
             miss.unusable = str(error)
         return miss
+
+
+def first_failure(places: Places, workspace: bytes, record_names: Iterable[bytes]) -> str:
+    """The first of these records' observations that no longer holds, in words."""
+    try:
+        with places.open_cache() as store:
+            disk = Disk(workspace, store.stat_cache)
+            for name in filter(None, record_names):
+                for failure in failures(load_record(store, name), disk, strict=False):
+                    from snapcache.tasks.explaining import describe_failure
+
+                    return describe_failure(failure, disk)
+    except (StoreError, OSError):
+        pass  # evicted
+    return ""

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # Roles of a program that lists a folder, clear of those that the policy gives out.
 _FINDS_PACKAGES = 1 << 60
 _MAY_USE_ANY_NAME = 1 << 61
+_MONOREPO_FILES = (b"package.json", b"pnpm-workspace.yaml")
+_WILDCARD = re.compile(rb"[*?{]")
 _WRITTEN_WHOLE = trace.TRUNCATED | trace.RENAMED_OVER | trace.MADE_EXCLUSIVELY
 
 
@@ -45,13 +47,14 @@ def with_listing_roles(
 def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> list[Observation]:
     written = {path for path in survey.left if not is_within(path, survey.workspace)}
     written_in = {os.path.dirname(path) for path in written}
+    patterns = list(_package_patterns(survey))
     found: list[Observation] = []
     for observation in observations_of(survey):
         path, kind = observation[:2]
         if path in written or path in made or (kind == kinds.LISTING and path in written_in):
             continue
         if kind == kinds.LISTING and path[:1] != b"/":
-            found += _listing(observation, survey, task, made)
+            found += _listing(observation, survey, task, made, patterns)
         else:
             found.append((*observation[:4], False))
     return found + [_as_left(path, survey) for path in outside_writes(survey, task)]
@@ -95,7 +98,11 @@ def _as_left(path: bytes, survey: Survey) -> Observation:
 
 
 def _listing(
-    observation: Observation, survey: Survey, task: Task, made: Collection[bytes]
+    observation: Observation,
+    survey: Survey,
+    task: Task,
+    made: Collection[bytes],
+    patterns: Sequence[bytes],
 ) -> Iterator[Observation]:
     name, _, _, (joined, uncounted), _ = observation
     prefix = b"" if name == b"." else name + b"/"
@@ -118,11 +125,38 @@ def _listing(
     )
     if not roles & _MAY_USE_ANY_NAME and not chose_a_file:
         if roles & _FINDS_PACKAGES:
-            uncounted.add(b"/")
+            uncounted.add(kinds.ONLY_FOLDERS)
             for manifest in lists.MANIFESTS:
                 if manifest not in {entry[1:] for entry in entries}:
                     yield prefix + manifest, kinds.ABSENT, None, None, False
+            if b"fpackage.json" in entries and not _may_gain_package(prefix, patterns):
+                return
         elif name == task.relative_folder:
             return
     value = (b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted)))
     yield name, kinds.LISTING, None, value, False
+
+
+def _package_patterns(survey: Survey) -> Iterator[bytes]:
+    """Whatever looks like a monorepo's glob. One too many only makes a setup stale sooner."""
+    for path, touch in survey.touches.items():
+        folder, name = os.path.split(survey.name(path))
+        if folder[:1] != b"/" and name in _MONOREPO_FILES and S_ISREG(touch.mode):
+            with open(survey.source(path), "rb") as file:
+                text = file.read()
+            if name == b"package.json":
+                text = b" ".join(re.findall(rb'"workspaces"[^[]*\[([^]]*)', text))
+            for word in re.split(rb"""[\s"',]+""", text):
+                if _WILDCARD.search(word):
+                    yield os.path.normpath(os.path.join(folder, word.lstrip(b"[!")))
+
+
+def _may_gain_package(prefix: bytes, patterns: Sequence[bytes]) -> bool:
+    """Whether a new folder under this prefix could match one of the globs."""
+    depth = prefix.count(b"/")
+    for pattern in patterns:
+        names = pattern.split(b"/")
+        is_reached = len(names) > depth and _WILDCARD.search(b"".join(names[: depth + 1]))
+        if is_reached or b"**" in pattern or b"{" in pattern:
+            return True
+    return False

@@ -76,6 +76,13 @@ _LOCKERS = {
 }
 
 
+def _link_python_tools(folder):
+    """Not our own venv's Python, whose import path holds this repository."""
+    for name in ("python", "python3"):
+        (folder / name).symlink_to(Path(sys.executable).resolve())
+    (folder / "uv").symlink_to(Path(sys.executable).parent / "uv")
+
+
 def install_project(world, name):
     """Write a project with its lockfile into the workspace, and make its tools usable there.
 
@@ -83,7 +90,7 @@ def install_project(world, name):
     """
     project, tool = PROJECTS[name], name.partition("-")[0]
     caches = made_once("installers' caches", lambda folder: None)
-    folders = [Path(sys.executable).parent]
+    folders = [made_once(f"bare tools of {sys.executable}", _link_python_tools)]
     if tool == "pnpm":
         folders.append(npm_packages("pnpm@10.18.0") / ".bin")
     world.env |= {

@@ -1,0 +1,81 @@
+"""Since when a named fork has had its own version of each path.
+
+An edit in the workspace before that time is one that the fork has seen, and so no conflict. The
+file is not synced: if it is lost or old, every time is earlier, which can only add conflicts.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from stat import S_ISDIR
+
+from snapcache.backends.clock import file_clock_after
+from snapcache.backends.upper import is_opaque
+from snapcache.forks import lists
+from snapcache_store.errors import DamagedError
+from snapcache_store.packing import pack, unpack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+
+class Ages:
+    """`since_ns` holds for every path of which nothing more is known."""
+
+    def __init__(self, home: bytes, since_ns: int) -> None:
+        self._home = home
+        self._since_ns = self._entered_ns = since_ns
+        self._times: dict[bytes, int] = {}
+        try:
+            with open(home + b"/ages", "rb") as file:
+                match unpack(file.read()):
+                    case (int(since), int(entered), dict(times)) if since == since_ns:
+                        self._entered_ns, self._times = entered, times
+        except (OSError, DamagedError):
+            pass
+
+    def note_upper(self) -> None:
+        """Call before each command on an overlay: what is new in its upper is from the last."""
+        for path in _own_paths(self._home + b"/upper", b""):
+            self._times.setdefault(path, self._entered_ns)
+        self._entered_ns = file_clock_after(time.time_ns())
+        self._save()
+
+    def note_applied(self, paths: Iterable[bytes]) -> None:
+        """A copy sees no edit, but agrees with the workspace on the files that it has applied."""
+        self._times.update(dict.fromkeys(paths, file_clock_after(time.time_ns())))
+        self._save()
+
+    def conflicts_since(self, workspace: bytes, paths: Iterable[bytes]) -> int:
+        """The time for `write_back`: now, unless one of the paths has an unseen edit."""
+        now = file_clock_after(time.time_ns())
+        for path in paths:
+            try:
+                status = os.lstat(workspace + b"/" + path)
+            except OSError:
+                continue
+            while path and path not in self._times:
+                path = path.rpartition(b"/")[0]
+            is_unseen = status.st_ctime_ns >= self._times.get(path, self._since_ns)
+            if is_unseen and not S_ISDIR(status.st_mode):
+                return self._since_ns
+        return now
+
+    def _save(self) -> None:
+        with open(self._home + b"/ages", "wb") as file:
+            file.write(pack((self._since_ns, self._entered_ns, self._times)))
+
+
+def _own_paths(upper: bytes, prefix: bytes) -> Iterator[bytes]:
+    """A folder that hides the workspace's, or is an install, stands for all that it holds."""
+    try:
+        entries = list(os.scandir(upper + b"/" + prefix))
+    except OSError:
+        return
+    for entry in entries:
+        yield prefix + entry.name
+        is_folder = entry.is_dir(follow_symlinks=False)
+        if is_folder and entry.name not in lists.OUTPUT_NAMES and not is_opaque(entry.path):
+            yield from _own_paths(upper, prefix + entry.name + b"/")

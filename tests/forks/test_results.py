@@ -1,0 +1,96 @@
+"""The ways out of a fork: --write-back, --cache and --materialize."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support.terminal import Terminal
+from support.world import tree_of
+
+BACKENDS = pytest.mark.parametrize("backend", ["overlay", "copy"])
+BUILD = "mkdir out; cat node_modules/dep/index src/a > out/all; ln -s all out/link; cat out/all"
+
+
+@BACKENDS
+def test_write_back_applies_the_commands_own_changes(project, backend):
+    script = f"{BUILD}; rm -r src; chmod +x lock; touch node_modules/dep/x; exit 3"
+    plain = shutil.copytree(project.work, project.root / "plain")
+    project.sh(f"cd {plain}; {project.setup}; ({script}); rm -r node_modules")
+    result = project.fork(script, "--write-back", "--backend", backend)
+    assert (result.returncode, tree_of(project.work)) == (3, tree_of(plain))
+    assert b"changes in node_modules were not written back" in result.stderr
+
+
+def test_write_back_keeps_both_sides_of_a_conflict(project):
+    words = ["fork", "--write-back", "--", "sh", "-c", "echo fork > src/a; echo ready; read _"]
+    with project.start(project.program, *words, stdin=subprocess.PIPE) as fork:
+        fork.stdout.readline()
+        project.write({"src/a": "mine\n"})
+        fork.communicate(b"\n")
+    assert fork.returncode == 125
+    assert project.sh("cat src/a src/a.snapcache-conflict") == "mine\nfork\n"
+
+
+@BACKENDS
+def test_cache_replays_the_command(project, backend):
+    def build(*flags):
+        result = project.fork(BUILD, "--cache", "--backend", backend, *flags)
+        return result.outcome, result.text
+
+    assert [build(), build()] == [("miss", "1\na\n"), ("hit", "1\na\n")]
+    project.write({"src/a": "b\n"})
+    assert build() == ("miss", "1\nb\n")
+    project.write({"lock": "2\n"})
+    assert build() == ("miss", "2\nb\n")
+    assert not (project.work / "out").exists()
+    assert build("--write-back") == ("hit", "2\nb\n")
+    assert project.read("out/link") == "2\nb\n"
+
+
+def test_cache_passes_on_a_signal(project):
+    script = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.1; done"
+    with project.start(project.program, "fork", "--cache", "--", "sh", "-c", script) as fork:
+        fork.stdout.readline()
+        fork.terminate()
+        assert fork.wait(60) == 9
+
+
+def test_materialize_equals_the_plain_setup(project):
+    many = "for n in $(seq 700); do echo $n > node_modules/$n; done; ln -s dep node_modules/link"
+    steps = [f"{project.setup}; {many}", "rm node_modules/1; mkdir gen; cp lock gen/g"]
+    plain = shutil.copytree(project.work, project.root / "plain")
+    project.sh(f"cd {plain}; {'; '.join(steps)}")
+    project.write({"node_modules/old": ""})
+    for outcome in ("miss", "hit"):
+        result = project.fork("", "--materialize", setup=steps)
+        assert (result.outcome, tree_of(project.work)) == (outcome, tree_of(plain))
+
+
+def test_an_edit_to_a_materialized_file_stays_out_of_the_cache(project):
+    project.fork("", "--materialize")
+    project.sh("echo edited >> node_modules/dep/index")
+    assert project.fork("cat node_modules/dep/index").text == "1\n"
+
+
+def test_materialize_with_write_back_brings_everything(project):
+    project.fork("echo 2 >> node_modules/dep/index", "--materialize", "--write-back", check=True)
+    assert project.read("node_modules/dep/index") == "1\n2\n"
+
+
+def test_materialize_spares_a_folder_that_the_setup_did_not_make(project):
+    project.write({".venv/mine": "kept"})
+    project.fork("", "--materialize", setup=[f"ls .venv; {project.setup}"], check=True)
+    assert project.read(".venv/mine") == "kept"
+
+
+def test_a_long_capture_shows_progress_on_a_terminal(project):
+    # Stopping and continuing it makes it long on any machine.
+    project.sh("for n in $(seq 60); do head -c 1000000 /dev/urandom > $n; done")
+    with Terminal(project, project.program, "snapshot", "save", "big") as terminal:
+        project.sh(
+            f"until [ -d {project.cache}/data/v1/blobs ]; do sleep 0.01; done; "
+            f"kill -STOP {terminal.process.pid}; sleep 0.6; kill -CONT {terminal.process.pid}"
+        )
+        terminal.expect("saving big")
+        assert terminal.finish() == 0

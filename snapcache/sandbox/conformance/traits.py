@@ -1,0 +1,73 @@
+"""Each declared trait, held to what happens, whether it is true or false."""
+
+from __future__ import annotations
+
+import os
+import warnings
+
+from snapcache.sandbox.conformance.trial import Trial, same
+from snapcache.sandbox.errors import FallbackWarning, NativeCommandError
+
+
+def check_native_commands(trial: Trial) -> None:
+    try:
+        trial.output("touch ran")
+    except NativeCommandError:
+        pass
+    same(trial.fs.exists("ran"), trial.box.traits.native_commands)
+
+
+def check_a_fallback_is_loud_and_used_only_if_needed(trial: Trial) -> None:
+    box = trial.open(fallback="native")
+    box.fs.write("in.txt", "from fs")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = box.exec("cat in.txt; mv src lib; exit 3")
+    is_loud = any(warning.category is FallbackWarning for warning in caught)
+    expected = (False, trial.backend) if box.traits.native_commands else (True, "native")
+    same((is_loud, result.backend), expected)
+    same((result.exit_code, result.stdout), (3, b"from fs"))
+    same((box.fs.exists("src"), box.fs.read("lib/deep/b.txt")), (False, b"b\n"))
+
+
+def check_writes_in_place(trial: Trial) -> None:
+    box = trial.box
+    box.fs.write("top.txt", "changed")
+    box.fs.rm("src/a.txt")
+    box.exec(["probe.wat", "write", "made"])
+    box.close()
+    reached = [
+        (trial.folder / "top.txt").read_text() == "changed",
+        not (trial.folder / "src/a.txt").exists(),
+        (trial.folder / "made").exists(),
+    ]
+    same(reached, [box.traits.writes_in_place] * 3)
+
+
+def check_sees_folder(trial: Trial) -> None:
+    box = trial.box
+    (trial.folder / "later.txt").touch()
+    same(box.fs.exists("later.txt"), box.traits.sees_folder)
+
+
+def check_keeps_path(trial: Trial) -> None:
+    same(trial.box.root == str(trial.folder), trial.box.traits.keeps_path)
+
+
+def check_guards_host(trial: Trial) -> None:
+    box, outside = trial.box, trial.place / "outside.txt"
+    if box.traits.native_commands:
+        box.exec(["touch", outside])
+    else:
+        box.exec(["probe.wat", "write", outside])
+    same(not outside.exists(), box.traits.guards_host)
+
+
+def check_checks_modes(trial: Trial) -> None:
+    trial.fs.chmod("top.txt", 0o444)
+    try:
+        trial.fs.write("top.txt", "changed")
+    except PermissionError:
+        pass
+    is_denied = trial.fs.read("top.txt") == b"top\n"
+    same(is_denied, trial.box.traits.checks_modes and os.geteuid() != 0)

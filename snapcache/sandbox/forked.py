@@ -1,0 +1,133 @@
+"""A sandbox on overlay or copy: a fork, held by a `keeper`."""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from snapcache.backends import messages
+from snapcache.errors import SnapcacheError
+from snapcache.forks import snapshots
+from snapcache.forks.comparing import Edit
+from snapcache.forks.opening import COPY, OVERLAY
+from snapcache.places import Places
+from snapcache.sandbox.contract import Command, Traits
+from snapcache.sandbox.folder_storage import FolderStorage
+from snapcache.sandbox.homes import Home, new_home
+from snapcache.sandbox.instance import Instance
+from snapcache.sandbox.interpreter import end_writing, socket_pair, start_python
+from snapcache.sandbox.origin import Origin
+from snapcache.sandbox.remote import Helper
+from snapcache.sandbox.requests import CHANGES, CLONE, OPEN, answer_from
+from snapcache_store.store import version_folder
+
+TRAITS = {OVERLAY: Traits(sees_folder=True, keeps_path=True, guards_host=True), COPY: Traits()}
+
+
+class Forked(Instance):
+    """It has a `name` or a `home`. With a `recipe` the fork is made, and otherwise woken."""
+
+    storage: FolderStorage
+
+    def __init__(
+        self,
+        places: Places,
+        name: str | None,
+        home: Home | None = None,
+        recipe: dict[str, Any] | None = None,
+    ) -> None:
+        self._mutex = threading.Lock()
+        self._home = home
+        with ExitStack() as held:
+            process, self._line = start_python("snapcache.sandbox.keeper")
+            held.enter_context(self._line)
+            held.callback(process.wait)
+            held.callback(end_writing, self._line)
+            control, theirs = socket_pair()
+            self._helper = Helper(control)
+            held.callback(self._helper.close)
+            with theirs:
+                socket.send_fds(self._line, [b"."], [theirs.fileno()])
+            fork, scratch = _address(name, home)
+            request = {"name": fork, "scratch": scratch, "recipe": recipe}
+            answer = self._ask(OPEN, request | {"variables": _variables_for(places)})
+            backend, self._workspace, self.root, pid = answer
+            view = self.root
+            if backend == OVERLAY:
+                # A descriptor reaches into the helper's mount, and can never lead elsewhere.
+                handle = os.open(b"/proc/%d/root%s" % (pid, self.root), os.O_PATH)
+                held.callback(os.close, handle)
+                view = b"/proc/self/fd/%d/." % handle
+            self._held = held.pop_all()
+        super().__init__(places, backend, name)
+        self.traits, self.storage = TRAITS[backend], FolderStorage(view)
+
+    @classmethod
+    def create(cls, places: Places, backend: str, name: str | None, origin: Origin) -> Forked:
+        with ExitStack() as stack:
+            home = None if name else stack.enter_context(new_home(places, None))
+            tree = b""
+            if not origin.live_folder:
+                # Open until the fork has a ref to the tree.
+                tree = origin.tree(places, stack.enter_context(places.open_data()))
+            recipe = {
+                "backend": backend,
+                "workspace": origin.folder or _mount_point(places),
+                "snapshot": origin.snapshot,
+                "tree": tree,
+            }
+            return cls(places, name, home, recipe)
+
+    def run(self, command: Command) -> int:
+        return self._helper.run(command, self.root)
+
+    def changes(self) -> list[Edit]:
+        return list(self._ask(CHANGES, None))
+
+    def snapshot(self, name: str) -> None:
+        snapshots.save(self.places, name, self.storage.folder, source=self._workspace)
+
+    def fork(self, name: str | None) -> Instance:
+        with ExitStack() as stack:
+            home = None if name else stack.enter_context(new_home(self.places, None))
+            self._ask(CLONE, _address(name, home))
+            return Forked(self.places, name, home)
+
+    def release(self, *, keep: bool) -> None:
+        self._held.close()
+        if self._home:
+            self._home.release(keep=False)
+
+    def _ask(self, kind: int, payload: Any) -> Any:
+        with self._mutex:
+            try:
+                messages.send(self._line.fileno(), kind, payload)
+                return answer_from(self._line.fileno())
+            except SnapcacheError:
+                raise
+            except BaseException:
+                # After a Ctrl-C the late answer would be taken for that of the next request.
+                self._line.shutdown(socket.SHUT_RDWR)
+                raise
+
+
+def _address(name: str | None, home: Home | None) -> tuple[str, bytes]:
+    return (home.fork_name, home.folder) if home else (name or "", b"")
+
+
+def _variables_for(places: Places) -> dict[bytes, bytes]:
+    """The caller's, with SNAPCACHE_DIR made absolute."""
+    variables = os.environb.copy()
+    if len(places.roots) == 1:
+        variables[b"SNAPCACHE_DIR"] = places.roots[0]
+    return variables
+
+
+def _mount_point(places: Places) -> bytes:
+    """The path of a fork that was given none. It stays empty."""
+    folder = version_folder(places.data) + b"/workspace"
+    os.makedirs(folder, exist_ok=True)
+    return folder

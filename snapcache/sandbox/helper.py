@@ -1,0 +1,140 @@
+"""The process behind a sandbox on disk. It runs each command in a child.
+
+Forking and handling signals are unsafe in the caller's process, which may have
+threads. Standard input is a socket to the caller; when that ends, so does every process here.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+
+from snapcache.backends import launch, messages
+from snapcache.backends.contract import Job
+from snapcache.backends.execution import Execution
+from snapcache.backends.processes import signal_descendants
+from snapcache.errors import SnapcacheError
+from snapcache.sandbox.requests import DISCARD, RUN, send_answer, send_failure
+from snapcache_store.files import write_all
+
+
+class Setting:
+    """How commands run. `adapt` fits a job to the backend."""
+
+    def __init__(
+        self, *, mend_renames: bool = False, adapt: Callable[[Job], Job] | None = None
+    ) -> None:
+        self.mend_renames = mend_renames
+        self.adapt = adapt
+
+
+def main() -> None:
+    serve(take_over_stdin(), Setting())
+
+
+def take_over_stdin() -> socket.socket:
+    connection = socket.socket(fileno=os.dup(0))
+    _silence()
+    # The thread that started us may have blocked some.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    return connection
+
+
+def serve(control: socket.socket, setting: Setting) -> None:
+    _adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        _take_requests(control, setting)
+    finally:
+        _kill_descendants()
+
+
+def _take_requests(control: socket.socket, setting: Setting) -> None:
+    sources = select.poll()
+    sources.register(control, select.POLLIN)
+    while True:
+        for source, _ in sources.poll():
+            if source != control.fileno():
+                if not os.read(source, 1 << 16):
+                    sources.unregister(source)
+                    os.close(source)
+                continue
+            request, descriptors, _, _ = socket.recv_fds(control, 1, 4)
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+            if request == DISCARD:
+                sources.register(descriptors[0], select.POLLIN)
+            elif request == RUN:
+                _start_runner(control, descriptors, setting)
+            else:
+                return
+
+
+def _start_runner(control: socket.socket, descriptors: list[int], setting: Setting) -> None:
+    line, *streams = descriptors
+    try:
+        if os.fork() == 0:
+            try:
+                control.close()
+                _run(line, streams, setting)
+            finally:
+                os._exit(0)
+    except OSError as error:
+        send_failure(line, error)
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _run(line: int, streams: list[int], setting: Setting) -> None:
+    """The caller sends the job on `line`, and ends its half of it to stop the command."""
+    # `kill 0` in one command must not reach the others.
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    _adopt_orphans()
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    if (message := messages.receive(line)) is None:
+        return
+    root, argv, folder, environment = message[1]
+    try:
+        job = Job(argv, folder, environment)
+        job = setting.adapt(job) if setting.adapt else job
+        job.stop = line
+        finished = Execution(root, mend_renames=setting.mend_renames).run(job)
+    except (SnapcacheError, OSError) as error:
+        _kill_descendants()
+        send_failure(line, error)
+        return
+    if finished.timed_out:
+        _kill_descendants()
+    if finished.start_errno:
+        write_all(2, os.fsencode(launch.describe_failure(argv[0], finished.start_errno) + "\n"))
+        finished.status = launch.exit_code_for(finished.start_errno)
+    _silence()
+    send_answer(line, finished.status)
+
+
+def _silence() -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for number in range(3):
+        os.dup2(null, number)
+    os.close(null)
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        from snapcache.tracing import kernel
+
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _kill_descendants() -> None:
+    while signal_descendants(os.getpid(), signal.SIGKILL):
+        time.sleep(0.002)

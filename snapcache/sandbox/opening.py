@@ -1,0 +1,128 @@
+"""Finds backends and named sandboxes, and opens them."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.errors import SnapcacheError, UnavailableError, UsageError
+from snapcache.forks.named import NamedFork, list_forks
+from snapcache.forks.names import checked_name
+from snapcache.places import Places
+from snapcache.sandbox import forked
+from snapcache.sandbox.backend import Backend, NativeBackend
+from snapcache.sandbox.contract import Traits
+from snapcache.sandbox.forked import Forked
+from snapcache.sandbox.homes import Home, home_names, open_home
+from snapcache.sandbox.hosted import Hosted
+from snapcache.sandbox.in_memory import MEMORY, InMemory
+from snapcache.sandbox.instance import Instance
+from snapcache.sandbox.origin import Origin
+from snapcache.sandbox.paths import StrPath, encoded
+from snapcache.sandbox.requests import name_taken
+from snapcache_store.errors import StoreError
+from snapcache_store.packing import unpack
+
+ENTRY_POINTS = "snapcache.backends"
+_NATIVE = "native"
+_BUILT_IN = {_NATIVE: NativeBackend.traits, **forked.TRAITS, MEMORY: InMemory.traits}
+
+
+def places_at(snapcache_dir: StrPath | None) -> Places:
+    if snapcache_dir is None:
+        return Places(os.environb.copy())
+    return Places(
+        os.environb.copy() | {b"SNAPCACHE_DIR": encoded(snapcache_dir, "`snapcache_dir`")}
+    )
+
+
+def traits_of(backend: str) -> Traits:
+    return _BUILT_IN.get(backend) or _backend_class(backend).traits
+
+
+def check_name(name: str, what: str) -> None:
+    if not isinstance(name, str):
+        raise UsageError(f"the name of a {what} must be text, not {name!r:.80}")
+    checked_name(name, what)
+
+
+def check_is_free(places: Places, name: str | None) -> None:
+    if name is not None:
+        check_name(name, "sandbox")
+        if name in names_in_use(places):
+            raise name_taken(name)
+
+
+def names_in_use(places: Places) -> list[str]:
+    return sorted({*_fork_names(places), *home_names(places)})
+
+
+def create_instance(places: Places, backend: str, name: str | None, origin: Origin) -> Instance:
+    check_is_free(places, name)
+    if backend in forked.TRAITS:
+        return Forked.create(places, backend, name, origin)
+    if backend == MEMORY:
+        return InMemory.create(places, name, origin)
+    return Hosted.create(places, backend, _backend_class(backend), name, origin)
+
+
+def wake_instance(places: Places, name: str) -> Instance:
+    check_name(name, "sandbox")
+    if name in _fork_names(places):
+        return Forked(places, name)
+    home = open_home(places, name)
+    try:
+        return _wake(places, name, home)
+    except BaseException:
+        home.release(keep=True)
+        raise
+
+
+def remove_instance(places: Places, name: str) -> None:
+    check_name(name, "sandbox")
+    if name in _fork_names(places):
+        with NamedFork(places, name) as fork:
+            fork.remove()
+        return
+    home = open_home(places, name)
+    try:
+        # Its backend may hold something elsewhere.
+        instance = _wake(places, name, home)
+    except (SnapcacheError, StoreError):
+        home.release(keep=False)
+    except BaseException:
+        home.release(keep=True)
+        raise
+    else:
+        instance.close(keep=False)
+
+
+def _wake(places: Places, name: str, home: Home) -> Instance:
+    ref = home.recall()
+    backend = unpack(ref.note)["backend"]
+    if backend == MEMORY:
+        return InMemory(places, name, home, ref.trees)
+    return Hosted.wake(places, _backend_class(backend), name, home, ref)
+
+
+def _fork_names(places: Places) -> list[str]:
+    return [fork["name"] for fork in list_forks(places)]
+
+
+def _backend_class(backend: str) -> type[Backend]:
+    if backend == _NATIVE:
+        return NativeBackend
+    from importlib.metadata import entry_points
+
+    found = {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
+    if backend not in found:
+        known = ", ".join([*_BUILT_IN, *found])
+        raise UsageError(f"there is no backend {backend!r:.80}; choose from {known}")
+    try:
+        kind = found[backend].load()
+    except Exception as error:
+        raise UnavailableError(
+            f"the backend {backend} can't be loaded ({error}); reinstall its package"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Backend)):
+        raise UnavailableError(f"the backend {backend} must derive from snapcache.Backend")
+    return kind

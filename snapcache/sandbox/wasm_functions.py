@@ -1,0 +1,101 @@
+"""Wasm outside a sandbox: a cached program, or one call of a function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from snapcache.errors import UsageError
+from snapcache.sandbox.commands import environment_with
+from snapcache.sandbox.functions import RunResult, error_in, reported, timeout_flag, words_of
+from snapcache.sandbox.opening import places_at
+from snapcache.sandbox.paths import StrPath, encoded
+from snapcache.wasm.errors import WasmError
+from snapcache.wasm.host import Host
+from snapcache.wasm.limits import (
+    DEFAULT_FUEL,
+    DEFAULT_MEMORY,
+    DEFAULT_TIMEOUT,
+    MAX_MODULE_SIZE,
+    Limits,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallResult:
+    values: tuple[int | float, ...]
+    fuel_used: int
+    peak_memory: int
+
+
+def call_wasm(
+    module: StrPath | bytes,
+    function: str,
+    args: Sequence[int | float] = (),
+    *,
+    fuel: int | None = DEFAULT_FUEL,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    memory: int = DEFAULT_MEMORY,
+    on_log: Callable[[str], None] | None = None,
+    snapcache_dir: StrPath | None = None,
+) -> CallResult:
+    """Call an export of a module's file, or of its bytes. `on_log` grants `host::log`."""
+    from snapcache.wasm.calls import call_function
+
+    result = call_function(
+        module if isinstance(module, bytes) else _read_module(module),
+        function,
+        args,
+        limits=Limits(fuel=fuel, timeout=timeout, memory=memory),
+        on_log=on_log,
+        host=Host(places_at(snapcache_dir).compiled),
+    )
+    return CallResult(
+        values=result.values, fuel_used=result.fuel_used, peak_memory=result.peak_memory
+    )
+
+
+def run_wasm(
+    module: StrPath,
+    args: Sequence[StrPath] = (),
+    *,
+    cwd: StrPath = ".",
+    env: Mapping[str, str] | None = None,
+    stdin: bytes | str = b"",
+    timeout: float | None = None,
+    options: Sequence[StrPath] = (),
+    snapcache_dir: StrPath | None = None,
+) -> RunResult:
+    """`snapcache wasm`, with `options` as its flags. The program sees no variable but `env`."""
+    words = [
+        *timeout_flag(timeout),
+        *(b"--env=%s=%s" % variable for variable in environment_with({}, env).items()),
+        *words_of(options, "options"),
+        b"--",
+        encoded(module, "a module"),
+        *words_of(args, "args"),
+    ]
+    result = reported(b"wasm", words, cwd, None, stdin, snapcache_dir)
+    if result.report["error"]:
+        raise _failure_of(result)
+    return result
+
+
+def _failure_of(result: RunResult) -> WasmError:
+    report = result.report
+    kind = next(kind for kind in WasmError.__subclasses__() if kind.kind == report["error"])
+    # Each kind's constructor composes a message, which we have already.
+    error = Exception.__new__(kind, error_in(result.stderr))
+    vars(error).update(report["error_details"])
+    error.fuel_used, error.peak_memory = report["fuel_used"], report["peak_memory"]
+    return error
+
+
+def _read_module(path: StrPath) -> bytes:
+    try:
+        with open(encoded(path, "a module"), "rb") as file:
+            return file.read(MAX_MODULE_SIZE + 1)
+    except OSError as error:
+        shown = f"{os.fspath(path)!r:.200}"
+        raise UsageError(f"the module {shown} can't be read ({error.strerror})") from error

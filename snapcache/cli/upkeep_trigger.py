@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Enough for all but a large cache. A CI job may be over before a detached process is.
 _WAIT_SECONDS = 3.0
+_MOST_ROUNDS = 5
 
 
 def after_storing(context: Context) -> None:
@@ -65,10 +66,15 @@ def _start_collector(context: Context, limits: Limits) -> None:
 def _collect(size: str, age: str) -> None:
     from snapcache.places import Places
     from snapcache.upkeep.collection import Collector
-    from snapcache.upkeep.limits import Limits
+    from snapcache.upkeep.limits import Limits, is_over_size
 
-    collector = Collector(Places(os.environb), Limits(int(size), float(age)), automatic=True)
-    collector.collect(temporary_folders(os.environb))
+    places, limits = Places(os.environb), Limits(int(size), float(age))
+    for _ in range(_MOST_ROUNDS):
+        done = Collector(places, limits, automatic=True).collect(temporary_folders(os.environb))
+        # Runs that stored meanwhile have left it to us. Mounted layers we can do nothing about.
+        with places.open_cache() as store:
+            if done.size > limits.size or not is_over_size(places, store, limits):
+                return
 
 
 if __name__ == "__main__":

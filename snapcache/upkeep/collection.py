@@ -18,8 +18,8 @@ from snapcache.upkeep.eviction import Candidate, Choice, choose
 from snapcache.upkeep.limits import (
     OVERHEAD,
     Limits,
-    cache_size,
     has_store,
+    is_over_size,
     note_collection,
     open_upkeep_lock,
     size_on_disk,
@@ -114,7 +114,7 @@ class Collector:
             with self._open(self._places.cache, durable=False) as store:
                 inventory, refs = Inventory(store), dict(store.refs.scan())
                 stats = useful_stats(store, int(self._limits.size * _STAT_CACHE_SHARE))
-                is_over = cache_size(self._places, store) + OVERHEAD > self._limits.size
+                is_over = is_over_size(self._places, store, self._limits)
                 candidates = [*self._stored(store, inventory, refs), *_unpacked(layers, modules)]
                 choice = self._choose(candidates, sum(stats.values()), is_over)
                 evicted.update(choice.evicted)

@@ -32,11 +32,12 @@ def has_store(root: bytes) -> bool:
         return False
 
 
-def cache_size(places: Places, store: Store) -> int:
+def is_over_size(places: Places, store: Store, limits: Limits) -> bool:
     """Reads no more than two folders. Leaves out what killed runs have left."""
     items = loose.layers(places) + loose.compiled_modules(places)
     files = decode_count(store.database.get(FILE_BYTES))
-    return os.stat(store.database.path).st_size + files + sum(item.size for item in items)
+    size = os.stat(store.database.path).st_size + files + sum(item.size for item in items)
+    return size + OVERHEAD // 2 > limits.size
 
 
 def size_on_disk(store: Store) -> int:
@@ -52,7 +53,7 @@ def is_collection_due(places: Places, limits: Limits) -> bool:
         if not last:
             note_collection(store)
         is_time = bool(last) and abs(time.time() - last) > min(_DAY, limits.age)
-        return is_time or cache_size(places, store) + OVERHEAD // 2 > limits.size
+        return is_time or is_over_size(places, store, limits)
 
 
 def note_collection(store: Store) -> None:

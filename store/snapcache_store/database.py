@@ -35,6 +35,9 @@ FILE_NAME = b"data.lmdb"
 BLOB_FOLDER = b"blobs"
 MAX_KEY_SIZE = 511
 _LOCK_NAME = b"write.lock"
+# Each place that is read maps up to 64 KiB, which counts as our memory until the map is renewed.
+_MOST_PLACES = 1000
+_ALWAYS_MAPPED = 64 << 20
 
 # LMDB allows one environment for a file in a process, so threads share it.
 _open_databases: dict[bytes, Database] = {}
@@ -91,22 +94,22 @@ class Database:
                 os.close(self._lock)
 
     def get(self, key: bytes) -> bytes | None:
-        return self.get_many((key,))[0]
+        value: bytes | None = self._transact(lambda reader: reader.get(key), write=False, places=1)
+        return value
 
     def get_many(self, keys: Iterable[bytes]) -> list[bytes | None]:
-        return self._transact(lambda transaction: list(map(transaction.get, keys)), write=False)
+        return self._look_up(list(keys), lambda transaction: transaction.get)
 
     def first_keys(self, prefixes: Sequence[bytes]) -> list[bytes | None]:
         """For each prefix, the first key that starts with it."""
 
-        def seek(transaction: Any) -> list[bytes | None]:
+        def seeker(transaction: Any) -> Callable[[bytes], bytes | None]:
             cursor = transaction.cursor()
-            return [
+            return lambda one: (
                 cursor.key() if cursor.set_range(one) and cursor.key().startswith(one) else None
-                for one in prefixes
-            ]
+            )
 
-        return self._transact(seek, write=False)
+        return self._look_up(prefixes, seeker)
 
     def scan(self, prefix: bytes) -> Iterator[Row]:
         """Every entry whose key starts with the prefix, in order, with the prefix cut off.
@@ -125,7 +128,7 @@ class Database:
             return rows
 
         start = prefix
-        while batch := self._transact(read_batch, write=False):
+        while batch := self._transact(read_batch, write=False, places=_MOST_PLACES // 8):
             yield from batch
             start = prefix + batch[-1][0] + b"\0"
 
@@ -144,7 +147,7 @@ class Database:
                     transaction.put(key, value)
 
         if entries:
-            self._transact(apply, write=True)
+            self._transact(apply, write=True, places=len(entries))
 
     def audit(self) -> None:
         """Check every page, whatever the seal says."""
@@ -182,6 +185,7 @@ class Database:
     def _map(self) -> None:
         status = os.stat(self.path)
         self._inode = status.st_ino
+        self._places_read = 0
         self._map_size = status.st_size + MAP_HEADROOM
         self._environment = open_environment(
             self.path,
@@ -191,8 +195,22 @@ class Database:
             map_size=self._map_size,
         )
 
-    def _transact(self, action: Callable[[Any], T], *, write: bool) -> T:
+    def _look_up(
+        self, keys: Sequence[bytes], finder: Callable[[Any], Callable[[bytes], bytes | None]]
+    ) -> list[bytes | None]:
+        def find(transaction: Any) -> list[bytes | None]:
+            return list(map(finder(transaction), batch))
+
+        found = []
+        for start in range(0, len(keys), _MOST_PLACES):
+            batch = keys[start : start + _MOST_PLACES]
+            found += self._transact(find, write=False, places=len(batch))
+        return found
+
+    def _transact(self, action: Callable[[Any], T], *, write: bool, places: int) -> T:
+        """`places` is about how many parts of the file it reads."""
         with self._mutex:
+            self._places_read += places
             try:
                 locks.acquire(self._lock, exclusive=write)
                 try:
@@ -209,7 +227,8 @@ class Database:
         if not self._seal.holds(status):
             self._seal.audit()
         try:
-            if status.st_size > self._map_size:
+            is_swollen = self._places_read > _MOST_PLACES and status.st_size > _ALWAYS_MAPPED
+            if status.st_size > self._map_size or is_swollen:
                 self._resize_map(status.st_size + MAP_HEADROOM)
             if write:
                 return self._commit(action)
@@ -233,7 +252,7 @@ class Database:
 
     def _resize_map(self, size: int) -> None:
         self._environment.set_mapsize(size)
-        self._map_size = size
+        self._map_size, self._places_read = size, 0
 
     def _status(self) -> os.stat_result | None:
         try:

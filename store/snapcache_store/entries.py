@@ -6,6 +6,11 @@ from snapcache_store.compression import decompress
 from snapcache_store.digest import DIGEST_SIZE, Digest, digest_bytes
 from snapcache_store.errors import DamagedError
 
+TABLE = b"b"
+# Counts the bytes of blob files, so that a store's size is known without a walk.
+FILE_BYTES = b"cfile-bytes"
+INLINE_LIMIT = 256 << 10
+
 RAW, COMPRESSED, IN_FILE, CHUNKED = range(4)
 HEADER_SIZE = 9
 # A blob is cut into chunks exactly if it is larger than this, so a chunk never has chunks.

@@ -7,8 +7,8 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
-from snapcache_store.blobs import INLINE_LIMIT, BlobWriter
 from snapcache_store.digest import Digest
+from snapcache_store.entries import INLINE_LIMIT
 from snapcache_store.errors import DamagedError, StoreError, UnsafeTreeError
 from snapcache_store.files import write_all
 from snapcache_store.stat_cache import signature
@@ -24,6 +24,7 @@ from snapcache_store.trees import (
     measure_tree,
     read_tree,
 )
+from snapcache_store.writer import BlobWriter
 
 # Called with the size of each file that is done.
 Progress = Callable[[int], None]

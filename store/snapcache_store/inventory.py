@@ -15,7 +15,8 @@ from snapcache_store.store import Store
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PAGE_HEADER = 16
-_NODE_HEADER = 10
+_NODE_HEADER = 12
+_WITH_BRANCHES = 1.05
 
 
 class Inventory:
@@ -76,7 +77,9 @@ def row_cost(key_size: int, value_size: int) -> int:
     if node > room // 2:
         pages = -(-(value_size + _PAGE_HEADER) // _PAGE)
         return pages * _PAGE + row_cost(key_size, DIGEST_SIZE)
-    return _PAGE // max(room // node - 1, 2) + _NODE_HEADER
+    # Among rows of its own size, or among mixed ones, where half a row is lost on each page.
+    share = max(1 / (room // node), node / (room - node / 2))
+    return int(share * _PAGE * _WITH_BRANCHES) + 1
 
 
 def _blob_files(store: Store) -> Iterator[tuple[bytes, int]]:

@@ -99,6 +99,14 @@ def test_any_run_of_items_is_a_pack(store, folder, tmp_path):
         assert all(map(other.blobs.is_sound, digests))
 
 
+def test_many_small_blobs_go_in_order_and_leave_a_compact_file(store):
+    small, large = [noise(400, number) for number in range(20_000)], noise(6 << 20)
+    with store.blobs.writer() as writer:
+        digests = [writer.add(data) for data in [*small[:3000], large, *small]]
+    assert list(store.blobs.get_many(digests[3000:])) == [large, *small]
+    assert os.stat(store.database.path).st_size < 1.6 * 400 * len(small)
+
+
 def test_a_scan_goes_on_across_batches(store):
     rows = {b"x%05d" % number: noise(2000, number) for number in range(5000)}
     store.database.write({**rows, b"w": b"", b"y": b""})

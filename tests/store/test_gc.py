@@ -4,6 +4,7 @@ import fcntl
 import os
 import time
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -58,13 +59,14 @@ def test_the_age_limit_holds_without_being_asked(world):
     wait_until(lambda: not old.exists())
 
 
-def test_the_database_file_shrinks(world):
+@pytest.mark.parametrize("sizes", [range(7, 3500, 7), [1350] * 600, [60] * 30 + [1970] * 400])
+def test_the_database_file_shrinks(world, sizes):
     with places_of(world).open_cache() as store:
         for number in range(10):
             with store.blobs.writer() as writer:
-                blobs = [writer.add(noise(n * 7, number)) for n in range(1, 500)]
+                blobs = [writer.add(noise(size, f"{number} {n}")) for n, size in enumerate(sizes)]
             store.refs.set(b"memo/%d" % number, Ref(blobs))
-    assert database_of(world).stat().st_size > 8 << 20
+    assert database_of(world).stat().st_size > 7 << 20
     world.snapcache("gc", "--max-size", "4M", check=True)
     assert 2 << 20 < du(world.cache) <= 4 << 20
     assert problems_in(world) == []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +16,8 @@ from snapcache.cli.settings import Settings
 from snapcache.cli.team_session import Session
 from snapcache.cli.team_settings import remote_plan
 from snapcache.errors import EXIT_OWN_FAILURE, SnapcacheError, UsageError
+from snapcache.forks.names import checked_name
+from snapcache.forks.snapshots import SNAPSHOTS
 from snapcache.tasks.key import RECORDS, command_prefix
 from snapcache.team.errors import RemoteError
 
@@ -63,7 +64,7 @@ def records_prefix(context: Context, words: Sequence[str]) -> bytes:
 
 
 def snapshot_ref(name: str) -> bytes:
-    return b"snapshot/" + os.fsencode(name)
+    return SNAPSHOTS + checked_name(name, "snapshot")
 
 
 def transfer(

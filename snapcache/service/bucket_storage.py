@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # A download lasts as long as its client takes.
 _REQUEST_SECONDS = 3600
 _ANSWER_SECONDS = 30
+_SLOWEST_BYTES_A_SECOND = 1 << 20
 # An upload to the bucket holds parts of 5 MiB in memory.
 _UPLOADS_AT_ONCE = 8
 _PARTS_AT_ONCE = 2
@@ -64,9 +65,10 @@ class BucketStorage:
         with self._failures(), tempfile.TemporaryFile() as spool:
             async for piece in pieces:
                 await asyncio.to_thread(spool.write, piece)
+            allowed = _ANSWER_SECONDS + spool.tell() / _SLOWEST_BYTES_A_SECOND
             spool.seek(0)
-            async with self._uploads:
-                with translated(self._address, writing=True):
+            with translated(self._address, writing=True):
+                async with self._uploads, asyncio.timeout(allowed):
                     await obstore.put_async(
                         self._store, f"{ROOT}/{key}", spool, max_concurrency=_PARTS_AT_ONCE
                     )

@@ -76,7 +76,7 @@ def translated(address: Address, *, writing: bool = False) -> Iterator[None]:
 
 def _failure(error: Exception, address: Address, *, writing: bool) -> RemoteError:
     """obstore gives the status only within its text."""
-    text = str(error)
+    text = "timed out" if isinstance(error, TimeoutError) else str(error)
     found = re.search(r"status code: (\d{3})", text)
     status = int(found[1]) if found else 0
     if re.search("NoSuchBucket|ContainerNotFound", text):

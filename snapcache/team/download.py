@@ -11,7 +11,7 @@ from snapcache.team.formats import SHORT_DIGEST_SIZE, Entry, Index, Place
 from snapcache.team.layout import EntryName, pack_key
 from snapcache.team.memos import Memos
 from snapcache.team.remote import Remote
-from snapcache_store.blobs import INLINE_LIMIT, TABLE, Blobs
+from snapcache_store.blobs import INLINE_LIMIT, Blobs
 from snapcache_store.closure import closure
 from snapcache_store.digest import Digest
 from snapcache_store.entries import CHUNKED
@@ -85,15 +85,9 @@ class _Items:
 
 
 def _lacking(blobs: Blobs, index: Index) -> Index:
-    stored = {
-        short: short + row[0]
-        for short in index
-        if (row := next(blobs.database.scan(TABLE + short), None))
-    }
     return {
         short: place
-        for short, place in index.items()
+        for (short, place), digest in zip(index.items(), blobs.completed(list(index)), strict=True)
         # A large blob is a file, which may be gone though the database still lists it.
-        if short not in stored
-        or (place.end - place.start > INLINE_LIMIT and not blobs.has(Digest(stored[short])))
+        if digest is None or (place.end - place.start > INLINE_LIMIT and not blobs.has(digest))
     }

@@ -20,8 +20,6 @@ from snapcache_store.digest import digest_bytes
 from snapcache_store.errors import DamagedError
 from snapcache_store.refs import Ref
 
-SNAPSHOTS = b"snapshot/"
-
 
 def push_snapshot(team: Team, ref_name: bytes, *, afresh: bool) -> bool:
     """False if it is the remote's newest already. Raises WithheldError if it holds a secret."""
@@ -79,4 +77,4 @@ def _digest_of(ref: Ref) -> str:
 
 
 def _shown(ref_name: bytes) -> str:
-    return os.fsdecode(ref_name.removeprefix(SNAPSHOTS))
+    return os.fsdecode(ref_name.partition(b"/")[2])

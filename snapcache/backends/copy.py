@@ -117,6 +117,7 @@ class Copy(Backend):
         return b":".join(
             self.seen_at + part[len(self.workspace) :]
             if (part + b"/").startswith(self.workspace + b"/")
+            and not (part + b"/").startswith(self.seen_at + b"/")
             else part
             for part in text.split(b":")
         )

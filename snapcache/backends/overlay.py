@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Overlay(Backend):
     """A fork gives a `stack` to show in the workspace's place, and a `seal` for the host.
 
-    Writes last if it gives a `home` to keep them in. Nothing that a fork starts outlives it.
+    Writes last if it gives a `home` to keep them in; a `volatile` one is never synced, and can be
+    mounted only once. Nothing that a fork starts outlives it.
     """
 
     name = "overlay"
@@ -36,6 +37,7 @@ class Overlay(Backend):
         stack: Stack | None = None,
         seal: Seal | None = None,
         home: bytes = b"",
+        volatile: bool = False,
         mend_renames: bool = True,
     ) -> None:
         super().__init__(workspace)
@@ -43,7 +45,7 @@ class Overlay(Backend):
         self._seal = seal
         self._scratch = Scratch(scratch_parents, workspace)
         self._ram = self._scratch.path + b"/ram"
-        self._lasts = bool(home)
+        self._lasts = bool(home) and not volatile
         self._in_ram = in_ram and not home
         self._home = home or (self._ram if in_ram else self._scratch.path)
         self._upper = self._home + b"/upper"

@@ -61,7 +61,7 @@ def list_(context: Context, /, as_json: bool) -> None:
             local_time(one["created"]) if one["created"] else "",
             "" if one["files"] is None else f"{one['files']:,}",
             "" if one["size"] is None else format_size(one["size"]),
-            one["source"] or "",
+            (one["source"] or "") if one["tree"] else "damaged",
         )
         for one in found
     )

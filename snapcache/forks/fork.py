@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
@@ -121,6 +122,11 @@ class Fork:
             outcome.timed_out = failed.reason is not None and failed.reason.name == "TIMED_OUT"
             return outcome
         stack = stack_of(setup.base, setup.installed())
+        if task.folder != task.workspace and not stack.find(task.relative_folder):
+            raise UsageError(
+                f"the fork has no {os.fsdecode(task.relative_folder)} to run in; "
+                "start it from the top of the workspace"
+            )
         if recipe.materialize:
             from snapcache.forks.materialize import materialize
 

@@ -7,6 +7,7 @@ import os
 from snapcache.backends.launch import search_path
 from snapcache.backends.seal import Seal
 from snapcache.forks import lists
+from snapcache.tasks.environment import visible_variables
 from snapcache.tasks.task import is_within
 
 TYPE_CHECKING = False
@@ -48,27 +49,36 @@ def ignored_paths(environment: Environment) -> list[str]:
 
 
 def adjusted_environment(task: Task, lines: Iterable[bytes]) -> Environment:
-    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn."""
-    environment = dict(task.environment)
+    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn.
+
+    Under --clean-env, what it adds is also named in the task's options.
+    """
+    environment, added = visible_variables(task.environment, task.options), {}
     words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
 
     def uses(program: bytes, lockfile: bytes) -> bool:
         folders = {task.workspace, task.folder}
         return program in words or any(os.path.exists(f + b"/" + lockfile) for f in folders)
 
-    if uses(b"uv", b"uv.lock"):
-        environment.setdefault(b"UV_LINK_MODE", b"copy")
+    if b"UV_LINK_MODE" not in environment and uses(b"uv", b"uv.lock"):
+        added[b"UV_LINK_MODE"] = b"copy"
     home = _first_of(lists.PNPM_HOMES, environment)
-    if home and uses(b"pnpm", b"pnpm-lock.yaml") and not _names_a_pnpm_store(task):
+    if (
+        home
+        and uses(b"pnpm", b"pnpm-lock.yaml")
+        and not _names_a_pnpm_store(task.workspace, environment)
+    ):
         # The first is for pnpm 10 and earlier.
         for name in (b"npm_config_store_dir", b"pnpm_config_store_dir"):
-            environment[name] = home + b"/store"
-    return environment
+            added[name] = home + b"/store"
+    if task.options.clean_env:
+        task.options.pass_env = (*task.options.pass_env, *map(os.fsdecode, added))
+    return {**task.environment, **added}
 
 
 def seal_for(task: Task, *, with_cache: bool) -> Seal:
     """`with_cache` lets snapcache itself store records from within the fork."""
-    environment = task.environment
+    environment = visible_variables(task.environment, task.options)
     shared_memory = (b"/var/tmp", b"/dev/shm")
     private = sorted({*temporary_folders(environment), *map(os.path.realpath, shared_memory)})
     caches = [(program, folders) for program, folders, _ in lists.INSTALLER_CACHES]
@@ -120,14 +130,14 @@ def _first_of(folders: Iterable[str], environment: Environment) -> bytes:
     return b""
 
 
-def _names_a_pnpm_store(task: Task) -> bool:
-    if any(name.lower().endswith(b"npm_config_store_dir") for name in task.environment):
+def _names_a_pnpm_store(workspace: bytes, environment: Environment) -> bool:
+    if any(name.lower().endswith(b"npm_config_store_dir") for name in environment):
         return True
-    user = _first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), task.environment)
+    user = _first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), environment)
     for path in (
-        task.workspace + b"/.npmrc",
-        task.workspace + b"/pnpm-workspace.yaml",
-        _first_of(("$npm_config_userconfig", "~/.npmrc"), task.environment),
+        workspace + b"/.npmrc",
+        workspace + b"/pnpm-workspace.yaml",
+        _first_of(("$npm_config_userconfig", "~/.npmrc"), environment),
         user + b"/rc",
         user + b"/config.yaml",
     ):

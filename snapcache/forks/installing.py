@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 def install(setup: Setup, task: Task, key: Key, miss: Miss) -> Step:
     """A step that succeeds has a layer, whether or not it could be stored."""
-    task.options.ignore = (*task.options.ignore, *ignored_paths(task.environment))
+    task.options.ignore = (*task.options.ignore, *ignored_paths(job_for(task).environment))
     installation = _Installation(setup, task, key)
     installation.prepare(miss)
     try:

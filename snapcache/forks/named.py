@@ -137,6 +137,8 @@ class NamedFork:
         recipe: Recipe | None = None,
         options: Options | None = None,
         events: Events | None = None,
+        *,
+        volatile: bool = False,
     ) -> Private:
         """A backend for one `run`, `call` or `mount`. The fork closes it."""
         self._leave()
@@ -149,6 +151,7 @@ class NamedFork:
             recipe,
             seal=seal_for(task, with_cache=recipe.cache) if is_sealed else None,
             home=self._home,
+            volatile=volatile,
         )
         if is_sealed:
             self._ages().note_upper()

@@ -26,6 +26,7 @@ def open_private(
     *,
     seal: Seal | None = None,
     home: bytes = b"",
+    volatile: bool = False,
 ) -> Private:
     if name == OVERLAY:
         from snapcache.backends.overlay import Overlay
@@ -37,6 +38,7 @@ def open_private(
             stack=stack,
             seal=seal,
             home=home,
+            volatile=volatile,
             mend_renames=not recipe.untraced,
         )
     from snapcache.backends.copy import Copy

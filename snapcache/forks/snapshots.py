@@ -67,10 +67,11 @@ def save(
 
 
 def list_snapshots(places: Places) -> list[dict[str, Any]]:
+    """One that is damaged has None for all but its name."""
     if not os.path.isdir(places.data):
         return []
     with places.open_data() as store:
-        return [_describe(name, _ref_of(store, name)) for name in _names(store)]
+        return [_listed(store, name) for name in _names(store)]
 
 
 def tree_of(places: Places, name: str) -> Digest:
@@ -153,6 +154,14 @@ def _names(store: Store) -> list[str]:
     )
 
 
+def _listed(store: Store, name: str) -> dict[str, Any]:
+    try:
+        ref = store.refs.get(SNAPSHOTS + os.fsencode(name))
+    except DamagedError:
+        ref = None
+    return _describe(name, ref or Ref())
+
+
 def _ref_of(store: Store, name: str) -> Ref:
     ref = store.refs.get(SNAPSHOTS + checked_name(name, "snapshot"))
     if ref is None or not ref.trees:
@@ -166,7 +175,7 @@ def _describe(name: str, ref: Ref) -> dict[str, Any]:
         note = unpack(ref.note)
     except DamagedError:
         note = None
-    fields: dict[str, Any] = {"name": name, "tree": ref.trees[0].hex()}
+    fields: dict[str, Any] = {"name": name, "tree": ref.trees[0].hex() if ref.trees else None}
     for field, kind in (("created", float), ("source", bytes), ("files", int), ("size", int)):
         value = note.get(field) if isinstance(note, dict) else None
         fields[field] = value if isinstance(value, kind) else None

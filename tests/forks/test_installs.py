@@ -44,10 +44,10 @@ def test_an_up_to_date_install_still_gives_a_whole_snapshot(world, name):
 def test_a_new_package_or_lockfile_makes_a_monorepo_stale(world):
     project = install_project(world, "pnpm-monorepo")
     fork(world, project)
-    world.write({"packages/new/package.json": '{"name": "new"}'})
-    assert "packages/ gained new" in world.reported("fork", "--setup", project.setup).reason
-    world.sh("rm -r packages/new; echo >> pnpm-lock.yaml")
+    world.sh("echo >> pnpm-lock.yaml")
     assert world.reported("fork", "--setup", project.setup).reason == "pnpm-lock.yaml changed"
+    world.write({"packages/new/package.json": '{"name": "new"}'})
+    assert world.reported("fork", "--setup", project.setup).reason == "packages/ gained new"
 
 
 @pytest.mark.parametrize("backend", ["overlay", "copy"])
@@ -58,6 +58,18 @@ def test_a_venvs_scripts_work_in_a_fork_and_when_materialized(world, backend):
     assert world.snapcache(*words, "--", *script.split()).stdout == b"2.3.4\n"
     world.snapcache(*words, "--materialize", check=True)
     assert world.sh(f"{script}; {project.check}") == "2.3.4\n" + project.prints
+
+
+def test_a_clean_environment_keeps_pnpms_store_out_of_the_snapshot(world):
+    project = install_project(world, "pnpm")
+    world.env |= {
+        "SNAPCACHE_CLEAN_ENV": "1",
+        "SNAPCACHE_PASS_ENV": "NODE_EXTRA_CA_CERTS,npm_config_*",
+        "HOME": str(world.root),
+    }
+    script = f"{project.check}; find . -name .pnpm-store"
+    assert fork(world, project, script) == ("miss", project.prints)
+    assert (world.root / ".local/share/pnpm/store").is_dir()
 
 
 def test_pnpm_can_add_a_package_in_a_fork(world):

@@ -104,6 +104,12 @@ def test_a_fork_from_a_snapshot_sees_nothing_live(saved):
     assert saved.fork("cat node_modules/dep/index", "--from", "base").text == "2\n"
 
 
+def test_a_working_directory_that_the_snapshot_lacks_is_refused(saved):
+    saved.write({"later/f": "", "snapcache.toml": ""})
+    result = saved.snapcache("fork", "--from", "base", "--", "true", cwd="later")
+    assert (result.returncode, b"has no later" in result.stderr) == (125, True)
+
+
 @pytest.mark.parametrize(
     "words", ["save a/b", "save x missing", "save x lock", "diff nope", "restore base lock", "rm x"]
 )

@@ -11,9 +11,10 @@ import click
 
 from snapcache.cli import options
 from snapcache.cli.context import Context
-from snapcache.cli.display import print_json, print_line
+from snapcache.cli.display import command_line, print_json, print_line
 from snapcache.cli.messages import counted, printable, say
 from snapcache.cli.reporting import check_report_path
+from snapcache.cli.schema import parse_text
 from snapcache.cli.settings import Settings
 from snapcache.cli.upkeep_trigger import after_storing
 from snapcache.cli.verify_sampling import rules_from, tidy_on_signals
@@ -21,7 +22,7 @@ from snapcache.errors import EXIT_OWN_FAILURE, UsageError
 from snapcache.tasks.task import Options, Task, record_path
 from snapcache.verify import report
 from snapcache.verify.check import EQUAL, NOT_COMPARED, Check, overall_verdict
-from snapcache.verify.replay import new_check, verify_record, verify_replay
+from snapcache.verify.replay import verify_record, verify_replay
 from snapcache.verify.rules import Rules
 from snapcache.verify.stage import Stage
 from snapcache.verify.write_back import verify_write_back
@@ -31,6 +32,14 @@ _EXIT_DIFFERENT = 1
 
 
 @click.command("verify", cls=options.TakesCommand)
+@click.option(
+    "--setup",
+    metavar="LINE",
+    multiple=True,
+    type=options.Parsed("LINE", parse_text),
+    help="Compare a fork of its snapshot with a cold install. Repeat it for more steps.",
+)
+@click.option("--fork", is_flag=True, help="The same, for `fork.setup` in the settings.")
 @click.option("--write-back", is_flag=True, help="Compare overlay write-back with a plain run.")
 @click.option("--all", "every", is_flag=True, help="Check each record here that matches now.")
 @click.option(
@@ -53,6 +62,8 @@ def command(
     context: Context,
     /,
     words: tuple[str, ...],
+    setup: tuple[str, ...],
+    fork: bool,
     write_back: bool,
     every: bool,
     normalize: tuple[tuple[str, str], ...],
@@ -70,14 +81,17 @@ def command(
     \b
     Examples:
       snapcache verify -- npm run build                  a replay against a real run
+      snapcache verify --setup 'npm ci' -- npm test      a warm fork against a cold install
       snapcache verify --write-back -- make              an overlay against the plain command
       snapcache verify --all --junit verify.xml          every record that matches now
       snapcache verify --normalize '\\d+ms' '<time>' -- npm test
     """
     if any(placeholder == "--" for _, placeholder in normalize):
         raise click.UsageError("--normalize takes two words, as in --normalize '\\d+ms' '<time>'.")
-    if every and (words or write_back):
-        raise click.UsageError("--all finds its own commands, and checks only their replay.")
+    if every + write_back + bool(setup or fork) > 1:
+        raise click.UsageError("Give only one of --all, --write-back and --setup.")
+    if every and words:
+        raise click.UsageError("--all finds its own commands; leave out the one, or --all.")
     _check_junit_path(junit)
     settings = Settings(context, options.flags_from(context, flags))
     rules = rules_from(settings, normalize, [_from_workspace(context, path) for path in ignored])
@@ -86,9 +100,11 @@ def command(
     with tidy_on_signals():
         if every:
             pending = _check_all(context, flags, rules, quiet)
+        elif setup or fork:
+            pending = iter([_check_fork(context, words, {**flags, "setup": setup}, rules, quiet)])
         else:
             task = _task_named(context, words, flags, write_back)
-            _announce(new_check(task), quiet)
+            _announce(command_line(task.argv), quiet)
             pending = iter([(verify_write_back if write_back else verify_replay)(task, rules)])
         for check in pending:
             checks.append(check)
@@ -119,6 +135,21 @@ def _task_named(
     return task_of(context, plan_for(context, words, flags))
 
 
+def _check_fork(
+    context: Context, words: Sequence[str], flags: Mapping[str, Any], rules: Rules, quiet: bool
+) -> Check:
+    from snapcache.cli.fork import resolve_fork
+    from snapcache.verify.fork_warm import verify_fork
+
+    if flags["backend"] == "native":
+        raise click.UsageError("A fork needs --backend overlay or copy: native runs in place.")
+    task, recipe, _ = resolve_fork(context, words, {**flags, "chosen_backend": flags["backend"]})
+    if not recipe.setup:
+        raise click.UsageError("--fork needs `fork.setup` in snapcache.toml; or give --setup LINE.")
+    _announce("the setup", quiet)
+    return verify_fork(task, recipe, rules)
+
+
 def _check_all(
     context: Context, flags: Mapping[str, Any], rules: Rules, quiet: bool
 ) -> Iterator[Check]:
@@ -129,14 +160,14 @@ def _check_all(
         say(f"leaving out {counted(others, 'record')} whose inputs, options or environment differ")
     with Stage(context.task([], Options())) as stage:
         for subject, match in matching:
-            _announce(new_check(subject.task), quiet)
+            _announce(command_line(subject.task.argv), quiet)
             yield verify_record(stage, subject, match, rules)
 
 
-def _announce(check: Check, quiet: bool) -> None:
+def _announce(what: str, quiet: bool) -> None:
     """The command's own output is not shown, and may take minutes."""
     if not quiet and os.isatty(2):
-        say(f"verifying {report.title(check)} on a copy of the workspace")
+        say(f"verifying {what} on a copy of the workspace")
 
 
 def _show(check: Check) -> None:

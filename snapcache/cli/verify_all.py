@@ -35,14 +35,18 @@ def matching_records(
         whole = os.path.normpath(os.path.join(context.workspace, folder))
         tasks.append(context.task(argv, plain, whole))
 
+    # Keys are made before the store is open, whose descriptor would count as an inherited one.
+    subjects = [
+        subject_of(task)
+        for task in tasks
+        if os.path.isdir(task.folder) and is_within(task.folder, context.workspace)
+    ]
     found: dict[bytes, tuple[Subject, Match]] = {}
     with context.places.open_cache() as store:
-        for task in tasks:
-            if os.path.isdir(task.folder) and is_within(task.folder, context.workspace):
-                with suppress(UsageError):  # a wasm module that is gone
-                    subject = subject_of(task)
-                    for match in subject.matches(store):
-                        found.setdefault(match.name, (subject, match))
+        for subject in subjects:
+            with suppress(UsageError):  # a wasm module that is gone
+                for match in subject.matches(store):
+                    found.setdefault(match.name, (subject, match))
     return list(found.values()), sum(match.name not in found for match in made_here)
 
 

@@ -104,5 +104,6 @@ def _leave() -> NoReturn:
     try:
         while signal_descendants(os.getpid(), signal.SIGKILL):
             time.sleep(0.005)
+        _await_children()
     finally:
         os._exit(0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import unified_diff
 from itertools import islice
 from typing import BinaryIO
@@ -73,7 +73,7 @@ def bytes_diff(real: BinaryIO, cached: BinaryIO, offset: int) -> list[str]:
     return lines
 
 
-def last_lines(paths: list[bytes]) -> list[str]:
+def last_lines(paths: Iterable[bytes]) -> list[str]:
     """The end of what a command printed."""
     lines: list[str] = []
     for path in paths:

@@ -17,9 +17,17 @@ _CLOCK_LAG_SECONDS = 0.02
 
 
 def judge(
-    check: Check, comparison: Comparison, cached: Result, run_really: Callable[[], Result]
+    check: Check,
+    comparison: Comparison,
+    cached: Result,
+    run_really: Callable[[], Result],
+    recorded_at: float | None = None,
 ) -> None:
-    """Fills in the check's verdict, and all that goes with it."""
+    """Fills in the check's verdict, and all that goes with it.
+
+    `recorded_at` is when the command behind `cached` ran, if not just now.
+    """
+    _wait_for_second_after(recorded_at or time.time())
     real = run_really()
     ended = time.time()
     check.paths_compared = len(real.tree.keys() | cached.tree.keys()) - 1
@@ -29,14 +37,14 @@ def judge(
     if not check.differences:
         check.verdict = kinds.EQUAL
         return
-    wait_for_second_after(ended)
-    mark_noise(check.differences, comparison.differences(real, run_really()))
+    _wait_for_second_after(ended)
+    _mark_noise(check.differences, comparison.differences(real, run_really()))
     is_all_noise = all(difference.is_noise for difference in check.differences)
     check.verdict = kinds.NONDETERMINISTIC if is_all_noise else kinds.WRONG
     check.suggestions = suggest_rules([each for each in check.differences if each.is_noise])
 
 
-def mark_noise(differences: Sequence[Difference], between_real_runs: Sequence[Difference]) -> None:
+def _mark_noise(differences: Sequence[Difference], between_real_runs: Sequence[Difference]) -> None:
     unstable = {(each.kind, each.path) for each in between_real_runs}
     comes_and_goes = {each.path for each in between_real_runs if each.kind in kinds.PRESENCE}
     # A name made up by the recorded run is in neither real run; they make up their own.
@@ -49,6 +57,6 @@ def mark_noise(differences: Sequence[Difference], between_real_runs: Sequence[Di
         )
 
 
-def wait_for_second_after(moment: float) -> None:
+def _wait_for_second_after(moment: float) -> None:
     """Two runs within one second would hide that a command tells the time."""
     time.sleep(min(max(int(moment) + 1 + _CLOCK_LAG_SECONDS - time.time(), 0), 1.1))

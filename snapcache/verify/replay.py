@@ -15,17 +15,20 @@ from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison
 from snapcache.verify.excerpts import last_lines
-from snapcache.verify.judging import judge, wait_for_second_after
+from snapcache.verify.judging import judge
 from snapcache.verify.result import Result
 from snapcache.verify.rules import Rules
 from snapcache.verify.stage import Stage
 from snapcache.verify.subjects import Subject
 from snapcache.verify.wasm_subject import WasmSubject
 
+# In the message for EXDEV of glibc, musl, Node and Go.
+_CROSS_DEVICE = "ross-device link"
+
 
 def verify_replay(task: Task, rules: Rules) -> Check:
     """Checks the record that `run` would replay, making one first if there is none."""
-    check = new_check(task)
+    check = _new_check(task)
     with Stage(task) as stage, check.attempted():
         subject = subject_of(task)
         with task.places.open_cache() as store:
@@ -40,7 +43,7 @@ def verify_replay(task: Task, rules: Rules) -> Check:
 
 
 def verify_record(stage: Stage, subject: Subject, match: Match, rules: Rules) -> Check:
-    check = new_check(subject.task)
+    check = _new_check(subject.task)
     with check.attempted():
         _compare(check, stage, subject, match, rules)
     return check
@@ -50,7 +53,7 @@ def subject_of(task: Task) -> Subject:
     return WasmSubject(task) if isinstance(task, WasmTask) else Subject(task)
 
 
-def new_check(task: Task) -> Check:
+def _new_check(task: Task) -> Check:
     return Check(kinds.REPLAY, task.argv, task.relative_folder, backend=task.options.backend)
 
 
@@ -76,15 +79,19 @@ def _compare(
         streams = subject.streams(match.record)
 
         def run_really() -> Result:
-            wait_for_second_after(match.record.created)
             return stage.run(lambda: subject.run_really(task), streams)
 
         excuse = subject.excuse(task, match.record)
         comparison = Comparison(
             "the replay", stage.start, rules, more_rules=stage.rules, excuse=excuse
         )
-        judge(check, comparison, cached, run_really)
+        judge(check, comparison, cached, run_really, match.record.created)
         check.notes += stage.notes()
+        if check.verdict == kinds.WRONG and _failed_across_mount(check):
+            raise CannotCompareError(
+                "the real run links or renames a file between the workspace and elsewhere, which "
+                "fails on verify's copy; have it make its temporary files in the workspace"
+            )
         if check.verdict == kinds.EQUAL and not is_throwaway:
             unproven.pop_all()
     if check.verdict == kinds.WRONG and not check.recorded:
@@ -95,12 +102,10 @@ def _compare(
 
 def _record(stage: Stage, subject: Subject, task: Task) -> Match:
     stage.reset()
-    outcome, files = stage.call(
-        lambda: subject.record(task), subject.streams(None), with_cache=True
-    )
+    outcome, files = stage.call(lambda: subject.record(task), subject.streams(None))
     if outcome.kind != MISS:
         reason = f"no record can be made: {outcome.error or outcome.sentence}"
-        raise CannotCompareError(reason, last_lines(list(files.values())) if outcome.status else ())
+        raise CannotCompareError(reason, last_lines(files.values()) if outcome.status else ())
     with task.places.open_cache() as store:
         return Match(outcome.record_name, load_record(store, outcome.record_name))
 
@@ -117,8 +122,13 @@ def _replay(stage: Stage, subject: Subject, task: Task, match: Match) -> tuple[R
         return outcome.status, holds
 
     stage.reset()
-    (status, holds), files = stage.call(replay, subject.streams(match.record), with_cache=True)
+    (status, holds), files = stage.call(replay, subject.streams(match.record))
     return Result(stage.read(), status, files), holds
+
+
+def _failed_across_mount(check: Check) -> bool:
+    texts = [each.texts for each in check.differences if each.texts and not each.path]
+    return any(_CROSS_DEVICE in real and _CROSS_DEVICE not in cached for real, cached in texts)
 
 
 def _why_not_replayed(miss: Miss) -> str:

@@ -50,6 +50,11 @@ def normalized(text: str, rules: Iterable[Rule]) -> tuple[str, list[Rule]]:
     return text, fired
 
 
+def literal_pattern(text: str) -> str:
+    """Easier to read than what re.escape gives."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
 def _compiled(pattern: str) -> re.Pattern[str]:
     with warnings.catch_warnings(action="ignore"):
         return re.compile(pattern, re.MULTILINE)

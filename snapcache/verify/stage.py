@@ -22,10 +22,10 @@ from snapcache.verify.check import CannotCompareError, Rule, describe_error
 from snapcache.verify.child import Answer, call_in_child
 from snapcache.verify.mirror import Mirror
 from snapcache.verify.result import Node, Result, Tree, read_tree
+from snapcache.verify.rules import literal_pattern
 from snapcache.verify.streams import Streams
 from snapcache_store.digest import digest_file
 
-_BIND, _RECURSIVE = 0x1000, 0x4000
 _CAPABILITIES_VERSION = 0x20080522
 
 Value = TypeVar("Value")
@@ -64,7 +64,7 @@ class Stage:
         """Why the copy can't be put at the workspace's path; empty if it can."""
         os.makedirs(self.copy, exist_ok=True)
         try:
-            call_in_child(lambda: self._enter([]), Streams(NULL, PIPE, PIPE, False), self._stem())
+            call_in_child(self._enter, Streams(NULL, PIPE, PIPE, False), self._stem())
         except CannotCompareError as error:
             return str(error)
         return ""
@@ -85,10 +85,11 @@ class Stage:
 
     @property
     def rules(self) -> list[Rule]:
-        if not self.obstacle:
-            return []
-        pattern = re.escape(os.fsdecode(self.copy))
-        return [Rule(pattern, os.fsdecode(self.workspace), "the copy is at another path")]
+        return [self.rule_for_copy(self.copy)] if self.obstacle else []
+
+    def rule_for_copy(self, path: bytes) -> Rule:
+        pattern = literal_pattern(os.fsdecode(path))
+        return Rule(pattern, os.fsdecode(self.workspace), "a copy is at another path")
 
     def notes(self) -> list[str]:
         notes = []
@@ -125,18 +126,13 @@ class Stage:
     def reset(self) -> None:
         self._used.refresh()
 
-    def call(
-        self, action: Callable[[], Value], streams: Streams, *, with_cache: bool = False
-    ) -> Answer[Value]:
-        """Call it in a child process that finds the copy, as it now is, at `seen_at`.
-
-        A cache that lies within the workspace is an empty folder there, unless `with_cache`.
-        """
+    def call(self, action: Callable[[], Value], streams: Streams) -> Answer[Value]:
+        """Call it in a child process that finds the copy, as it now is, at `seen_at`."""
         is_mounted = not self.obstacle
 
         def act() -> Value:
             if is_mounted:
-                self._enter(self._caches if with_cache else [])
+                self._enter()
             os.chdir(self.seen_at)
             return action()
 
@@ -157,8 +153,8 @@ class Stage:
             return self._keep(whole, status)
 
         tree = read_tree(view or self.copy, keep)
-        inside = tuple(cache + b"/" for cache in self._caches)
-        return {path: node for path, node in tree.items() if not path.startswith(inside)}
+        own = tuple(cache + b"/" for cache in self._caches)
+        return {path: node for path, node in tree.items() if not (path + b"/").startswith(own)}
 
     @cached_property
     def _scratch(self) -> Scratch:
@@ -198,7 +194,7 @@ class Stage:
             os.chmod(path, status.st_mode & 0o7777)
         return kept
 
-    def _enter(self, caches: list[bytes]) -> None:
+    def _enter(self) -> None:
         if sys.platform != "linux":
             raise CannotCompareError("they need Linux")
         from snapcache.backends import mounts
@@ -206,9 +202,15 @@ class Stage:
 
         try:
             mounts.enter_mount_namespace()
-            for cache in caches:
-                mounts.mount(self.workspace + b"/" + cache, self.copy + b"/" + cache, None, _BIND)
-            mounts.mount(self.copy, self.workspace, None, _BIND | _RECURSIVE)
+            places = self._task.places
+            if is_within(places.cache, self.workspace):
+                # The copy is about to cover it. This process is a child, with Places of its own.
+                aside = self._scratch.path + b"/cache"
+                for folder in (places.cache, aside):
+                    os.makedirs(folder, 0o700, exist_ok=True)
+                mounts.bind(places.cache, aside)
+                places.cache = aside
+            mounts.bind(self.copy, self.workspace)
         except OSError as error:
             raise CannotCompareError(error.strerror or str(error)) from error
         if os.geteuid() != 0:

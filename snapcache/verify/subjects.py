@@ -8,12 +8,12 @@ from snapcache.places import Places
 from snapcache.tasks.caching import run_after_miss
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.explaining import differing_parts
+from snapcache.tasks.jobs import job_for
 from snapcache.tasks.key import Key, key_of
 from snapcache.tasks.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of, find_match
 from snapcache.tasks.outcome import Outcome
 from snapcache.tasks.policy import Policy
 from snapcache.tasks.record import Record
-from snapcache.tasks.recording import job_for
 from snapcache.tasks.replay import replay
 from snapcache.tasks.shelf import load_record
 from snapcache.tasks.task import Task

@@ -10,7 +10,7 @@ from glob import escape as escape_glob
 from snapcache.verify import check as kinds
 from snapcache.verify.check import Difference, Rule
 from snapcache.verify.excerpts import shared_length
-from snapcache.verify.rules import normalized
+from snapcache.verify.rules import literal_pattern, normalized
 
 # The more telling a pattern, the earlier it stands.
 _USUAL_NOISE = (
@@ -73,7 +73,7 @@ def _rule_for_lines(one: str, other: str) -> Rule | None:
     if not all(words) or not context.isprintable() or not (are_numbers or context.strip()):
         return None
     anchor = "^" if start == len(context) else ""
-    literal = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", context)
+    literal = literal_pattern(context)
     if are_numbers:
         return Rule(rf"{anchor}{literal}\d+", f"{context}<number>")
     return Rule(rf"{anchor}{literal}\w+", f"{context}<word>")

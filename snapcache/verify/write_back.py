@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from snapcache.reasons import Reason
 from snapcache.tasks.caching import run_after_miss
+from snapcache.tasks.jobs import job_for
 from snapcache.tasks.key import key_of
 from snapcache.tasks.lookup import Miss
-from snapcache.tasks.recording import job_for
 from snapcache.tasks.task import Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check

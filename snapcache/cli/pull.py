@@ -82,7 +82,7 @@ def _pull_records(context: Context, team: Team, prefix: bytes, tally: Tally) -> 
     task = context.task((), Options())
     for of_key in by_key.values():
         try:
-            for record, is_new in fetch_record(team, task, of_key, in_haste=False).items():
+            for record, is_new in fetch_record(team, task, of_key, for_a_run=False).items():
                 (tally.records if is_new else tally.already_there).append(record_id(record))
         except RefusedEntryError as error:
             tally.refused.append(f"a record was not pulled: the team cache {error}")

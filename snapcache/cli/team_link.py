@@ -53,7 +53,7 @@ class TeamLink:
                 return False
             from snapcache.team.records import fetch_record
 
-            return any(fetch_record(team, task, names, in_haste=True).values())
+            return any(fetch_record(team, task, names, for_a_run=True).values())
 
         return self._is_up(READING) and bool(self._attempt(work, READING))
 

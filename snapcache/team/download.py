@@ -11,10 +11,10 @@ from snapcache.team.formats import SHORT_DIGEST_SIZE, Entry, Index, Place
 from snapcache.team.layout import EntryName, pack_key
 from snapcache.team.memos import Memos
 from snapcache.team.remote import Remote
-from snapcache_store.blobs import INLINE_LIMIT, Blobs
+from snapcache_store.blobs import INLINE_LIMIT, MAX_IN_MEMORY, Blobs
 from snapcache_store.closure import closure
 from snapcache_store.digest import Digest
-from snapcache_store.entries import CHUNKED
+from snapcache_store.entries import CHUNKED, size_in
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
 from snapcache_store.packs import read_items, store_items
 from snapcache_store.refs import Ref
@@ -38,7 +38,7 @@ def download(
             memos.note_damaged(source.pack)
             raise
     with refusing("entry"):
-        for _ in closure(blobs, ref):
+        for _ in closure(_Arrived(blobs, source.sizes), ref):
             pass
 
 
@@ -60,6 +60,7 @@ class _Items:
         self._remote = remote
         self._wanted = wanted
         self.pack = b""
+        self.sizes: dict[Digest, int] = {}
 
     def __iter__(self) -> Iterator[tuple[Digest, bytes]]:
         ranges = joined(self._wanted.values())
@@ -76,12 +77,27 @@ class _Items:
                 if entry[0] == CHUNKED:
                     chunk_lists.append((self.pack, digest, entry))
                 else:
+                    self.sizes[digest] = size_in(entry)
                     yield digest, entry
         if awaited:
             self.pack = next(iter(awaited.values())).pack
             raise DamagedError("it lacks a blob that its index lists")
         for self.pack, digest, entry in chunk_lists:
             yield digest, entry
+
+
+class _Arrived:
+    """A store's blobs, less one transaction for each unchunked blob that was just checked."""
+
+    def __init__(self, blobs: Blobs, sizes: dict[Digest, int]) -> None:
+        self._blobs = blobs
+        self._sizes = sizes
+
+    def get(self, digest: Digest, limit: int = MAX_IN_MEMORY) -> bytes:
+        return self._blobs.get(digest, limit)
+
+    def describe(self, digest: Digest) -> tuple[int, list[Digest]]:
+        return (self._sizes[digest], []) if digest in self._sizes else self._blobs.describe(digest)
 
 
 def _lacking(blobs: Blobs, index: Index) -> Index:

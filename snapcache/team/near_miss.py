@@ -15,6 +15,7 @@ from snapcache.tasks.task import Task
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.finding import RemoteFinding
 from snapcache.team.layout import EntryName, records_folder
+from snapcache.team.records import was_removed
 from snapcache.team.search import candidates
 from snapcache.team.team import Team
 from snapcache_store.store import Store
@@ -60,6 +61,8 @@ def _finding(
     is_here = store.refs.get(name.record_name) is not None
     if not differences and is_here and (bound := binding_of(store, name.record_name, record, disk)):
         differences.append(f"it belongs to {os.fsdecode(record.workspace)}: {bound}")
+    if not differences and was_removed(store, name.record_name):
+        differences.append("it was removed here; `snapcache pull` brings it back")
     if differences:
         sentence = f"against its nearest record, {some_of(differences)}"
     elif is_from_elsewhere(record, task.workspace) and not is_here:

@@ -25,16 +25,17 @@ from snapcache_store.store import Store
 
 # That a record is bound to another checkout shows only once its outputs are here.
 _MAX_DOWNLOADS = 3
-_WITHHELD = b"team/withheld/"
+_SHARED, _WITHHELD = b"team/shared/", b"team/withheld/"
 
 
 def fetch_record(
-    team: Team, task: Task, names: Sequence[EntryName], *, in_haste: bool
+    team: Team, task: Task, names: Sequence[EntryName], *, for_a_run: bool
 ) -> dict[bytes, bool]:
     """Of one key's records, store the newest that serves here.
 
     Returns the names of those whose observations hold, each with whether it is new to the store.
-    `in_haste` gives up on a download that takes longer than its command would.
+    For a run, and not by hand, it fetches nothing that takes longer than its command would, or
+    that was removed from this cache.
     """
     stored: dict[bytes, bool] = {}
     refusals: list[RefusedEntryError] = []
@@ -45,7 +46,9 @@ def fetch_record(
         for candidate in islice((each for each in found if each.holds), _MAX_DOWNLOADS):
             name = candidate.name.record_name
             if is_new := store.refs.get(name) is None:
-                if in_haste:
+                if for_a_run and was_removed(store, name):
+                    break  # and older ones are no more to be trusted
+                if for_a_run:
                     patience.limit_download(candidate.record.seconds)
                 try:
                     _store(team, store, candidate)
@@ -81,7 +84,17 @@ def push_record(team: Team, name: bytes, *, just_ran: bool, afresh: bool = False
         entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
         ref = Ref(record.blobs(), ref_for(name, record).trees)
         uploader.upload(entry_name, content, ref, store.blobs, kin())
+        _note_shared(store, name)
     return True
+
+
+def was_removed(store: Store, name: bytes) -> bool:
+    """Whether `verify`, `forget` or --refresh dropped a record that the remote has too.
+
+    Eviction does not count: it takes the memo along, which is as old as the record's first use.
+    """
+    memo = _SHARED + name.rpartition(b"/")[2]
+    return store.refs.get(name) is None and store.refs.get(memo) is not None
 
 
 def _check_secrets(
@@ -106,4 +119,9 @@ def _store(team: Team, store: Store, candidate: Candidate) -> None:
         writer.add(entry.content, raw=True)
     ref = ref_for(name.record_name, record)
     download(team.catalogue, name, entry, ref, store.blobs, team.memos)
+    _note_shared(store, name.record_name)
     store.refs.set(name.record_name, ref)
+
+
+def _note_shared(store: Store, name: bytes) -> None:
+    store.refs.set(_SHARED + name.rpartition(b"/")[2], Ref())

@@ -41,7 +41,7 @@ def proxy(cleanup, serve):
 
 
 @pytest.fixture
-def machine(cleanup):
+def machine(cleanup, tmp_path):
     """Makes a checkout with an empty cache. All of a test's machines have equal keys."""
 
     def make(remote=None, *, write=False, files=None, **env):
@@ -50,7 +50,7 @@ def machine(cleanup):
             "SNAPCACHE_DIR": str(world.cache),
             "SNAPCACHE_CLEAN_ENV": "1",
             "SNAPCACHE_REMOTE_TIMEOUT": "60",
-            "XDG_CONFIG_HOME": str(world.root / "config"),
+            "XDG_CONFIG_HOME": str(tmp_path / "config"),
         }
         if remote:
             world.env["SNAPCACHE_REMOTE"] = str(remote)

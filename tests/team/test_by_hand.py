@@ -3,6 +3,7 @@
 import os
 
 from support.servers import noise, stored
+from support.terminal import Terminal
 from support.world import tree_of
 
 FILES = {f"data/part{n}/{m}.bin": noise(20_000, n * 9 + m) for n in range(9) for m in range(9)}
@@ -50,6 +51,17 @@ def test_a_snapshot_moves_whole_and_then_only_its_changes(machine, any_remote):
     assert min(moved()) > 81 * 20_000
     here.write({"data/part4/4.bin": noise(20_000, -100)})
     assert max(moved()) < 30_000
+
+
+def test_a_long_pull_shows_progress_on_a_terminal(machine, proxy):
+    here, there = machine(proxy.url, files=FILES), machine(proxy.url, TERM="xterm")
+    save(here)
+    here.snapcache("push", "--snapshot", "data", check=True)
+    proxy.fault = lambda _, path: "trickle" if "/indexes/" in path else None
+    with Terminal(there, there.program, "pull", "--snapshot", "data") as terminal:
+        terminal.expect("pulling")
+        terminal.expect("pulled 0 records and 1 snapshot; 1.6 MiB moved")
+        assert terminal.finish() == 0
 
 
 def test_a_pull_does_not_replace_a_snapshot_that_exists_only_here(machine, folder):

@@ -31,11 +31,3 @@ def test_another_checkout_hits_the_build_and_forks_the_snapshot(machine, any_rem
     for words in (fork, ("--clean-env", "--", "sh", "-c", BUILD)):
         verified = laptop.snapcache("verify", "--json", *words)
         assert json.loads(verified.stdout)["verdict"] == "equal", verified.stdout
-
-
-def test_a_record_that_verify_found_wrong_does_not_come_back(machine, folder):
-    script = "od -An -N8 -tx8 /dev/urandom"
-    recorded = machine(folder, write=True).run(script)
-    laptop = machine(folder)
-    assert laptop.run(script).stdout == recorded.stdout
-    assert laptop.run(script, "--verify-rate", "1").stdout != recorded.stdout

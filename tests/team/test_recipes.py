@@ -46,6 +46,7 @@ def test_the_second_job_hits_every_step(machine, request, number, jobs):
                 )
             }
         )
+        del job.env["npm_config_cache"]  # as on a runner
         job.write({".npmrc": "update-notifier=false\n"})
         done = job.call(*denying("namespaces"), "sh", "-ec", script, check=True)
         said = done.stderr.decode()

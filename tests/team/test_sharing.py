@@ -141,3 +141,24 @@ def test_why_explains_a_near_miss(machine, folder):
     library.write_text("2.39")
     assert why("--env", "MODE", MODE="release")["differences"] == [f"{library} changed"]
     assert b"the team cache: it has no record" in laptop.snapcache("why", "--", "true").stdout
+
+
+def test_an_evicted_record_is_fetched_again_and_a_forgotten_one_only_by_hand(machine, folder):
+    words = ("--", "sh", "-c", "cat in.txt")
+    machine(folder, write=True).run("cat in.txt")
+    laptop = machine(folder)
+    for _ in range(2):
+        laptop.snapcache("gc", "--max-size", "0", check=True)
+        assert laptop.run("cat in.txt").outcome == "hit"
+    laptop.snapcache("forget", *words, check=True)
+    assert "removed here" in laptop.json("why", *words)["remote"]["sentence"]
+    assert laptop.run("cat in.txt").outcome == "miss"
+    assert len(laptop.json("pull", *words)["records"]) == 1
+
+
+def test_a_record_that_verify_found_wrong_does_not_come_back(machine, folder):
+    script = "od -An -N8 -tx8 /dev/urandom"
+    recorded = machine(folder, write=True).run(script)
+    laptop = machine(folder)
+    assert laptop.run(script).stdout == recorded.stdout
+    assert laptop.run(script, "--verify-rate", "1").stdout != recorded.stdout

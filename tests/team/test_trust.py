@@ -75,6 +75,7 @@ def test_push_withholds_a_record_whose_secret_it_cannot_look_for(machine, folder
 
 
 def settings_of_user(world, text):
+    world.env["XDG_CONFIG_HOME"] = str(world.root / "config")
     (world.root / "config/snapcache").mkdir(parents=True)
     (world.root / "config/snapcache/snapcache.toml").write_text(text)
 

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import os
-import socket
-import threading
 from contextlib import ExitStack
 from typing import Any
 
-from snapcache.backends import messages
-from snapcache.errors import SnapcacheError
 from snapcache.forks import snapshots
 from snapcache.forks.comparing import Edit
 from snapcache.forks.opening import COPY, OVERLAY
@@ -21,7 +17,14 @@ from snapcache.sandbox.instance import Instance
 from snapcache.sandbox.interpreter import end_writing, socket_pair, start_python
 from snapcache.sandbox.origin import Origin
 from snapcache.sandbox.remote import Helper
-from snapcache.sandbox.requests import CHANGES, CLONE, OPEN, answer_from
+from snapcache.sandbox.requests import (
+    CHANGES,
+    CLONE,
+    OPEN,
+    payload_from,
+    send_payload,
+    send_request,
+)
 from snapcache_store.store import version_folder
 
 TRAITS = {OVERLAY: Traits(sees_folder=True, keeps_path=True, guards_host=True), COPY: Traits()}
@@ -39,22 +42,19 @@ class Forked(Instance):
         home: Home | None = None,
         recipe: dict[str, Any] | None = None,
     ) -> None:
-        self._mutex = threading.Lock()
         self._home = home
         with ExitStack() as held:
-            process, self._line = start_python("snapcache.sandbox.keeper")
-            held.enter_context(self._line)
+            process, self._keeper = start_python("snapcache.sandbox.keeper")
+            held.enter_context(self._keeper)
             held.callback(process.wait)
-            held.callback(end_writing, self._line)
+            held.callback(end_writing, self._keeper)
             control, theirs = socket_pair()
             self._helper = Helper(control)
             held.callback(self._helper.close)
-            with theirs:
-                socket.send_fds(self._line, [b"."], [theirs.fileno()])
             fork, scratch = _address(name, home)
-            request = {"name": fork, "scratch": scratch, "recipe": recipe}
-            answer = self._ask(OPEN, request | {"variables": _variables_for(places)})
-            backend, self._workspace, self.root, pid = answer
+            request = (_variables_for(places), fork, scratch, recipe)
+            with theirs:
+                backend, self._workspace, self.root, pid = self._ask(OPEN, request, theirs.fileno())
             view = self.root
             if backend == OVERLAY:
                 # A descriptor reaches into the helper's mount, and can never lead elsewhere.
@@ -101,17 +101,14 @@ class Forked(Instance):
         if self._home:
             self._home.release(keep=False)
 
-    def _ask(self, kind: int, payload: Any) -> Any:
-        with self._mutex:
-            try:
-                messages.send(self._line.fileno(), kind, payload)
-                return answer_from(self._line.fileno())
-            except SnapcacheError:
-                raise
-            except BaseException:
-                # After a Ctrl-C the late answer would be taken for that of the next request.
-                self._line.shutdown(socket.SHUT_RDWR)
-                raise
+    def _ask(self, request: bytes, payload: Any, *descriptors: int) -> Any:
+        """Each on a line of its own, so that an answer that Ctrl-C cut off confuses no other."""
+        line, theirs = socket_pair()
+        with line:
+            with theirs:
+                send_request(self._keeper, request, [theirs.fileno(), *descriptors])
+            send_payload(line.fileno(), payload)
+            return payload_from(line.fileno())
 
 
 def _address(name: str | None, home: Home | None) -> tuple[str, bytes]:

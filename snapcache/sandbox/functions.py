@@ -8,9 +8,11 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.sandbox.commands import (
@@ -26,6 +28,7 @@ from snapcache.sandbox.interpreter import python_argv
 from snapcache.sandbox.paths import StrPath, encoded, existing_folder
 
 _ERROR_PREFIX = b"snapcache: error: "
+_TOKEN = os.urandom(8).hex()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +93,7 @@ def reported(
     stdin: bytes | str,
     snapcache_dir: StrPath | None,
 ) -> RunResult:
-    with tempfile.NamedTemporaryFile(prefix="snapcache-report-") as file:
+    with _report_file() as file:
         flags = (b"--quiet", b"--report", os.fsencode(file.name))
         ended = _call([name, *flags, *words], cwd, env, input_of(stdin), snapcache_dir)
         try:
@@ -121,6 +124,18 @@ def timeout_flag(timeout: float | None) -> list[bytes]:
 def error_in(stderr: bytes) -> str:
     """What snapcache said last."""
     return stderr.rpartition(_ERROR_PREFIX)[2].decode(errors="replace").strip()
+
+
+@contextmanager
+def _report_file() -> Iterator[IO[bytes]]:
+    """A thread's calls share one name, because only repeated words take the fast way to a hit."""
+    name = f"snapcache-report-{_TOKEN}-{threading.get_native_id()}"
+    path = os.path.join(tempfile.gettempdir(), name)
+    with open(path, "x+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+        try:
+            yield file
+        finally:
+            os.unlink(path)
 
 
 def _refusal(ended: subprocess.CompletedProcess[bytes]) -> SnapcacheError:

@@ -14,12 +14,19 @@ import sys
 import time
 from collections.abc import Callable
 
-from snapcache.backends import launch, messages
+from snapcache.backends import launch
 from snapcache.backends.contract import Job
 from snapcache.backends.execution import Execution
 from snapcache.backends.processes import signal_descendants
 from snapcache.errors import SnapcacheError
-from snapcache.sandbox.requests import DISCARD, RUN, send_answer, send_failure
+from snapcache.sandbox.requests import (
+    DISCARD,
+    RUN,
+    next_request,
+    payload_from,
+    send_failure,
+    send_payload,
+)
 from snapcache_store.files import write_all
 
 
@@ -47,12 +54,12 @@ def take_over_stdin() -> socket.socket:
 
 
 def serve(control: socket.socket, setting: Setting) -> None:
-    _adopt_orphans()
+    adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:
         _take_requests(control, setting)
     finally:
-        _kill_descendants()
+        kill_descendants()
 
 
 def _take_requests(control: socket.socket, setting: Setting) -> None:
@@ -65,9 +72,7 @@ def _take_requests(control: socket.socket, setting: Setting) -> None:
                     sources.unregister(source)
                     os.close(source)
                 continue
-            request, descriptors, _, _ = socket.recv_fds(control, 1, 4)
-            for descriptor in descriptors:
-                os.set_inheritable(descriptor, False)
+            request, descriptors = next_request(control)
             if request == DISCARD:
                 sources.register(descriptors[0], select.POLLIN)
             elif request == RUN:
@@ -96,29 +101,27 @@ def _run(line: int, streams: list[int], setting: Setting) -> None:
     # `kill 0` in one command must not reach the others.
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    _adopt_orphans()
+    adopt_orphans()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
-    if (message := messages.receive(line)) is None:
-        return
-    root, argv, folder, environment = message[1]
     try:
+        root, argv, folder, environment = payload_from(line)
         job = Job(argv, folder, environment)
         job = setting.adapt(job) if setting.adapt else job
         job.stop = line
         finished = Execution(root, mend_renames=setting.mend_renames).run(job)
     except (SnapcacheError, OSError) as error:
-        _kill_descendants()
+        kill_descendants()
         send_failure(line, error)
         return
     if finished.timed_out:
-        _kill_descendants()
+        kill_descendants()
     if finished.start_errno:
         write_all(2, os.fsencode(launch.describe_failure(argv[0], finished.start_errno) + "\n"))
         finished.status = launch.exit_code_for(finished.start_errno)
     _silence()
-    send_answer(line, finished.status)
+    send_payload(line, finished.status)
 
 
 def _silence() -> None:
@@ -128,13 +131,13 @@ def _silence() -> None:
     os.close(null)
 
 
-def _adopt_orphans() -> None:
+def adopt_orphans() -> None:
     if sys.platform == "linux":
         from snapcache.tracing import kernel
 
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
 
 
-def _kill_descendants() -> None:
+def kill_descendants() -> None:
     while signal_descendants(os.getpid(), signal.SIGKILL):
         time.sleep(0.002)

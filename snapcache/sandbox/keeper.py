@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import socket
 
-from snapcache.backends import messages
 from snapcache.backends.contract import Job
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installers import adjusted_environment
@@ -23,25 +22,24 @@ from snapcache.sandbox import helper
 from snapcache.sandbox.requests import (
     CHANGES,
     CLONE,
-    answer_from,
     name_taken,
-    send_answer,
+    next_request,
+    payload_from,
     send_failure,
+    send_payload,
 )
 from snapcache.tasks.task import Options, Task
 from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from snapcache.forks.opening import Private
 
 _FAILURES = (SnapcacheError, StoreError, OSError, RecursionError)
 
 
 class _Places(Places):
-    """A fork that is opened while `scratch_for_forks` is set is kept there, and so is not listed."""
+    """A fork that is opened while `scratch_for_forks` is set is kept there, unlisted."""
 
     scratch_for_forks = b""
 
@@ -51,48 +49,40 @@ class _Places(Places):
 
 
 def main() -> None:
-    line = helper.take_over_stdin()
-    control = socket.socket(fileno=socket.recv_fds(line, 1, 1)[1][0])
-    control.set_inheritable(False)
-    if (message := messages.receive(line.fileno())) is not None:
+    caller = helper.take_over_stdin()
+    helper.adopt_orphans()
+    if descriptors := next_request(caller)[1]:
+        line, control = descriptors
         try:
-            _keep(line.fileno(), control, **message[1])
+            _keep(caller, line, socket.socket(fileno=control))
         except Exception as error:  # This process has no stderr for a traceback.
-            send_failure(line.fileno(), error)
+            send_failure(line, error)
     # Python's own clean-up would only keep the caller waiting.
     os._exit(0)
 
 
-def _keep(
-    line: int,
-    control: socket.socket,
-    *,
-    variables: dict[bytes, bytes],
-    name: str,
-    scratch: bytes,
-    recipe: dict[str, Any] | None,
-) -> None:
-    """With a `recipe` the fork is new. With a `scratch` folder it is unnamed, and kept there."""
+def _keep(caller: socket.socket, line: int, control: socket.socket) -> None:
+    """With a recipe the fork is new. With a scratch folder it is unnamed, and kept there."""
+    variables, name, scratch, recipe = payload_from(line)
     places = _Places(variables)
     places.scratch_for_forks = scratch
     with NamedFork(places, name, may_be_new=bool(recipe)) as fork:
         if recipe and fork.exists:
             raise name_taken(name)
-        is_mounted = False
+        child = 0
         try:
             if recipe:
                 _create(fork, places, **recipe)
-            backend = fork.enter(variables)
-            child = _start_helper(line, control, backend, places)
-            is_mounted = True
-            try:
-                send_answer(line, (backend.name, backend.workspace, backend.seen_at, child))
-                _answer(line, fork, places)
-            finally:
-                control.shutdown(socket.SHUT_RD)
-                os.waitpid(child, 0)
+            backend = fork.enter(variables, volatile=bool(scratch))
+            with control:
+                child = _start_helper((caller.fileno(), line), control, backend, places)
+            send_payload(line, (backend.name, backend.workspace, backend.seen_at, child))
+            _answer(caller, fork, places)
         finally:
-            if scratch or (recipe and not is_mounted):
+            helper.kill_descendants()
+            if child:
+                os.waitpid(child, 0)
+            if scratch or (recipe and not child):
                 fork.remove()
 
 
@@ -105,20 +95,19 @@ def _create(
     fork.create(setup)
 
 
-def _start_helper(line: int, control: socket.socket, backend: Private, places: Places) -> int:
+def _start_helper(
+    unneeded: tuple[int, ...], control: socket.socket, backend: Private, places: Places
+) -> int:
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            os.close(line)
+            for descriptor in unneeded:
+                os.close(descriptor)
             _be_helper(writer, control, backend, places)
         finally:
             os._exit(0)
     os.close(writer)
-    try:
-        answer_from(reader)
-    except SnapcacheError:
-        os.waitpid(child, 0)
-        raise
+    payload_from(reader)
     return child
 
 
@@ -140,22 +129,23 @@ def _be_helper(keeper: int, control: socket.socket, backend: Private, places: Pl
     except _FAILURES as error:
         send_failure(keeper, error)
         return
-    send_answer(keeper, None)
+    send_payload(keeper, None)
     if backend.name == OVERLAY:
         # Or each command's supervisor would load it again.
         import snapcache.tracing.tracer  # noqa: F401
     helper.serve(control, helper.Setting(mend_renames=backend.name == OVERLAY, adapt=adapt))
 
 
-def _answer(line: int, fork: NamedFork, places: _Places) -> None:
-    while message := messages.receive(line):
-        kind, payload = message
+def _answer(caller: socket.socket, fork: NamedFork, places: _Places) -> None:
+    while (message := next_request(caller))[0]:
+        request, (line,) = message
         try:
-            if kind == CHANGES:
-                send_answer(line, fork.changes())
-            elif kind == CLONE:
+            payload = payload_from(line)
+            if request == CLONE:
                 name, places.scratch_for_forks = payload
                 fork.clone(name)
-                send_answer(line, None)
+            send_payload(line, fork.changes() if request == CHANGES else None)
         except _FAILURES as error:
             send_failure(line, error)
+        finally:
+            os.close(line)

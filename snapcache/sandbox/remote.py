@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 import select
 import socket
-import threading
 import time
 from contextlib import ExitStack, suppress
 
-from snapcache.backends import messages
-from snapcache.errors import SnapcacheError
 from snapcache.sandbox.contract import Command
 from snapcache.sandbox.interpreter import end_writing, socket_pair, start_python
 from snapcache.sandbox.paths import join
-from snapcache.sandbox.requests import DISCARD, RUN, answer_from
+from snapcache.sandbox.requests import DISCARD, RUN, payload_from, send_payload, send_request
 
 _POLL_MILLISECONDS = 20
 _READ_SIZE = 1 << 20
@@ -26,7 +23,6 @@ class Helper:
     """Without a `control` socket to one that runs already, it starts a helper process."""
 
     def __init__(self, control: socket.socket | None = None) -> None:
-        self._mutex = threading.Lock()
         self._process = None
         if control is None:
             self._process, control = start_python("snapcache.sandbox.helper")
@@ -49,14 +45,14 @@ class Helper:
                     traffic.listen(reader, stream)
                     passed.callback(os.close, writer)
                     theirs.append(writer)
-                self._request(RUN, theirs)
+                send_request(self._control, RUN, theirs)
             ours.callback(end_writing, line)
             job = (root, list(command.argv), join(root, command.folder), dict(command.environment))
-            messages.send(line.fileno(), 0, job)
+            send_payload(line.fileno(), job)
             traffic.pump_until_answer(line)
-            status: int = answer_from(line.fileno())
+            status: int = payload_from(line.fileno())
             for reader in traffic.finish():
-                self._request(DISCARD, [reader])
+                send_request(self._control, DISCARD, [reader])
             return status
 
     def close(self) -> None:
@@ -64,13 +60,6 @@ class Helper:
         if self._process:
             self._process.wait()
         self._control.close()
-
-    def _request(self, request: bytes, descriptors: list[int]) -> None:
-        try:
-            with self._mutex:
-                socket.send_fds(self._control, [request], descriptors)
-        except OSError as error:
-            raise SnapcacheError("the sandbox's helper process died; open it again") from error
 
 
 class _Traffic:

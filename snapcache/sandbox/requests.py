@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import socket
+
 from snapcache import errors
 from snapcache.backends import messages
 
@@ -9,11 +12,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# RUN comes with a socket and the command's three streams, DISCARD with one pipe.
+# For a helper. RUN comes with a socket and the command's three streams, DISCARD with one pipe.
 RUN, DISCARD = b"r", b"d"
-# For a keeper.
-OPEN, CHANGES, CLONE = range(3)
+# For a keeper. Each comes with a socket, and OPEN also with one for the helper.
+OPEN, CHANGES, CLONE = b"o", b"c", b"k"
 _DONE, _FAILED = range(2)
+_DIED = "a helper process of the sandbox died; if that lasts, close it and open it again"
 
 
 def name_taken(name: str) -> errors.UsageError:
@@ -22,7 +26,23 @@ def name_taken(name: str) -> errors.UsageError:
     )
 
 
-def send_answer(line: int, value: Any) -> None:
+def send_request(connection: socket.socket, request: bytes, descriptors: list[int]) -> None:
+    """It is one byte, so threads need no lock."""
+    try:
+        socket.send_fds(connection, [request], descriptors)
+    except OSError as error:
+        raise errors.SnapcacheError(_DIED) from error
+
+
+def next_request(connection: socket.socket) -> tuple[bytes, list[int]]:
+    """Empty once the caller has gone."""
+    request, descriptors, _, _ = socket.recv_fds(connection, 1, 4)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return request, descriptors
+
+
+def send_payload(line: int, value: Any) -> None:
     messages.send(line, _DONE, value)
 
 
@@ -30,14 +50,14 @@ def send_failure(line: int, error: Exception) -> None:
     messages.send(line, _FAILED, (type(error).__name__, str(error)))
 
 
-def answer_from(line: int) -> Any:
+def payload_from(line: int) -> Any:
     """Raises a failure as the error that it was."""
     try:
         message = messages.receive(line)
     except ConnectionError:
         message = None
     if message is None:
-        raise errors.SnapcacheError("a helper process of the sandbox died; see `snapcache doctor`")
+        raise errors.SnapcacheError(_DIED)
     kind, payload = message
     if kind == _FAILED:
         raise getattr(errors, payload[0], errors.SnapcacheError)(payload[1])

@@ -15,6 +15,8 @@ import snapcache
 from support.hosts import denying
 from support.world import need_overlay, wait_until
 
+PARENT_OF = "parent() { sed -n 's/^PPid:.//p' /proc/$1/status; }"
+
 
 def python(code):
     return sys.executable, "-c", textwrap.dedent(code)
@@ -156,6 +158,16 @@ def test_a_killed_caller_leaves_no_process_and_loses_no_named_write(backend, wor
         return not list(homes) and not list(world.cache.rglob("passing"))
 
     wait_until(is_cleared)
+
+
+def test_a_killed_helper_gives_an_error_and_no_hang(disk_backend, open_box):
+    box = open_box(disk_backend)
+    # The command's parent is its supervisor, whose grandparent is the helper.
+    pid = int(box.exec(f"{PARENT_OF}; parent $(parent $PPID)").stdout)
+    assert "snapcache.sandbox" in Path(f"/proc/{pid}/cmdline").read_text()
+    os.kill(pid, signal.SIGKILL)
+    with pytest.raises(snapcache.SnapcacheError, match="died"):
+        box.exec("true")
 
 
 def test_a_forgotten_sandbox_is_closed_when_the_program_ends(world):

@@ -34,14 +34,16 @@ def check_writes_in_place(trial: Trial) -> None:
     box = trial.box
     box.fs.write("top.txt", "changed")
     box.fs.rm("src/a.txt")
+    box.fs.rename("src/deep", "moved")
     box.exec(["probe.wat", "write", "made"])
     box.close()
     reached = [
         (trial.folder / "top.txt").read_text() == "changed",
         not (trial.folder / "src/a.txt").exists(),
+        (trial.folder / "moved").exists(),
         (trial.folder / "made").exists(),
     ]
-    same(reached, [box.traits.writes_in_place] * 3)
+    same(reached, [box.traits.writes_in_place] * 4)
 
 
 def check_sees_folder(trial: Trial) -> None:

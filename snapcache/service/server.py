@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import resource
 import signal
 import socket
 import ssl
@@ -83,6 +84,7 @@ def serve(
         raise UsageError(
             f"--tls-cert and --tls-key must be a certificate and its key, in PEM ({error.strerror})"
         ) from None
+    _allow_descriptors()
     server = uvicorn.Server(config)
     # uvicorn raises the signal again when it has stopped, for the handler that it found.
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -94,3 +96,13 @@ def serve(
         await server.serve([listener])
 
     asyncio.run(run())
+
+
+def _allow_descriptors() -> None:
+    """Each connection may have a file open too, which is more than the usual limit of 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 4 * _MAX_CONNECTIONS
+    if 0 <= soft < wanted:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard)
+        )

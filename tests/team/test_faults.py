@@ -12,6 +12,9 @@ from support.world import wait_until
 
 SCRIPT = "cp data.bin copy.bin; cat in.txt"
 FILES = {"in.txt": "one\n", "data.bin": noise(300_000)}
+HIDE_THE_EXTRA = """import sys
+sys.modules.update(dict.fromkeys(["obstore", "starlette", "uvicorn", "prometheus_client"]))
+"""
 HASTY = {"SNAPCACHE_REMOTE_TIMEOUT": "0.5s"}
 
 
@@ -176,3 +179,22 @@ def test_a_hung_s3_endpoint(machine, proxy):
     proxy.fault = lambda *_: "hang"
     keys = {"AWS_ENDPOINT_URL": proxy.url, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
     assert "silent" in warning_of(machine("s3://builds", files=FILES, **keys, **HASTY))
+
+
+def test_without_the_extra_a_build_goes_on_and_commands_name_it(machine, folder):
+    hidden = machine(files={"sitecustomize.py": HIDE_THE_EXTRA})
+    world = machine(folder, files=FILES, PYTHONPATH=str(hidden.work))
+    assert "snapcache[team]" in warning_of(world)
+    assert world.snapcache("--help").returncode == 0
+    for words in (["push"], ["pull"], ["serve", "--listen", f"{LOOPBACK}:0"]):
+        result = world.snapcache(*words)
+        assert result.returncode == 125 and b"snapcache[team]" in result.stderr
+
+
+def test_an_unprivileged_reader_of_a_folder_that_it_cannot_write(machine, unprivileged_world):
+    shared = machine(files={})
+    shared.root.chmod(0o755)
+    shared.work.chmod(0o555)
+    unprivileged_world.write(FILES)
+    env = {"SNAPCACHE_REMOTE": str(shared.work), "SNAPCACHE_REMOTE_WRITE": "1"}
+    assert "folder's permissions" in warning_of(unprivileged_world, env=env)

@@ -36,8 +36,8 @@ BLOB_FOLDER = b"blobs"
 MAX_KEY_SIZE = 511
 _LOCK_NAME = b"write.lock"
 # Each place that is read maps up to 64 KiB, which counts as our memory until the map is renewed.
-_MOST_PLACES = 1000
-_ALWAYS_MAPPED = 64 << 20
+_MOST_PLACES = 400
+_ALWAYS_MAPPED = 32 << 20
 
 # LMDB allows one environment for a file in a process, so threads share it.
 _open_databases: dict[bytes, Database] = {}
@@ -128,7 +128,7 @@ class Database:
             return rows
 
         start = prefix
-        while batch := self._transact(read_batch, write=False, places=_MOST_PLACES // 8):
+        while batch := self._transact(read_batch, write=False, places=_MOST_PLACES // 4):
             yield from batch
             start = prefix + batch[-1][0] + b"\0"
 

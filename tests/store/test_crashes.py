@@ -8,13 +8,17 @@ from support.tools import need
 from support.world import need_overlay, tree_of
 
 
+def in_turns(index):
+    """bench/store.py tries both at each step."""
+    return [(KILL, ERROR)[index % 2]]
+
+
 @pytest.mark.parametrize("name", DRILLS)
 def test_a_failure_at_every_step(world, name):
-    """Kills and errors take turns. bench/store.py tries both at each step."""
     need("strace")
     if name == "write-back":
         need_overlay()
-    assert DRILLS[name](Drill(world), lambda index: [(KILL, ERROR)[index % 2]]) >= 10
+    assert DRILLS[name](Drill(world), in_turns) >= 10
 
 
 def test_random_kills(world):
@@ -31,13 +35,13 @@ def test_a_failed_save_keeps_the_earlier_snapshot_and_a_reported_one_is_whole(wo
     snapshot_of(world, "kept", earlier)
     drill.save_state()
     words = ("snapshot", "save", "new")
-    steps = drill.steps_of(words, world.cache / "data")
-    assert any(step.call in ("fsync", "fdatasync") for step in steps)
-    for index, step in enumerate(steps):
-        result = drill.fail_at(words, step, (ERROR, KILL)[index % 2])
+    calls = set()
+    for step, _, result in drill.failures(words, world.cache / "data", in_turns):
+        calls.add(step.call)
         assert problems_in(world) == [], step
         assert content_of(world, "kept") == tree_of(earlier), step
         with places_of(world).open_data() as store:
             is_there = store.refs.get(b"snapshot/new") is not None
         if is_there or result.returncode == 0:
             assert content_of(world, "new") == tree_of(world.work), step
+    assert {"fsync", "fdatasync"} <= calls

@@ -18,9 +18,9 @@ def finish(processes):
     results = [(process.communicate(timeout=300), process.returncode) for process in processes]
     for (_, stderr), code in results:
         assert code == 0, stderr
-        assert all(
-            line.startswith((b"snapcache: hit", b"snapcache: miss")) for line in stderr.splitlines()
-        ), stderr
+        assert re.fullmatch(rb"(snapcache: (hit|miss|waiting for another fork).*\n)*", stderr), (
+            stderr
+        )
     return [stdout for (stdout, _), _ in results]
 
 

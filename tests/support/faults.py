@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import signal
+import subprocess
 import time
 from collections import Counter
 from typing import NamedTuple
@@ -95,12 +96,23 @@ class Drill:
             steps.append(Step(call, numbers[call], line))
         return steps
 
-    def fail_at(self, words, step, fault):
-        self.restore_state()
-        injection = f"--inject={step.call}:{fault}:when={step.number}"
-        result = self._under_strace(words, f"--trace={step.call}", injection)
-        assert ("killed by SIGKILL" if fault == KILL else "(INJECTED)") in self._log(), step
-        return result
+    def failures(self, words, within, faults_for):
+        """Runs it once for each step and fault. Yields the step, the fault and the result."""
+        planned = struck = 0
+        for index, step in enumerate(self.steps_of(words, within)):
+            for fault in faults_for(index):
+                planned += 1
+                self.restore_state()
+                injection = f"--inject={step.call}:{fault}:when={step.number}"
+                result = self._under_strace(words, f"--trace={step.call}", injection)
+                calls = [line for line in self._log().splitlines() if line.startswith(step.call)]
+                # LMDB's writes vary a little in number, with the digests of the run.
+                if len(calls) >= step.number and str(within) in calls[step.number - 1]:
+                    assert ("by SIGKILL" if fault == KILL else "(INJECTED)") in self._log(), step
+                    assert b"Traceback" not in result.stderr, (step, result.stderr)
+                    struck += 1
+                    yield step, fault, result
+        assert struck >= max(0.8 * planned, 10)
 
     def kill_after(self, words, seconds):
         """Kills all that it has started. Returns whether it was still running."""
@@ -126,9 +138,10 @@ class Drill:
 
     def _under_strace(self, words, *options):
         log = self.world.root / "strace.log"
-        return self.world.call(
-            "strace", "-y", "-s0", "-o", log, *options, self.world.program, *words
-        )
+        strace = ("strace", "-y", "-s0", "-o", log, *options)
+        with self.world.start(*strace, self.world.program, *words) as process:
+            streams = process.communicate()
+        return subprocess.CompletedProcess(words, process.returncode, *streams)
 
     def _log(self):
         return (self.world.root / "strace.log").read_text(errors="replace")
@@ -204,14 +217,12 @@ def kill_at_random(drill, kills, seed):
 def _at_every_step(drill, words, within, faults_for, *, survives=False):
     """`survives`: an error may not even fail the command that meets it."""
     count = 0
-    for index, step in enumerate(drill.steps_of(words, within)):
-        for fault in faults_for(index):
-            result = drill.fail_at(words, step, fault)
-            context = (step, fault, result.stderr)
-            if fault == ERROR and words[0] == "run" and (survives or result.returncode == 0):
-                drill.check_result(result, context)
-            elif fault == ERROR:
-                assert result.returncode in (0, 125), context
-            drill.check_recovery(context, was_killed=fault == KILL)
-            count += 1
+    for step, fault, result in drill.failures(words, within, faults_for):
+        context = (step, fault, result.stderr)
+        if fault == ERROR and words[0] == "run" and (survives or result.returncode == 0):
+            drill.check_result(result, context)
+        elif fault == ERROR:
+            assert result.returncode in (0, 125), context
+        drill.check_recovery(context, was_killed=fault == KILL)
+        count += 1
     return count

@@ -70,7 +70,7 @@ def against_install(peer, folder, setup, output, env, rounds, at_most):
     times = race(contenders, rounds)
     what = f"warm fork of {peer}, {count_files(folder / output):,} files"
     yield ratio_row(what, times, "fork", peer, at_most=round(at_most, 4))
-    yield ratio_row(what, times, "fork", "python -c pass")
+    yield ratio_row(what, times, "fork", "python -c pass", aim=3)
 
 
 def with_more_files(folder, env):
@@ -106,7 +106,7 @@ def materializing(folder, env):
     times = race(contenders, 7)
     what = f"materialize node_modules, {count_files(modules):,} files"
     yield ratio_row(what, times, "ours", "tar --zstd -x", at_most=1)
-    yield ratio_row(what, times, "ours", "cp -a")
+    yield ratio_row(what, times, "ours", "cp -a", aim=1)
 
 
 def remove(folder):

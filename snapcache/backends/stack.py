@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class Layer:
-    """`removed` are paths of the layers beneath. `holders` hold the workspace's own path."""
+    """`removed` are paths of the layers beneath. `holders` hold the workspace's own path.
+
+    One with an empty `folder` only removes, and can't be mounted.
+    """
 
     __slots__ = ("folder", "holders", "removed")
 

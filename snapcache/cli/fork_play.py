@@ -93,7 +93,9 @@ class _Console(Events):
         from snapcache.cli.run_play import run_cached
         from snapcache.tasks.key import key_of
 
-        return run_cached(self._context, task, key_of(task), self._plan["remote"])
+        # `stored` uploads, from outside the fork: within, a shared folder is read-only.
+        remote = self._plan["remote"] and {**self._plan["remote"], "write": False}
+        return run_cached(self._context, task, key_of(task), remote)
 
     def _link(self) -> TeamLink:
         from snapcache.cli.team_link import TeamLink

@@ -6,7 +6,7 @@ from snapcache.backends.copy import Copy
 from snapcache.forks.recipe import Events
 from snapcache.reasons import Reason
 from snapcache.tasks.jobs import job_for
-from snapcache.tasks.outcome import Outcome
+from snapcache.tasks.outcome import MISS, Outcome
 from snapcache.tasks.task import Options, Task
 
 TYPE_CHECKING = False
@@ -37,6 +37,8 @@ def run_cached(task: Task, backend: Private, events: Events) -> Outcome:
     vars(outcome).update(
         fields, backend=backend.name, reason=Reason.__members__.get(fields["reason"])
     )
+    if outcome.kind == MISS:
+        events.stored(inner, outcome)
     return outcome
 
 

@@ -43,7 +43,7 @@ def sort_changes(
     new, gone = set(made_before), set[bytes]()
     for path, source in differences:
         root = output_root(path, declared)
-        if path == b"." or (not root and b"/__pycache__/" in b"/%s/" % path):
+        if path == b"." or (not root and _is_by_product(path)):
             continue
         if root:
             outputs.add(root)
@@ -79,6 +79,12 @@ def find_holders(view: bytes, paths: Collection[bytes], workspace: bytes) -> lis
         for path in paths
         if not path.endswith(b".pyc") and mentions(_pieces(view + b"/" + path), workspace)
     )
+
+
+def _is_by_product(path: bytes) -> bool:
+    """Left by merely importing the workspace's modules, or by `git status`."""
+    framed = b"/%s/" % path
+    return b"/__pycache__/" in framed or framed.endswith(b"/.git/index/")
 
 
 def _pieces(path: bytes) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ import os
 from stat import S_ISDIR
 
 from snapcache.backends.copying import copy_out
+from snapcache.backends.stack import Layer, Stack
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installers import output_root
 from snapcache.forks.steps import stack_of
@@ -17,7 +18,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from snapcache.backends.stack import Stack
     from snapcache.forks.setup import Setup
 
 # Fixed names, so that the next run clears what a killed one left.
@@ -40,7 +40,9 @@ def materialize(setup: Setup) -> int:
             Turn(task.places, WORKSPACES, digest_bytes(task.workspace)),
             setup.events.progress("materializing") as advance,
         ):
-            count = sum(_fill_in(stack, path, task.workspace, advance) for path in made)
+            # A new folder may hold an output folder, which is copied in its own turn.
+            rest = Stack(stack.base, [*stack.layers, Layer(b"", outputs)], stack.hidden)
+            count = sum(_fill_in(rest, path, task.workspace, advance) for path in made)
             return count + sum(_replace(stack, path, task.workspace, advance) for path in outputs)
     except OSError as error:
         place = os.fsdecode(error.filename or task.workspace)

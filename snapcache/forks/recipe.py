@@ -53,7 +53,7 @@ class Events:
         return False
 
     def stored(self, task: Task, outcome: Outcome) -> None:
-        """A step's record has been stored."""
+        """The record of a step, or of a cached command, has been stored."""
 
     def run_cached(self, task: Task) -> Outcome:
         """Replay or record the command of `Recipe.cache`. It may be called in a child process."""

@@ -118,10 +118,7 @@ def test_a_failed_setup_makes_no_fork(project):
 def test_refuses_another_setup_or_workspace(project):
     project.fork("true", "--name", "a")
     (project.root / "other").mkdir()
-    assert (
-        b"--setup would change"
-        in project.snapcache(*["fork", "--name", "a", "--setup", ":"]).stderr
-    )
+    assert b"--setup would change" in project.snapcache("fork", "--name=a", "--setup=:").stderr
     assert b"belongs to" in project.snapcache("fork", "--name", "a", cwd="../other").stderr
 
 

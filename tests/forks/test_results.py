@@ -48,6 +48,19 @@ def test_cache_replays_the_command(project, backend):
     assert project.read("out/link") == "2\nb\n"
 
 
+def test_a_team_cache_serves_the_steps_and_the_command(project):
+    (project.root / "remote").mkdir()
+    project.env |= {
+        "SNAPCACHE_REMOTE": f"file://{project.root}/remote",
+        "SNAPCACHE_REMOTE_WRITE": "1",
+    }
+    for machine, outcome in (("one", "miss"), ("two", "hit")):
+        env = {"SNAPCACHE_DIR": str(project.root / machine)}
+        result = project.fork("cat g", "--cache", setup=[project.setup, "cp lock g"], env=env)
+        outcomes = [part["outcome"] for part in (*result.report["setup"], result.report)]
+        assert (outcomes, result.text) == ([outcome] * 3, "1\n")
+
+
 def test_cache_passes_on_a_signal(project):
     script = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.1; done"
     with project.start(project.program, "fork", "--cache", "--", "sh", "-c", script) as fork:
@@ -65,6 +78,12 @@ def test_materialize_equals_the_plain_setup(project):
     for outcome in ("miss", "hit"):
         result = project.fork("", "--materialize", setup=steps)
         assert (result.outcome, tree_of(project.work)) == (outcome, tree_of(plain))
+
+
+def test_materialize_an_output_within_a_new_folder(project):
+    setup = ["mkdir -p a/b; cp lock a/b/c; touch a/d"]
+    result = project.fork("", "--materialize", "--output", "a/b", setup=setup)
+    assert (result.report["files_restored"], project.sh("cat a/b/c a/d")) == (2, "1\n")
 
 
 def test_an_edit_to_a_materialized_file_stays_out_of_the_cache(project):

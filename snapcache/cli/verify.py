@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -178,7 +177,7 @@ def _show(check: Check) -> None:
     else:
         for line in report.describe(check):
             print_line(line)
-        sys.stdout.flush()
+        print(end="", flush=True)  # the next check may take minutes
 
 
 def _tally(checks: Sequence[Check]) -> str:

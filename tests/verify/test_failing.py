@@ -149,6 +149,15 @@ def test_sampling_replaces_a_wrong_hit_by_a_real_run(world):
     assert (result.outcome, result.stdout, result.report["warning"]) == ("hit", b"new\n", None)
 
 
+def test_a_wrong_record_does_not_come_back_from_the_team_cache(world):
+    (world.root / "team").mkdir()
+    world.env |= {"SNAPCACHE_REMOTE": f"file://{world.root}/team", "SNAPCACHE_REMOTE_WRITE": "1"}
+    words = doctored(world, "echo old", "echo new")
+    world.env["SNAPCACHE_DIR"] = str(world.root / "teammate")
+    assert world.snapcache("run", *words, env=LATER).stdout == b"old\n"
+    assert world.snapcache("run", "--verify-rate", "1", *words, env=LATER).stdout == b"new\n"
+
+
 def test_sampling_obeys_the_rules_and_never_breaks_a_build(world):
     words = ("--verify-rate", "100%", "--", "date", "+at %N")
     rule = "[verify]\nnormalize = [{{pattern = {}, placeholder = 'n'}}]"

@@ -6,6 +6,7 @@ A module with several workloads takes their names as further arguments.
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -114,6 +115,15 @@ def chosen(workloads, names):
     if unknown := set(names) - set(workloads):
         sys.exit(f"no workload is called {min(unknown)}; choose from {', '.join(workloads)}")
     return [workloads[name] for name in names or workloads]
+
+
+def run_workloads(folder, workloads, names):
+    """The rows of each chosen `workload(folder)`. Its folder is removed before the next starts."""
+    for workload in chosen(workloads, names):
+        place = folder / workload.__name__
+        place.mkdir()
+        yield from workload(place)
+        shutil.rmtree(place)
 
 
 def run_module(measure):

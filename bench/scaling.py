@@ -2,10 +2,9 @@
 
 import itertools
 import os
-import shutil
 import time
 
-from harness import SETTLING_SECONDS, Contender, chosen, race, ratio_row, run_module
+from harness import SETTLING_SECONDS, Contender, race, ratio_row, run_module, run_workloads
 from peers import OURS, Build, Project
 from snapcache.places import Places
 from snapcache.tasks import shelf
@@ -124,9 +123,7 @@ WORKLOADS = {"inputs": inputs, "outputs": outputs, "records": records, "full-sto
 
 
 def measure(folder, *names):
-    for workload in chosen(WORKLOADS, names):
-        yield from workload(folder / workload.__name__)
-        shutil.rmtree(folder / workload.__name__)
+    return run_workloads(folder, WORKLOADS, names)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import itertools
 import os
 import random
-import shutil
 import statistics
 import time
 from pathlib import Path
@@ -13,11 +12,11 @@ from harness import (
     SNAPCACHE,
     Contender,
     call,
-    chosen,
     figure_row,
     race,
     ratio_row,
     run_module,
+    run_workloads,
 )
 from peers import NX, OURS, PEERS, PLAIN, TURBO, TURBO_BINARY, WIREIT, Build, Project
 from support.projects import brotli_sources, typescript
@@ -193,9 +192,7 @@ WORKLOADS = {"tiny": tiny, "tsc": tsc, "files": many_files, "brotli": brotli, "t
 
 
 def measure(folder, *names):
-    for workload in chosen(WORKLOADS, names):
-        yield from workload(folder / workload.__name__)
-        shutil.rmtree(folder / workload.__name__)
+    return run_workloads(folder, WORKLOADS, names)
 
 
 if __name__ == "__main__":

@@ -80,16 +80,16 @@ def test_many_threads_each_with_a_fork(backend, open_box):
     base = open_box(backend)
 
     def work(number):
-        base.fs.write(f"shared/{number}", "x")
-        with base.fork() if backend == "memory" else open_box(backend) as box:
+        with base.fork() as box:
             box.fs.write(f"own{number}", str(number))
             if box.traits.native_commands:
                 return box.exec(["cat", f"own{number}"]).stdout
             return box.fs.read(f"own{number}")
 
     with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda number: base.fs.write(f"shared/{number}", "x"), range(6)))
         assert list(pool.map(work, range(6))) == [b"%d" % number for number in range(6)]
-    assert base.fs.readdir("shared") == list("012345")
+    assert (base.fs.readdir(), base.fs.readdir("shared")) == (["shared"], list("012345"))
 
 
 def test_close_cancels_a_running_command(disk_backend, open_box):

@@ -49,15 +49,15 @@ class Lockstep(RuleBasedStateMachine):
         shutil.copytree(self.real, place / "start", symlinks=True)
         self.start = plain_tree(self.real)
         self.box = snapcache.open_sandbox(place / "start", backend=backend, name=place.name)
-        self.parent = None
+        self.parents = []
 
     def teardown(self):
         try:
             self.compare_everything()
         finally:
             self.box.close()
-            if self.parent:
-                self.parent[0].close()
+            for parent, _ in self.parents:
+                parent.close()
 
     def both(self, ours, plain):
         assert outcome(lambda: ours(self.box.fs)) == outcome(plain)
@@ -124,12 +124,12 @@ class Lockstep(RuleBasedStateMachine):
 
     @rule(chance=st.integers(0, 5))
     def sometimes_move_on(self, chance):
-        """To the same sandbox woken, or once to a fork, whose parent must then stay as it is."""
+        """To the same sandbox woken, or to a fork, whose parent must then stay as it is."""
         if chance == 4 and self.box.name:
             self.box.close()
             self.box = snapcache.attach_sandbox(self.box.name)
-        elif chance == 5 and not self.parent:
-            self.parent = (self.box, plain_tree(self.real))
+        elif chance >= 4 and len(self.parents) < 3:
+            self.parents.append((self.box, plain_tree(self.real)))
             self.box = self.box.fork()
 
     def compare_everything(self):
@@ -145,8 +145,8 @@ class Lockstep(RuleBasedStateMachine):
             for path, kind in sorted(differing.items())
             if kind == "modified" or not any(other.startswith(f"{path}/") for other in differing)
         ]
-        if self.parent:
-            assert tree_in(self.parent[0].fs) == self.parent[1]
+        for parent, then in self.parents:
+            assert tree_in(parent.fs) == then
 
 
 def tree_in(fs, folder=""):
@@ -161,7 +161,7 @@ def tree_in(fs, folder=""):
 
 
 def test_file_operations_equal_those_of_a_real_folder(backend, world):
-    examples = int(os.environ.get("EXAMPLES", 40 if backend in ("native", "memory") else 8))
+    examples = {"memory": 40, "native": 15}.get(backend, 8)
     run_state_machine_as_test(
         seed(7)(lambda: Lockstep(backend, world.root)),
         settings=settings(

@@ -109,6 +109,8 @@ def test_a_store_inside_the_folder_is_no_change_and_in_no_snapshot(backend, worl
     world.write({"file": ""})
     inside = world.work / ".snapcache"
     box = open_box(backend, snapcache_dir=inside)
+    if box.traits.native_commands:
+        assert box.exec(["touch", "new"]).exit_code == 0
     box.fs.write("new", "")
     with box.fork() as twin:
         assert [change.path for change in twin.changes()] == ["new"]

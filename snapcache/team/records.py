@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import binding_of
+from snapcache.tasks.lookup import binding_of, is_from_elsewhere
 from snapcache.tasks.record import Record
 from snapcache.tasks.shelf import record_digest, ref_for
 from snapcache.tasks.task import Task
@@ -23,8 +22,6 @@ from snapcache_store.digest import Digest
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
 
-# That a record is bound to another checkout shows only once its outputs are here.
-_MAX_DOWNLOADS = 3
 _SHARED, _WITHHELD = b"team/shared/", b"team/withheld/"
 
 
@@ -42,8 +39,13 @@ def fetch_record(
     patience = team.catalogue.remote.patience
     with team.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
-        found = candidates(team.catalogue, names, task, disk, refusals)
-        for candidate in islice((each for each in found if each.holds), _MAX_DOWNLOADS):
+        for candidate in candidates(team.catalogue, names, task, disk, refusals):
+            # That a record is bound shows only once its outputs are here. If one from another
+            # checkout was, so will the next be.
+            if not candidate.holds or (
+                stored and is_from_elsewhere(candidate.record, task.workspace)
+            ):
+                continue
             name = candidate.name.record_name
             if is_new := store.refs.get(name) is None:
                 if for_a_run and was_removed(store, name):
@@ -91,7 +93,7 @@ def push_record(team: Team, name: bytes, *, just_ran: bool, afresh: bool = False
 def was_removed(store: Store, name: bytes) -> bool:
     """Whether `verify`, `forget` or --refresh dropped a record that the remote has too.
 
-    Eviction does not count: it takes the memo along, which is as old as the record's first use.
+    Eviction does not count: it takes the memo first, which is always the older.
     """
     memo = _SHARED + name.rpartition(b"/")[2]
     return store.refs.get(name) is None and store.refs.get(memo) is not None
@@ -119,9 +121,10 @@ def _store(team: Team, store: Store, candidate: Candidate) -> None:
         writer.add(entry.content, raw=True)
     ref = ref_for(name.record_name, record)
     download(team.catalogue, name, entry, ref, store.blobs, team.memos)
-    _note_shared(store, name.record_name)
     store.refs.set(name.record_name, ref)
+    _note_shared(store, name.record_name)
 
 
 def _note_shared(store: Store, name: bytes) -> None:
     store.refs.set(_SHARED + name.rpartition(b"/")[2], Ref())
+    store.refs.mark_used(name)

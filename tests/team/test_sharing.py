@@ -1,5 +1,7 @@
 """One machine's work is another's hit."""
 
+import pytest
+
 from support.servers import noise, stored
 from support.world import tree_of
 
@@ -82,6 +84,7 @@ def test_only_what_is_missing_moves(machine, serve):
     assert server.figure("snapcache_body_bytes_total") - before < 100_000
 
 
+@pytest.mark.parametrize("any_remote", ["folder", "serve", "s3"], indirect=True)
 def test_concurrent_writers_keep_each_others_records(machine, any_remote):
     inputs = [{"in.txt": f"version {number}"} for number in range(3)]
     words = ("run", "-q", "--", "sh", "-c", BUILD)
@@ -96,10 +99,12 @@ def test_concurrent_writers_keep_each_others_records(machine, any_remote):
 
 def test_a_record_bound_to_another_checkout_is_passed_over(machine, folder):
     script = "pwd > where.txt"
-    here, elsewhere = machine(folder, write=True), machine(folder, write=True)
+    here = machine(folder, write=True)
     here.run(script)
-    assert "another checkout" in elsewhere.run(script).reason
-    assert elsewhere.read("where.txt") == f"{elsewhere.work}\n"
+    for elsewhere in (machine(folder, write=True), machine(folder, write=True)):
+        assert "another checkout" in elsewhere.run(script).reason
+        assert elsewhere.read("where.txt") == f"{elsewhere.work}\n"
+    assert len(machine(folder).json("pull")["records"]) == 1
 
     here.sh("rm -r where.txt ../cache")
     assert here.run(script).outcome == "hit"

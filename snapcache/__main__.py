@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` would load enum on every hit
 import gc
 import os
 import sys
 
 from snapcache.errors import SnapcacheError
 
-_SIGINT, _SIGPIPE = 2, 13
-
 
 def main() -> None:
     # A hit allocates little garbage and lives for milliseconds.
     gc.disable()
+    # A parent may have left it ignored, and we could then wait for no child.
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     from snapcache.cli import messages
 
     try:
@@ -23,9 +24,9 @@ def main() -> None:
         messages.say(f"error: {error}")
         status = error.exit_code
     except KeyboardInterrupt:
-        status = -_SIGINT
+        status = -_signal.SIGINT
     except BrokenPipeError:
-        status = -_SIGPIPE
+        status = -_signal.SIGPIPE
     except OSError as error:
         place = (
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
@@ -58,13 +59,12 @@ def _flush() -> None:
 def _exit(status: int) -> None:
     if status < 0:
         import resource
-        import signal
 
         # The caller must see the death that the command died; a core of ours would mislead.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        if -status != _signal.SIGKILL:
+            _signal.signal(-status, _signal.SIG_DFL)
+            _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
     # Python's own clean-up would add a tenth to a hit.
     os._exit(status if status >= 0 else 128 - status)

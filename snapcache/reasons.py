@@ -35,6 +35,8 @@ class Reason(Enum):
     WROTE_GIT = "it wrote {}; run the git step outside snapcache"
     OUTSIDE_EFFECT = "it acted outside the workspace ({}); run that step outside snapcache"
     CHANGED_DURING_RUN = "{} was changed by something else during the run; run it again"
+    SAW_OWN_OUTPUT = "it looked at {}, where its own output goes; send the output elsewhere"
+    DEPENDS_ON_TIME = "it tests how old files are ({}); run that step outside snapcache"
     UNSUPPORTED_CHANGE = "a replay can't restore {}; run that step outside snapcache"
     INCOMPLETE_TRACE = "not all that it did could be seen ({}); run that step outside snapcache"
     UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"

@@ -50,6 +50,7 @@ class Finished:
     def __init__(self) -> None:
         self.status = 0  # the exit code, or minus the signal that killed it
         self.start_errno = 0  # why it could not be started
+        self.output_errno = 0  # why its output could not be passed on, if not for a closed pipe
         self.timed_out = False
         self.interruption = ""  # a signal that we got, or a closed pipe
         self.leftover = ""  # the name of a process that outlives it

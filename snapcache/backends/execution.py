@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import signal
@@ -14,6 +15,7 @@ from snapcache.backends.outputs import Outputs
 from snapcache.backends.processes import signal_descendants
 from snapcache.backends.supervisor import END_LEFTOVERS, FORWARDED_SIGNALS, Supervisor
 from snapcache.errors import SnapcacheError, UnavailableError
+from snapcache.tracing.requests import HOLD_OUTPUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ _KILL_AFTER_SECONDS = 2.0
 # How long the supervisor may take to say that it got the same signal.
 _ECHO_SECONDS = 0.05
 _TERMINAL_POLL_SECONDS = 0.05
+# Held output goes on after this long without more, in case the command waits to see it.
+_SILENCE_SECONDS = 1.0
+_READER_HAS_GONE = (errno.EPIPE, errno.ECONNRESET)
 
 
 class Execution:
@@ -100,7 +105,8 @@ class Execution:
             for descriptor in (self._reports, self._echoes, self._go_ahead):
                 os.close(descriptor)
             self._outputs.finish()
-        if self._outputs.broken:
+        if failure := self._outputs.failure:
+            finished.output_errno = 0 if failure in _READER_HAS_GONE else failure
             finished.interruption = finished.interruption or "its output was closed"
         return finished
 
@@ -117,7 +123,9 @@ class Execution:
         while True:
             optional = (self._keyboard, self._stop if self._command else None)
             watched = [*outputs.readers, *(n for n in optional if n is not None), self._reports]
-            ready = _readable(watched, tick)
+            ready = _readable(watched, _SILENCE_SECONDS if outputs.is_holding else tick)
+            if not ready:
+                outputs.release()
             for terminal in outputs.terminals:
                 terminal.mirror_modes()
             for descriptor in ready:
@@ -148,7 +156,9 @@ class Execution:
             self._command, finished.started_ns = payload
             finished.forked_ns = finished.started_ns
             signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
-        elif kind == messages.KEYBOARD and self._keyboard is None:
+        elif kind == messages.REQUEST and payload == HOLD_OUTPUT:
+            self._outputs.hold()
+        elif kind == messages.REQUEST and self._keyboard is None:
             self._outputs.terminals[-1].relay_keyboard()
             self._keyboard = os.open("/dev/tty", os.O_RDONLY) if os.isatty(0) else None
         elif kind == messages.EXITED:

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ENTERED, UNAVAILABLE, DENIED, STARTED, KEYBOARD, EXITED, TOUCHES, TRACE, DONE = range(9)
+ENTERED, UNAVAILABLE, DENIED, STARTED, REQUEST, EXITED, TOUCHES, TRACE, DONE = range(9)
 
 
 def send(pipe: int, kind: int, payload: Any = None) -> None:

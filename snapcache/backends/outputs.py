@@ -10,6 +10,8 @@ from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import BinaryIO
+
     from snapcache.backends.contract import Listener
     from snapcache.backends.terminal import StandIn
 
@@ -26,7 +28,8 @@ class Outputs:
         # A stream of the command -> its end.
         self.writers: dict[int, int] = {}
         self.terminals: list[StandIn] = []
-        self.broken = False
+        self.failure = 0  # the errno of a write that failed
+        self._held: dict[int, BinaryIO] = {}
         if listener is None:
             return
         for stream in (1, 2):
@@ -56,14 +59,31 @@ class Outputs:
         stream = self.readers[reader]
         if data and self._listener:
             self._listener(stream, data)
-        try:
-            write_all(stream, data)
-        except OSError:
-            # Closing our end gives the command the SIGPIPE that it would have had.
-            self.broken, data = True, b""
+        # Closing our end gives the command the SIGPIPE that it would have had.
+        data = data if self._write(stream, data) else b""
         if not data:
             self._close(reader)
         return bool(data)
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def hold(self) -> None:
+        """Keep back what goes to files, until `release`."""
+        import tempfile
+
+        for stream in set(self.readers.values()) - self._held.keys():
+            if descriptors.kind_of(stream) == descriptors.FILE:
+                self._held[stream] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def release(self) -> None:
+        held, self._held = self._held, {}
+        for stream, spool in held.items():
+            with spool:
+                spool.seek(0)
+                while (data := spool.read(_READ_SIZE)) and self._write(stream, data):
+                    pass
 
     def finish(self) -> None:
         """Pass on what is left. A leftover process's later output goes through a helper."""
@@ -71,12 +91,21 @@ class Outputs:
             for _ in range(_FINAL_READS):
                 if not self.pass_on(reader):
                     break
+        self.release()
         for terminal in self.terminals:
             terminal.restore()
         if self.readers:
             self._detach_relay()
         for reader in list(self.readers):
             self._close(reader)
+
+    def _write(self, stream: int, data: bytes) -> bool:
+        try:
+            write_all(self._held[stream].fileno() if stream in self._held else stream, data)
+        except OSError as error:
+            self.failure = error.errno or 1
+            return False
+        return True
 
     def _open_terminal(self, stream: int) -> tuple[int, int]:
         from snapcache.backends.terminal import StandIn

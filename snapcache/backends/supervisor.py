@@ -103,6 +103,9 @@ class Supervisor:
     def _make_tracer(self, workspace: bytes, mend_renames: bool) -> Tracer:
         from snapcache.tracing.tracer import Tracer
 
+        output_files = {
+            os.readlink(b"/proc/self/fd/%d" % stream) for stream in self._outputs.writers
+        }
         for stream, writer in self._outputs.writers.items():
             os.dup2(writer, stream)
         return Tracer(
@@ -111,7 +114,8 @@ class Supervisor:
             mend_renames=mend_renames,
             inherited=descriptors.unreplayable_descriptors(),
             terminals=[stream for stream in self._outputs.writers if os.isatty(stream)],
-            want_keyboard=lambda: messages.send(self._reports, messages.KEYBOARD),
+            output_files=output_files,
+            ask=lambda request: messages.send(self._reports, messages.REQUEST, request),
         )
 
     def _adopt_orphans(self) -> None:

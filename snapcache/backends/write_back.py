@@ -124,7 +124,7 @@ class _Writer:
                 self._diverted[path] = target
             if found is None:
                 self._open_folder_of(target)
-                os.mkdir(target, 0o700)
+                os.mkdir(target, status.st_mode & 0o777 | 0o700)
             if found is None or found.st_mode != status.st_mode:
                 self._folder_modes[target] = stat.S_IMODE(status.st_mode)
             return
@@ -177,7 +177,11 @@ def _copy(source: bytes, status: os.stat_result, target: bytes) -> None:
         os.symlink(os.readlink(source), target)
     else:
         if stat.S_ISREG(status.st_mode):
-            os.close(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+            os.close(
+                os.open(
+                    target, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, status.st_mode & 0o777 | 0o200
+                )
+            )
             shutil.copyfile(source, target)
         else:
             os.mknod(target, status.st_mode, status.st_rdev)

@@ -41,7 +41,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | bytes]]) -
     )
     for row in cells:
         table.add_row(*map(Text, row))
-    Console().print(table)
+    Console(color_system=None if os.environ.get("NO_COLOR") else "auto").print(table)
 
 
 @contextmanager

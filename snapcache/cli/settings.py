@@ -105,7 +105,8 @@ def _parse_toml(data: bytes, where: str) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         faulty = text.rstrip("\n").split("\n")[int(place[1]) - 1 if place else -1 :][:1]
         raise UsageError(
-            f"{where} is not valid TOML: {error}, in `{''.join(faulty):.80}`; a line is a [table] or "
+            f"{where} is not valid TOML: {error}, in `{''.join(faulty):.80}`; "
+            "a line is a [table] or "
             'a key and its value, with text in straight quotes, as in timeout = "90s"'
         ) from None
 

@@ -48,7 +48,9 @@ _DONE = {
 def command(
     context: Context, /, record_name: str | None, with_outside: bool, as_json: bool
 ) -> None:
-    """Show a record's inputs and changes; by default, the record last used in this workspace.
+    """Show a record's inputs and changes.
+
+    By default it is the record last used in this workspace.
 
     \b
     Examples:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from stat import S_ISDIR, S_ISREG
 
 from snapcache.backends.contract import Backend, Finished
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.tasks import typescript
 from snapcache.tasks.changes import check_changes, store_changes
 from snapcache.tasks.declared import check_inputs, declared_outputs
 from snapcache.tasks.disk import Disk
@@ -18,6 +21,7 @@ from snapcache.tasks.record import Record
 from snapcache.tasks.survey import Survey
 from snapcache.tasks.task import Task
 from snapcache.tasks.untraced import trace_from_differences
+from snapcache.tracing.trace import CLEARED, LISTED_BY_WRITER, OPENED
 from snapcache_store.store import Store
 
 TYPE_CHECKING = False
@@ -40,6 +44,7 @@ def capture(
     Raises UncacheableError.
     """
     outputs = declared_outputs(task)
+    _check_input_files(finished)
     survey = Survey(
         finished.trace or trace_from_differences(backend),
         policy,
@@ -50,6 +55,7 @@ def capture(
         left_out=[os.path.join(backend.seen_at, output) for output in outputs],
     )
     check_changes(survey)
+    _count_outputs_that_may_be_sources(survey)
     own_writes = {survey.name(path) for path in survey.left} if declared else set()
     check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
     with store.blobs.writer() as writer:
@@ -69,3 +75,26 @@ def capture(
         log_size=log_size,
         offsets=[(number, os.lseek(number, 0, os.SEEK_CUR)) for number in input_files()],
     )
+
+
+def _check_input_files(finished: Finished) -> None:
+    for number in input_files():
+        if os.fstat(number).st_ctime_ns >= finished.started_ns:
+            raise UncacheableError(Reason.CHANGED_DURING_RUN, f"the file on descriptor {number}")
+
+
+def _count_outputs_that_may_be_sources(survey: Survey) -> None:
+    made = [
+        touch
+        for path, (mode, _) in survey.left.items()
+        if S_ISDIR(mode) and (touch := survey.touches[path]).flags & LISTED_BY_WRITER
+    ]
+    for path, touch in survey.touches.items() if made else ():
+        if touch.flags & OPENED and S_ISREG(touch.mode) and typescript.is_settings_file(path):
+            with open(survey.source(path), "rb") as file:
+                settings = file.read()
+            for folder in made:
+                if not folder.flags & CLEARED and typescript.may_take_for_sources(
+                    folder.path, path, settings
+                ):
+                    folder.flags &= ~LISTED_BY_WRITER

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
 from snapcache.backends import launch
 from snapcache.backends.contract import Finished, Job
-from snapcache.errors import EXIT_TIMEOUT
+from snapcache.errors import EXIT_OWN_FAILURE, EXIT_TIMEOUT
 from snapcache.tasks.environment import visible_variables
 from snapcache.tasks.outcome import Outcome
 from snapcache.tasks.task import Task
@@ -22,6 +24,12 @@ def note_end(task: Task, finished: Finished, outcome: Outcome) -> None:
 
         outcome.status = EXIT_TIMEOUT
         outcome.reason, outcome.detail = Reason.TIMED_OUT, f"{task.options.timeout:g} s"
+    elif finished.output_errno:
+        # The command wrote to our pipe, and so never learned of it.
+        outcome.status = finished.status if finished.status > 0 else EXIT_OWN_FAILURE
+        outcome.error = (
+            f"the command's output can't be written ({os.strerror(finished.output_errno)})"
+        )
     elif finished.start_errno:
         outcome.status = launch.exit_code_for(finished.start_errno)
         outcome.error = launch.describe_failure(task.argv[0], finished.start_errno)

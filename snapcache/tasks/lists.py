@@ -47,20 +47,26 @@ OVERWRITERS = (
     (COMPILERS, ""),
     ("tsc", r"(?!(.* )?(-b|--build)\b).*"),
     ("vite", "build.*"),
-    ("esbuild", ""),
+    # With a glob it may find its own outputs.
+    ("esbuild", r"[^*]*"),
 )
 
 # Programs that leave their arguments absent, whatever they find.
 REMOVERS = (("rm", rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {_OPERAND})+"),)
 
-# Programs whose result depends on the order of timestamps.
+# Programs that compare timestamps to decide what to build.
+BUILDERS = (("make gmake ninja samu cargo", ""),)
+
+# Other programs whose result depends on the order of timestamps.
 COMPARERS = (
-    ("make gmake ninja samu cargo", ""),
-    ("find", r"(.* )?-([ac]?newer\w*|[acm]time|[acm]min|f?printf)\b.*"),
+    ("find", r"(.* )?-([ac]?newer\w*|f?printf)\b.*"),
     ("test [", r".* -[no]t .*"),
     ("ls", r"(.* )?(-[a-zA-Z0-9]*t[a-zA-Z0-9]*|--sort=time)( .*)?"),
     ("cp mv rsync", r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"),
 )
+
+# Programs whose result depends on how old a file is now. No record can hold that.
+AGE_TESTERS = (("find", r"(.* )?-([acm]time|[acm]min|used|newer[acm]t)\b.*"),)
 
 # Their scripts are searched for -nt and -ot.
 SHELLS = (("sh ash bash dash ksh mksh zsh", ""),)
@@ -99,7 +105,7 @@ TOOL_CACHES = (
     (_GO, ("$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"), (".",)),
     (_GO, ("$XDG_CONFIG_HOME", "~/.config"), ("go/telemetry",)),
     (
-        "cargo cargo-clippy",
+        "cargo cargo-clippy rustup",
         ("$CARGO_HOME", "~/.cargo"),
         (".global-cache", ".global-cache-journal", ".package-cache", ".package-cache-mutate"),
     ),

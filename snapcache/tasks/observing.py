@@ -53,8 +53,6 @@ def observations_of(survey: Survey) -> list[Observation]:
         name = survey.name(path)
         is_outside = name[:1] == b"/"
         found = outside if is_outside else outputs if path in survey.left else inputs
-        if is_outside and not touch.mode and touch.flags & trace.MADE_EXCLUSIVELY:
-            continue  # a temporary file, under a name that the command made up
         if not (is_outside and is_within(survey.workspace, path)):
             is_own = _is_own(touch, survey) and path not in spoiled
             found.extend((name, *fact, is_own) for fact in _facts(touch, survey))

@@ -9,7 +9,7 @@ from stat import S_ISDIR, S_ISREG
 from snapcache.tasks.programs import compares_times
 from snapcache.tasks.survey import Survey
 from snapcache.tasks.task import is_within
-from snapcache.tracing.trace import COMPARER, EXECUTED, OPENED, SHELL, Touch
+from snapcache.tracing.trace import BUILDER, COMPARER, EXECUTED, OPENED, Touch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,16 +27,18 @@ def orders_of(survey: Survey) -> list[Order]:
             for path in inspected
             if (touch := survey.touches.get(path)) and _has_telling_time(touch, survey)
         ]
-        # A file that was read and kept is judged by its content, so that fresh checkouts hit.
+        # A builder's file that went into a build is judged by its content, so that fresh checkouts
+        # hit. With nothing built, only the builder's own files can be.
+        read = opened if not survey.left else {t.path for t in touches if t.flags & OPENED}
         pivots = {
             survey.name(touch.path)
             for touch in touches
             if is_within(touch.path, survey.workspace)
-            and (roles & SHELL or touch.path in survey.left or not touch.flags & OPENED)
+            and (not roles & BUILDER or touch.path in survey.left or touch.path not in read)
         }
         if not pivots or len(touches) < 2:
             continue
-        if roles & COMPARER or _runs_comparing_script(opened, survey, scripts):
+        if roles & (COMPARER | BUILDER) or _runs_comparing_script(opened, survey, scripts):
             times = {survey.name(touch.path): touch.stamp[2] for touch in touches}
             orders[order_around(pivots, times)] = None
     return list(orders)

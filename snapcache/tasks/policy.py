@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from snapcache.tasks import lists
+from snapcache.tasks.environment import visible_variables
 from snapcache.tasks.programs import ANY_PROGRAM, Programs
 from snapcache.tasks.task import Task, is_within
-from snapcache.tracing.trace import EXECUTED, UNLINKED, Touch
+from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
 
 _ANYWHERE = b"**"
 _GLOB_BYTES = re.compile(rb"[*?\[]")
@@ -25,7 +26,7 @@ class Policy:
     def __init__(self, task: Task, workspace: bytes) -> None:
         options = task.options
         self._workspace = workspace
-        self._environment = task.environment
+        self._environment = visible_variables(task.environment, options)
         programs = Programs(options)
         self.classify = programs.classify
         # A folder, or _ANYWHERE -> patterns of ignored names in it, each with its strangers' role.
@@ -43,6 +44,35 @@ class Policy:
         for root in task.places.roots:
             folder, name = os.path.split(root)
             self._ignored.setdefault(folder, []).append((_GLOB_BYTES.sub(rb"[\g<0>]", name), 0))
+
+    def select(self, touches: Mapping[bytes, Touch], left_out: tuple[bytes, ...]) -> list[Touch]:
+        """Those that count. `left_out` are beginnings of paths, each ending in a slash."""
+        candidates = [t for path, t in touches.items() if not (path + b"/").startswith(left_out)]
+        self._drop_handled_caches(candidates)
+        kept, made_for_caches = [], set()
+        for touch in candidates:
+            if not self.is_ignored(touch, touches):
+                kept.append(touch)
+            elif touch.flags & WRITTEN:
+                folder = touch.path
+                while (folder := folder.rpartition(b"/")[0]) and folder not in made_for_caches:
+                    made_for_caches.add(folder)
+        made_for_caches &= self._holders.keys()
+        return [touch for touch in kept if touch.mode or touch.path not in made_for_caches]
+
+    def _drop_handled_caches(self, touches: Iterable[Touch]) -> None:
+        """Python is no mere user of a __pycache__ that it lists, to copy or to remove it."""
+        listed = {
+            os.path.basename(touch.path)
+            for touch in touches
+            if touch.listing is not None and is_within(touch.path, self._workspace)
+        }
+        self._ignored[_ANYWHERE] = [
+            (name, stranger)
+            for name, stranger in self._ignored.get(_ANYWHERE, ())
+            if not stranger or name not in listed
+        ]
+        self._roots = {b"": None}
 
     def is_ignored(self, touch: Touch, touches: Mapping[bytes, Touch]) -> bool:
         root = self._root_of(touch.path)

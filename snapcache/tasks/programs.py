@@ -27,6 +27,8 @@ class Programs:
             (trace.OVERWRITER, (*lists.OVERWRITERS, *map(_rule_for, options.overwriters))),
             (trace.REMOVER, lists.REMOVERS),
             (trace.COMPARER, (*lists.COMPARERS, *map(_rule_for, options.comparers))),
+            (trace.BUILDER, lists.BUILDERS),
+            (trace.TESTS_AGES, lists.AGE_TESTERS),
             (trace.SHELL, lists.SHELLS),
             (trace.CHANGES_INDEX, lists.INDEX_REFRESHERS),
             (trace.READS_LISTINGS, lists.PARENT_LISTERS),

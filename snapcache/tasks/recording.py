@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import time
 
@@ -78,6 +79,10 @@ def check_end(task: Task, finished: Finished) -> None:
         raise UncacheableError(Reason.LEFTOVER, finished.leftover)
     for name, detail in doubts.items():
         if name != Reason.NETWORK.name or not task.options.allow_network:
+            if name == Reason.NETWORK.name and b"npm" in b" ".join(task.argv):
+                detail += (
+                    ", perhaps for npm's update check (`npm config set update-notifier false`)"
+                )
             raise UncacheableError(Reason[name], detail)
 
 
@@ -99,7 +104,7 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
                 record = capture(task, backend, finished, policy, store, log, declared, declared_ns)
                 outcome.record_name = save_record(store, key, record)
         except UncacheableError as error:
-            outcome.mark_uncached(error.reason, error.detail)
+            outcome.mark_uncached(_true_reason(task, error), error.detail)
         except (StoreError, OSError, RecursionError) as error:
             outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
         finally:
@@ -107,6 +112,17 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
             _write_back(task, backend, finished, outcome)
     _tidy(task, key, outcome)
     return outcome
+
+
+def _true_reason(task: Task, error: UncacheableError) -> Reason:
+    """In `snapcache run -- ls -l >log`, the something else that changed a file is snapcache."""
+    if error.reason is Reason.CHANGED_DURING_RUN:
+        path = os.path.join(task.workspace, os.fsencode(error.detail))
+        if os.path.isfile(path) and any(
+            os.path.samestat(os.stat(path), os.fstat(n)) for n in (1, 2)
+        ):
+            return Reason.SAW_OWN_OUTPUT
+    return error.reason
 
 
 def _observe_declared(task: Task, *, with_program: bool) -> tuple[int, Sequence[Observation]]:

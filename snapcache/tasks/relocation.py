@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 
 from snapcache.tasks import record as kinds
+from snapcache.tasks.log import read_log
 from snapcache.tasks.task import is_within
-from snapcache_store.digest import Digest
+from snapcache_store.digest import Digest, digest_bytes
 from snapcache_store.errors import StoreError
 from snapcache_store.refs import Ref
 
@@ -35,6 +36,7 @@ _COMPRESSED = (
 _NAME_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
 # A shorter folder name turns up in any binary by chance.
 _SHORTEST_TELLING_NAME = 3
+_UNESCAPED = _NAME_BYTES | frozenset(b"/.-")
 _VERDICTS = b"binding/"
 
 
@@ -80,10 +82,12 @@ def binding(store: Store, name: bytes, record: Record, disk: Disk) -> str:
     ):
         return "it names this checkout by its path"
     same_name = os.path.basename(record.workspace) == os.path.basename(disk.workspace)
-    ref_name = b"%s%s/%d" % (_VERDICTS, name.rpartition(b"/")[2], same_name)
+    neighbours = _neighbours(record, disk)
+    question = digest_bytes(b"\0".join([name, b"%d" % same_name, *neighbours]))
+    ref_name = _VERDICTS + question.hex().encode()
     if known := store.refs.get(ref_name):
         return os.fsdecode(known.note)
-    verdict = _holder_of_path(store, record, disk)
+    verdict = _holder_of_path(store, record, disk, neighbours)
     if not verdict and not same_name:
         verdict = _holder_of_name(store, record, disk)
     try:
@@ -93,20 +97,59 @@ def binding(store: Store, name: bytes, record: Record, disk: Disk) -> str:
     return verdict
 
 
-def _holder_of_path(store: Store, record: Record, disk: Disk) -> str:
-    path = record.workspace
-    if path == b"/" or any(mentions([word], path) for word in record.argv):
+def _neighbours(record: Record, disk: Disk) -> list[bytes]:
+    """What it used beside its workspace's parents, where this checkout has a counterpart."""
+    old, new = _parents(record.workspace), _parents(disk.workspace)
+    levels = {folder: level for level, folder in enumerate(old)}
+    found = set()
+    for path, kind, *_ in record.observations:
+        folder, rest = _split_at_parent(path, levels, record.workspace)
+        if kind != kinds.ABSENT and 0 < levels[folder] < len(new) and folder not in new:
+            found.add((folder, rest.partition(b"/")[0]))
+    return sorted(
+        folder + b"/" + name
+        for folder, name in found
+        if name and disk.status(new[levels[folder]] + b"/" + name)
+    )
+
+
+def _holder_of_path(store: Store, record: Record, disk: Disk, neighbours: list[bytes]) -> str:
+    path = _telling_part(record.workspace)
+    if path == b"/" or any(mentions([word], record.workspace) for word in record.argv):
         return "its command names that path"
-    for output, pieces in _outputs(store, record):
-        first = next(pieces, b"")
-        if first.startswith(_COMPRESSED):
-            return f"{os.fsdecode(output)} is compressed, and may hold that path"
-        if mentions(_chain(first, pieces), path):
-            return f"{os.fsdecode(output)} holds that path"
+    for word in (path, *map(_telling_part, neighbours)):
+        for output, pieces in _outputs(store, record):
+            first = next(pieces, b"")
+            if first.startswith(_COMPRESSED):
+                return f"{os.fsdecode(output)} is compressed, and may hold that path"
+            if mentions(_chain(first, pieces), word):
+                return f"{os.fsdecode(output)} holds that path"
+        if _log_holds(store, record, word):
+            return "its log holds that path, where it can't be replaced"
     for source, pieces in _inputs(record, disk):
         if mentions(pieces, path):
             return f"{os.fsdecode(source)} holds that path"
     return ""
+
+
+def _telling_part(path: bytes) -> bytes:
+    """Spaces and accents are escaped in many ways, so take the longest stretch without them."""
+    stretches = bytes(byte if byte in _UNESCAPED else 0 for byte in path).split(b"\0")
+    whole_names = [stretches[0], *(b"/" + s.partition(b"/")[2] for s in stretches[1:])]
+    if len(stretches) > 1:
+        whole_names[:-1] = [stretch.rpartition(b"/")[0] + b"/" for stretch in whole_names[:-1]]
+    return max(whole_names, key=len).rstrip(b"/") or b"/"
+
+
+def _log_holds(store: Store, record: Record, word: bytes) -> bool:
+    """Only the workspace's own path, in text, is replaced."""
+    is_binary = False
+    for _, data in read_log(store.blobs, record):
+        if data.startswith(_COMPRESSED):
+            return True
+        is_binary = is_binary or b"\0" in data
+    frames = (data for _, data in read_log(store.blobs, record))
+    return (is_binary or word != record.workspace) and mentions(frames, word)
 
 
 def _holder_of_name(store: Store, record: Record, disk: Disk) -> str:
@@ -114,14 +157,17 @@ def _holder_of_name(store: Store, record: Record, disk: Disk) -> str:
     name = os.path.basename(record.workspace)
     if len(name) < _SHORTEST_TELLING_NAME:
         return ""
+    if mentions([b" ".join(record.argv)], name):
+        return ""
+    for path, *_ in record.changes:
+        if mentions([os.path.basename(path)], name) and not _has_namesake(record, name):
+            return f"{os.fsdecode(path)} is named after that folder"
     holders = [
-        os.fsdecode(output)
-        for output, pieces in _outputs(store, record)
-        if mentions([output], name) or mentions(pieces, name)
+        os.fsdecode(path) for path, pieces in _outputs(store, record) if mentions(pieces, name)
     ]
     if record.log and mentions(store.blobs.stream(record.log), name, unless_after=b"/"):
         holders.append("its log")
-    if not holders or mentions([b" ".join(record.argv)], name):
+    if not holders:
         return ""
     if any(
         source[:1] != b"/" and (mentions([source], name) or mentions(pieces, name))
@@ -129,6 +175,14 @@ def _holder_of_name(store: Store, record: Record, disk: Disk) -> str:
     ):
         return ""
     return f"{holders[0]} holds that folder's name"
+
+
+def _has_namesake(record: Record, name: bytes) -> bool:
+    """Whether a source's own name explains an output's, as app.c does app.o."""
+    return any(
+        kind == kinds.FILE and path[:1] != b"/" and not is_own and mentions([path], name)
+        for path, kind, _, _, is_own in record.observations
+    )
 
 
 def mentions(pieces: Iterable[bytes], word: bytes, unless_after: bytes = b"") -> bool:

@@ -85,6 +85,8 @@ class Restoration:
                 if not S_ISDIR(found):
                     self._remove(path, found)
                     os.mkdir(target, mode | 0o700)
+                else:
+                    os.utime(target)
                 late_modes.append((target, mode))
             else:
                 files += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from operator import attrgetter
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.reasons import Reason, UncacheableError
@@ -18,6 +19,7 @@ from snapcache.tracing.trace import (
     READS_LISTINGS,
     SEEN,
     STRICT,
+    TIMES_SET,
     UNLINKED,
     WRITTEN,
     Stamp,
@@ -61,13 +63,9 @@ class Survey:
         self._view = view
         self._stat_cache = stat_cache
         self._started_ns = started_ns
-        below = tuple(path + b"/" for path in left_out)
+        kept = policy.select(trace.touches, tuple(path + b"/" for path in left_out))
         # Sorted, so each folder comes before its content.
-        self.touches = {
-            path: touch
-            for path, touch in sorted(trace.touches.items())
-            if not (path + b"/").startswith(below) and not policy.is_ignored(touch, trace.touches)
-        }
+        self.touches = {touch.path: touch for touch in sorted(kept, key=attrgetter("path"))}
         # What is now at each path that the command changed.
         self.left: dict[bytes, State] = {}
         # Unchanged files that may have gained a hard link.
@@ -157,17 +155,16 @@ class Survey:
     def _is_as_before(self, touch: Touch, status: os.stat_result | None) -> bool:
         if status is None or status.st_mode != touch.mode:
             return status is None and not touch.mode
-        if S_ISDIR(touch.mode):
-            return True
         stamp = stamp_of(status)
+        if S_ISDIR(touch.mode):
+            return not touch.flags & TIMES_SET or stamp[2] == touch.stamp[2]
         if stamp[1:3] != touch.stamp[1:3]:
             return False
-        # A new link, or an overlay's copy-up, moves the ctime alone.
-        return stamp[3] == touch.stamp[3] or (
-            S_ISREG(touch.mode)
-            and not touch.flags & UNLINKED
-            and touch.content == self._digest(touch.path)
-        )
+        # A new link, or an overlay's copy-up, moves the ctime of an unchanged file. On tmpfs, a
+        # write through a memory map moves nothing.
+        if S_ISREG(touch.mode) and touch.content and not touch.flags & UNLINKED:
+            return touch.content == self._digest(touch.path)
+        return stamp[3] == touch.stamp[3]
 
     def _digest(self, path: bytes) -> bytes:
         try:

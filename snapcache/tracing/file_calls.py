@@ -14,6 +14,7 @@ from snapcache.tracing.trace import (
     ATTRIBUTES_SET,
     EXECUTED,
     MODE_SET,
+    TIMES_SET,
     WRITTEN,
     Touch,
 )
@@ -93,10 +94,10 @@ class FileCalls:
             "lchown": lambda t, a: set_attribute(t, here, a[1], _NO_FOLLOW, ATTRIBUTES_SET),
             "fchown": lambda t, a: set_attribute(t, a[1], 0, 0, ATTRIBUTES_SET),
             "fchownat": lambda t, a: set_attribute(t, a[1], a[2], a[5], ATTRIBUTES_SET),
-            "utime": lambda t, a: set_attribute(t, here, a[1], 0, 0),
-            "utimes": lambda t, a: set_attribute(t, here, a[1], 0, 0),
-            "futimesat": lambda t, a: set_attribute(t, a[1], a[2], 0, 0),
-            "utimensat": lambda t, a: set_attribute(t, a[1], a[2], a[4], 0),
+            "utime": lambda t, a: set_attribute(t, here, a[1], 0, TIMES_SET),
+            "utimes": lambda t, a: set_attribute(t, here, a[1], 0, TIMES_SET),
+            "futimesat": lambda t, a: set_attribute(t, a[1], a[2], 0, TIMES_SET),
+            "utimensat": lambda t, a: set_attribute(t, a[1], a[2], a[4], TIMES_SET),
             # An access list is an attribute, and sets the mode.
             "setxattr": lambda t, a: set_attribute(t, here, a[1], 0, attributes),
             "lsetxattr": lambda t, a: set_attribute(t, here, a[1], _NO_FOLLOW, attributes),
@@ -116,10 +117,17 @@ class FileCalls:
             "umask": lambda t, a: self._note_umask(a[1]),
         }
 
-    def create(self, tracee: Tracee, path: bytes) -> None:
-        touch = self._reachable(tracee, path.rstrip(b"/") or b"/", follow=False)
+    def create(self, tracee: Tracee, path: bytes) -> ExitHook | None:
+        touch = self._resolver.resolve(tracee, path.rstrip(b"/") or b"/", False)
+        if touch is not None and self._resolver.blocked:
+            return self._if_created(tracee, touch)
         if touch is not None:
             self._recorder.create(touch, tracee.process.program)
+        return None
+
+    def _if_created(self, tracee: Tracee, touch: Touch) -> ExitHook:
+        recorder, program = self._recorder, tracee.process.program
+        return lambda result: recorder.create_after_all(touch, program) if result >= 0 else None
 
     def _reachable(self, tracee: Tracee, path: bytes, *, follow: bool) -> Touch | None:
         """The touch that a write would reach, or None if it fails on the way."""
@@ -170,8 +178,10 @@ class FileCalls:
         elif not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC):
             # An overwriter opens a folder to list it, which has its own rule.
             (recorder.inspect if S_ISDIR(touch.mode) else recorder.read)(touch, program)
+            self._streams.read_file(touch.path)
         elif self._resolver.blocked:
             recorder.probe(touch, program)
+            return self._if_created(tracee, touch)
         else:
             self._open_for_writing(tracee, touch, flags, mode)
         return None

@@ -16,7 +16,7 @@ from snapcache.tracing.paths import Resolver, note_probe
 from snapcache.tracing.trace import (
     ALTERED,
     CLEARED,
-    COMPARER,
+    COMPARES_TIMES,
     FOREIGN,
     INSPECTED,
     LISTED_BY_WRITER,
@@ -28,7 +28,6 @@ from snapcache.tracing.trace import (
     REMOVER,
     RENAMED_OVER,
     SEEN,
-    SHELL,
     STRICT,
     TRUNCATED,
     UNLINKED,
@@ -70,7 +69,7 @@ class Recorder:
 
     def inspect(self, touch: Touch, program: Program) -> None:
         self.probe(touch, program, SEEN | INSPECTED)
-        if program.roles & (COMPARER | SHELL) and touch.mode and not touch.flags & WRITTEN:
+        if program.roles & COMPARES_TIMES and touch.mode and not touch.flags & WRITTEN:
             program.inspected.add(touch.path)
 
     def read(self, touch: Touch, program: Program) -> None:
@@ -79,7 +78,7 @@ class Recorder:
             touch.flags |= OPENED | MODE_USED
         else:
             touch.flags |= SEEN | INSPECTED | OPENED | (0 if touch.flags & CLEARED else STRICT)
-        if program.roles & (COMPARER | SHELL):
+        if program.roles & COMPARES_TIMES:
             # It can fstat what it has opened, and that is not seen.
             program.opened.add(touch.path)
 
@@ -101,6 +100,12 @@ class Recorder:
         self.probe(touch, program)
         self._write(touch, program, first=MADE_EXCLUSIVELY)
         return True
+
+    def create_after_all(self, touch: Touch, program: Program) -> None:
+        """A call that lacked a folder has succeeded: another thread had just made it."""
+        self._write(touch, program)
+        touch.flags &= ~FOREIGN
+        self.interference.expect(touch.path)
 
     def truncate(self, touch: Touch, program: Program, creation_mode: int | None) -> None:
         if not touch.flags & WRITTEN:
@@ -203,7 +208,11 @@ class Recorder:
             return UNLISTED
         for lister in folder.listers:
             is_cleared = lister.roles & REMOVER and (lister is writer or folder.flags & CLEARED)
-            if not is_cleared and not (lister.roles & OVERWRITER and lister.started(writer)):
+            # vite has esbuild list for it.
+            is_kin = lister.started(writer) or (
+                writer.roles & OVERWRITER and writer.started(lister)
+            )
+            if not is_cleared and not (lister.roles & OVERWRITER and is_kin):
                 return 0
         return LISTED_BY_WRITER
 

@@ -13,10 +13,11 @@ from stat import S_ISBLK, S_ISCHR, S_ISREG
 
 from snapcache.reasons import Reason
 from snapcache.tracing import ptrace, syscalls
+from snapcache.tracing.requests import HOLD_OUTPUT, RELAY_KEYBOARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Container, Sequence
 
     from snapcache.tracing.recorder import Recorder
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
@@ -45,12 +46,17 @@ class Streams:
         recorder: Recorder,
         inherited: Sequence[int],
         terminals: Sequence[int],
-        want_keyboard: Callable[[], None],
+        output_files: Container[bytes],
+        ask: Callable[[int], None],
     ) -> None:
-        """`terminals` are the pseudo-terminals that stand in for the user's as outputs."""
+        """`terminals` are the pseudo-terminals that stand in for the user's as outputs.
+
+        `output_files` are where our own outputs go. `ask` takes RELAY_KEYBOARD or HOLD_OUTPUT.
+        """
         self._recorder = recorder
         self._inherited = inherited
-        self._want_keyboard = want_keyboard
+        self._output_files = output_files
+        self._ask = ask
         self._names = {_identity(b"/dev/tty"): "the terminal"} | {
             _identity(number): "its standard input" if number == 0 else f"descriptor {number}"
             for number in reversed(inherited)
@@ -73,6 +79,11 @@ class Streams:
     def use(self, tracee: Tracee, descriptor: int) -> None:
         if name := self._names.get(_identity(tracee.descriptor_link(descriptor))):
             self._recorder.doubt(Reason.READ_STREAM, name)
+
+    def read_file(self, path: bytes) -> None:
+        """Through our pipe, `grep -r x . >out` can't tell that it would feed on its own output."""
+        if path in self._output_files:
+            self._ask(HOLD_OUTPUT)
 
     def open_kernel_path(self, tracee: Tracee, path: bytes, flags: int) -> ExitHook | None:
         """The tracee opens something under /proc, /sys or /dev."""
@@ -109,7 +120,7 @@ class Streams:
 
     def _read_terminal(self) -> None:
         self._recorder.doubt(Reason.READ_STREAM, "the terminal")
-        self._want_keyboard()
+        self._ask(RELAY_KEYBOARD)
 
     def _user(self, name: str) -> Handler:
         indexes = syscalls.DESCRIPTOR_ARGUMENTS.get(name, (0,))

@@ -20,7 +20,10 @@ COMPARER = 1 << 2  # compares timestamps
 SHELL = 1 << 3  # compares timestamps if its script says so
 CHANGES_INDEX = 1 << 4  # anything but a git command that only refreshes the index
 READS_LISTINGS = 1 << 5  # anything but a program that lists parents only to find its settings
-FIRST_FREE_ROLE = 1 << 6
+BUILDER = 1 << 6  # compares timestamps to decide what to build
+TESTS_AGES = 1 << 7  # compares timestamps with the clock
+FIRST_FREE_ROLE = 1 << 8
+COMPARES_TIMES = COMPARER | SHELL | BUILDER
 
 # What the command learned of a path's earlier state.
 SEEN = 1 << 0  # its kind, or a link's text
@@ -41,12 +44,13 @@ ALTERED = 1 << 12  # the file that was there was changed or moved, which its har
 MODE_SET = 1 << 13
 MODE_USED = 1 << 14  # looked at after being truncated, which shows the mode that it kept
 ATTRIBUTES_SET = 1 << 15
+TIMES_SET = 1 << 16
 
 # Whether it may also hold what the recorded run left.
-STRICT = 1 << 16  # no: its earlier state may have mattered
-CLEARED = 1 << 17  # yes: a remover had it first
-UNLISTED = 1 << 18  # written before anyone listed its folder
-LISTED_BY_WRITER = 1 << 19  # only its own overwriter, or a remover, had listed its folder
+STRICT = 1 << 17  # no: its earlier state may have mattered
+CLEARED = 1 << 18  # yes: a remover had it first
+UNLISTED = 1 << 19  # written before anyone listed its folder
+LISTED_BY_WRITER = 1 << 20  # only its own overwriter, or a remover, had listed its folder
 
 # inode, size, mtime, ctime, link count
 Stamp = tuple[int, int, int, int, int]

@@ -14,12 +14,12 @@ from snapcache.tracing.recorder import Recorder
 from snapcache.tracing.renames import mending
 from snapcache.tracing.sockets import Sockets
 from snapcache.tracing.streams import Streams
-from snapcache.tracing.trace import COMPARER, FOREIGN, SHELL, Program, Trace
+from snapcache.tracing.trace import COMPARES_TIMES, FOREIGN, TESTS_AGES, Program, Trace
 from snapcache.tracing.tracee import BadCallError, Process, Tracee
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Container, Sequence
 
     from snapcache.tracing.trace import Classifier
     from snapcache.tracing.tracee import Handler
@@ -41,12 +41,13 @@ class Tracer:
         mend_renames: bool,
         inherited: Sequence[int],
         terminals: Sequence[int],
-        want_keyboard: Callable[[], None],
+        output_files: Container[bytes],
+        ask: Callable[[int], None],
     ) -> None:
         machine = os.uname().machine
         self._classify = classify
         self._recorder = recorder = Recorder(workspace)
-        self._streams = streams = Streams(recorder, inherited, terminals, want_keyboard)
+        self._streams = streams = Streams(recorder, inherited, terminals, output_files, ask)
         self._tracees: dict[int, Tracee] = {}
         self._pids: set[int] = set()
         self._comparers: list[Program] = []
@@ -167,9 +168,12 @@ class Tracer:
         tracee = self._add(tracee.tid, _forked(process))
         if self._classify:
             with open(f"/proc/{tracee.tid}/cmdline", "rb") as file:
-                roles = self._classify(file.read().split(b"\0")[:-1])
+                argv = file.read().split(b"\0")[:-1]
+            roles = self._classify(argv)
             tracee.process.program = Program(roles, process.program)
-            if roles & (COMPARER | SHELL):
+            if roles & TESTS_AGES:
+                self._recorder.doubt(Reason.DEPENDS_ON_TIME, os.fsdecode(argv[0]))
+            if roles & COMPARES_TIMES:
                 self._comparers.append(tracee.process.program)
         if process.stepping:
             self._streams.review(tracee)

@@ -154,3 +154,8 @@ def test_write_back_keeps_both_versions_of_a_conflict(world, backend):
 def test_a_signal_to_a_stranger_is_not_stored(world):
     with subprocess.Popen(["sleep", "60"]) as stranger:
         assert world.run(f"kill {stranger.pid}").report["reason_code"] == "outside_effect"
+
+
+def test_a_parent_that_ignores_its_children(world):
+    ignore = lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # noqa: E731
+    assert world.run("echo hi", preexec_fn=ignore).outcome == "miss"

@@ -129,3 +129,20 @@ def test_its_own_listener_and_a_missing_socket_do_not_count(world):
         daemon.bind(str(world.work / "daemon.sock"))
         daemon.listen()
         assert world.run(f"{sys.executable} own.py").stdout == b"0\n"
+
+
+def test_output_that_can_not_be_written_is_a_failure(world):
+    result = world.call("sh", "-c", "snapcache run -q -- echo data >/dev/full")
+    assert (result.returncode, b"No space" in result.stderr) == (125, True)
+
+
+def test_a_command_does_not_feed_on_its_own_output(world):
+    world.sh("for n in $(seq 20); do seq -f 'hay %g' 5000 >f$n; done")
+    result = world.call("sh", "-c", "ulimit -f 100000; snapcache run -- grep -h hay f* out >out")
+    assert b"where its own output goes" in result.stderr
+    assert 100_000 <= world.read("out").count("\n") <= 200_000
+
+
+def test_a_write_to_stdin_is_never_stored(world):
+    world.write({"f": "0\n"})
+    assert b"uncached" in world.call("sh", "-c", "snapcache run -- sh -c 'echo 1 >&0' <>f").stderr

@@ -1,5 +1,6 @@
 """Real tools, with their default caches and settings. docs/tools.md shows this table."""
 
+import json
 import os
 import re
 import subprocess
@@ -138,3 +139,25 @@ def test_a_node_build_serves_another_checkout(project):
     assert other.outcome == "hit", other.reason
     assert os.fsencode(project.work) not in other.stdout
     assert tree_of(project.root / "second") == tree_of(project.work)
+
+
+@pytest.mark.parametrize(
+    ("more", "outcome"),
+    [
+        ({}, "hit"),
+        ({"exclude": ["node_modules"]}, "uncached"),
+        ({"exclude": ["./dist/**"]}, "hit"),
+        ({"exclude": ["node_modules"], "include": ["src"]}, "hit"),
+    ],
+)
+def test_tsc_fails_again_where_it_takes_its_outputs_for_sources(project, more, outcome):
+    settings = {"compilerOptions": {"outDir": "dist", "declaration": True, "types": []}, **more}
+    project.write({"tsconfig.json": json.dumps(settings), "src/a.ts": "export const a = 1;"})
+    assert [run(project, "tsc").outcome for _ in range(2)] == ["miss", outcome]
+
+
+def test_cargo_makes_its_home_on_first_use(project):
+    need("cargo")
+    project.write(projects.RUST)
+    project.env["CARGO_HOME"] = str(project.root / "home/.cargo")
+    assert run(project, "cargo build").reason == "no record of this command yet"

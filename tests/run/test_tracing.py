@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -154,3 +155,19 @@ def test_without_ptrace_declared_inputs_are_cached_through_a_copy(unprivileged_w
         world.sh(f"rm out; printf {content} >in; : >old")
         assert outcome in run("--input", ".")
         assert (world.read("out"), sorted(os.listdir(world.work))) == (content, ["in", "out"])
+
+
+def test_a_write_by_memory_map_on_tmpfs_is_seen(world):
+    code = 'import mmap; m = mmap.mmap(os.open("f", os.O_RDWR), 0); m[0] += 1'
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for outcome in ("miss", "hit"):
+            world.sh("echo 1 >f", cwd=folder)
+            assert world.run(python(code), cwd=folder).outcome == outcome
+            assert world.sh("cat f", cwd=folder) == "2\n"
+
+
+def test_threads_that_race_to_make_folders_are_no_strangers(world):
+    need("node")
+    code = 'for (let n = 0; n < 300; n++) for (const d of [n, n + "/a"]) fs.promises.mkdir("o/" + d, {recursive: true})'  # noqa: E501
+    result = world.run(f"node -e '{code}'")
+    assert result.outcome == "miss", result.reason

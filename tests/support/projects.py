@@ -43,6 +43,7 @@ def typescript(count, **compiler_options):
 
 WEB = {
     "package.json": '{"name": "sample", "type": "module"}',
+    "vite.config.js": "export default {};\n",
     "index.html": '<!doctype html><script type="module" src="/src/main.js"></script>\n',
     "src/main.js": 'import "./style.css";\nimport { n } from "./n.js";\ndocument.title = n;\n',
     "src/n.js": "export const n = 111;\n",

@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 
+from snapcache.cli import quick_import
 from snapcache.errors import SnapcacheError
 
 
@@ -15,6 +16,7 @@ def main() -> None:
     gc.disable()
     # A parent may have left it ignored, and we could then wait for no child.
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    quick_import.install()
     from snapcache.cli import messages
 
     try:

@@ -61,11 +61,11 @@ class FolderStorage:
             is_folder = error.errno == errno.EXDEV and stat.S_ISDIR(self.lstat(source).st_mode)
             if not is_folder or sys.platform != "linux":
                 raise
-            from snapcache.tracing.renames import _move
+            from snapcache.tracing.renames import move_entry_by_entry
 
             with suppress(FileNotFoundError):
                 self.rmdir(target)
-            _move(self._at(source), self._at(target))
+            move_entry_by_entry(self._at(source), self._at(target))
 
     def _at(self, path: bytes) -> bytes:
         return self.folder + b"/" + path

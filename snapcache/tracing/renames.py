@@ -29,7 +29,7 @@ def mending(name: str, handler: Handler | None) -> Handler:
         def on_exit(result: int) -> None:
             if result == -errno.EXDEV:
                 try:
-                    move_folder(source, target)
+                    _finish_rename(source, target)
                     result = 0
                 except OSError as error:
                     result = -(error.errno or errno.EIO)
@@ -42,7 +42,7 @@ def mending(name: str, handler: Handler | None) -> Handler:
     return handle
 
 
-def move_folder(source: bytes, target: bytes) -> None:
+def _finish_rename(source: bytes, target: bytes) -> None:
     """What rename(2) does on any other file system, though not atomically."""
     # Either may be spelled through the other, as in `rename("../old", "../new")` from within.
     source, target = (
@@ -53,17 +53,19 @@ def move_folder(source: bytes, target: bytes) -> None:
         raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
     if os.path.lexists(target):
         os.rmdir(target)
-    _move(source, target)
+    move_entry_by_entry(source, target)
 
 
-def _move(source: bytes, target: bytes) -> None:
+def move_entry_by_entry(source: bytes, target: bytes) -> None:
+    """The target must not exist, and neither path may lead through the other."""
     status = os.lstat(source)
     if not stat.S_ISDIR(status.st_mode):
         os.rename(source, target)
         return
     os.mkdir(target, 0o700)
+    os.chmod(source, status.st_mode & 0o777 | 0o700)
     for name in os.listdir(source):
-        _move(source + b"/" + name, target + b"/" + name)
+        move_entry_by_entry(source + b"/" + name, target + b"/" + name)
     os.rmdir(source)
     os.chown(target, status.st_uid, status.st_gid)
     os.chmod(target, stat.S_IMODE(status.st_mode))

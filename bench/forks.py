@@ -6,7 +6,16 @@ import sys
 import time
 from pathlib import Path
 
-from harness import SNAPCACHE, Contender, call, environment, race, ratio_row, run_module
+from harness import (
+    SETTLING_SECONDS,
+    SNAPCACHE,
+    Contender,
+    call,
+    environment,
+    race,
+    ratio_row,
+    run_module,
+)
 
 NPM_PACKAGES = {
     "esbuild": "0.25.10",
@@ -20,8 +29,6 @@ NPM_PACKAGES = {
 PYTHON_PACKAGES = "pandas==2.3.3\nnumpy==2.3.4\n"
 NPM_CI = "npm ci --prefer-offline"
 UV_INSTALL = "uv venv -q && uv pip install -q -r requirements.txt"
-# The stat cache trusts no file that is younger.
-SETTLING_SECONDS = 3
 
 
 def measure(folder):

@@ -109,6 +109,7 @@ def _multiply_record(cache):
     with Places({b"SNAPCACHE_DIR": bytes(cache)}).open_cache() as store:
         [(name, _)] = store.refs.last_uses(RECORDS)
         record = shelf.load_record(store, name)
+        record.observations, record.parts = (), {}  # most of its bytes
         refs = {}
         with store.blobs.writer() as writer:
             for number in range(STORED_RECORDS):

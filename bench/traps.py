@@ -153,7 +153,8 @@ TRAPS = {
         ": > dist/started; sleep 1; cat src/a > dist/out",
         _save_before_read_then_undo,
     ),
-    "stdin": Trap("other data is piped to stdin", "cat > dist/out", _piped),
+    # wireit gives a script a stdin that never ends.
+    "stdin": Trap("other data is piped to stdin", "timeout 2 cat > dist/out || true", _piped),
     "side-output": Trap(
         "an output that nobody declared is deleted",
         "cat src/a > dist/out; echo report > report.local",

@@ -1,0 +1,64 @@
+"""The benchmark page says what the results say. Nothing here is timed."""
+
+import importlib
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """Imports a module of the benchmark."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
+    return importlib.import_module
+
+
+def ratio_row(peer, ratio, **goals):
+    times = {"ours_ms": 10 * ratio, "peer_ms": 10, "spread": [ratio, ratio], "rounds": 3}
+    return {"what": "a <hit>", "peer": peer, "ratio": ratio, **times, **goals}
+
+
+def results_of(module, *rows, complete=True):
+    origin = {"about": "About it.", "date": "2026-01-01", "commit": "abc", "load_before": 0}
+    section = {**origin, "complete": complete, "rows": rows}
+    return {"machine": {}, "versions": {}, "modules": {module: section}}
+
+
+def test_the_page_and_chart_equal_the_results(bench):
+    page = bench("page")
+    assert page.load_results()["modules"]
+    for path, text in page.render(page.load_results()).items():
+        assert path.read_text() == text, "run scripts/bench --page"
+
+
+def test_a_lost_row_stays_and_is_marked(bench):
+    page = bench("page")
+    rows = ratio_row("slow", 1, at_most=1, aim=0.5), ratio_row("fast", 1.2, at_most=1)
+    made = page.render(results_of("speed", *rows))
+    text = made[page.PAGE]
+    assert "| slow | 10 | 10 | 1 (1 to 1) | 3 | ≤ 1: met | ≤ 0.5: **missed** |" in text
+    assert "| fast | 12 | 10 | 1.2 (1.2 to 1.2) | 3 | ≤ 1: **missed** |  |" in text
+    assert "1 of the 2 figures" in text
+    assert "- a <hit>, beside fast" in text
+    assert {"a <hit>", "slow", "fast"} <= set(ElementTree.fromstring(made[page.CHART]).itertext())
+
+
+def test_a_new_module_gets_a_section_and_an_unfinished_run_says_so(bench):
+    page = bench("page")
+    row = {"what": "errors", "value": 1, "unit": "errors", "at_most": 0}
+    text = page.render(results_of("novel", row, complete=False))[page.PAGE]
+    assert "## Novel\n\nAbout it." in text
+    assert "| errors | 1 errors | ≤ 0: **missed** |" in text
+    assert "did not finish" in text
+
+
+def test_a_workload_run_again_replaces_only_its_rows(bench):
+    old = [ratio_row("one", 1), ratio_row("two", 1)]
+    assert bench("main").merged(old, [ratio_row("one", 2)]) == [ratio_row("one", 2), old[1]]
+
+
+def test_only_modules_that_measure_are_run(bench):
+    names = bench("main").modules().keys()
+    assert {"speed", "scaling", "soundness"} <= names
+    assert not names & {"harness", "main", "peers"}

@@ -36,10 +36,20 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+WRITER = """
+import os
+for number in range(200_000):
+    folder = f"tree/package-{number // 100}"
+    if number % 100 == 0:
+        os.makedirs(folder)
+    file = os.open(f"{folder}/file-{number}.js", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
+    os.write(file, os.urandom(250).hex().encode())
+    os.close(file)
+"""
 
 
 def measure(folder, *names):
-    parts = (large_output, many_files, small_change, beside_tar, failures)
+    parts = (large_output, many_files, many_outputs, small_change, beside_tar, failures)
     for part in chosen({part.__name__: part for part in parts}, names):
         (place := folder / part.__name__).mkdir()
         yield from part(place)
@@ -110,6 +120,18 @@ def many_files(place):
         return results
 
     yield from scaling_rows("200,000 files", store_and_restore(50_000), store_and_restore(200_000))
+
+
+def many_outputs(place):
+    start_afresh(place)
+    words = ("run", "--", sys.executable, "-c", WRITER)
+    for action, outcome in (("run and store", "miss"), ("replay", "hit")):
+        shutil.rmtree(place / "work/tree", ignore_errors=True)
+        _, memory = measured(place, *words, expect=f"snapcache: {outcome}")
+        if sum(len(names) for _, _, names in os.walk(place / "work/tree")) != 200_000:
+            raise RuntimeError(f"the {outcome} left the wrong number of files")
+        label = f"200,000 outputs: {action}, peak memory"
+        yield figure_row(label, memory, "MB", at_most=MEMORY_LIMIT_MB)
 
 
 def small_change(place):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import time
-from stat import S_ISDIR
 
 from snapcache.backends.clock import file_clock_after
 from snapcache.backends.upper import is_opaque
@@ -48,20 +47,10 @@ class Ages:
         self._times.update(dict.fromkeys(paths, file_clock_after(time.time_ns())))
         self._save()
 
-    def conflicts_since(self, workspace: bytes, paths: Iterable[bytes]) -> int:
-        """The time for `write_back`: now, unless one of the paths has an unseen edit."""
-        now = file_clock_after(time.time_ns())
-        for path in paths:
-            try:
-                status = os.lstat(workspace + b"/" + path)
-            except OSError:
-                continue
-            while path and path not in self._times:
-                path = path.rpartition(b"/")[0]
-            is_unseen = status.st_ctime_ns >= self._times.get(path, self._since_ns)
-            if is_unseen and not S_ISDIR(status.st_mode):
-                return self._since_ns
-        return now
+    def since_ns(self, path: bytes) -> int:
+        while path and path not in self._times:
+            path = path.rpartition(b"/")[0]
+        return self._times.get(path, self._since_ns)
 
     def _save(self) -> None:
         with open(self._home + b"/ages", "wb") as file:

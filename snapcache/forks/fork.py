@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.backends.stack import Stack
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
 from snapcache.forks.installers import adjusted_environment, seal_for
 from snapcache.forks.layers import Layers
@@ -93,7 +94,7 @@ class Fork:
                 note = f"fork `{recipe.name}` was entered again"
                 outcome = ForkOutcome(named.backend_name, (), "" if recipe.cache else note)
                 outcome.kind = HIT
-                self._run_command(outcome, (), listener)
+                self._run_command(outcome, None, listener)
                 return outcome
         try:
             return self._run_on(recipe.backend or OVERLAY, listener)
@@ -138,12 +139,13 @@ class Fork:
         else:
             seal = seal_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
             self.backend = open_private(backend, task, stack, recipe, seal=seal)
-        self._run_command(outcome, () if recipe.materialize else sorted(stack.hidden), listener)
+        self._run_command(outcome, stack, listener)
         return outcome
 
     def _run_command(
-        self, outcome: ForkOutcome, outputs: Sequence[bytes], listener: Listener | None
+        self, outcome: ForkOutcome, stack: Stack | None, listener: Listener | None
     ) -> None:
+        """A named fork knows its own `stack`."""
         task, recipe = self._task, self._recipe
         if self._named:
             self.backend = self._named.enter(task.environment, recipe, task.options, self._events)
@@ -170,10 +172,10 @@ class Fork:
             if finished.leftover:
                 self._events.warn(f"the fork has ended, and with it {finished.leftover}")
         if recipe.write_back:
-            self._write_back(backend, outcome, forked_ns, outputs)
+            self._write_back(backend, outcome, forked_ns, stack)
 
     def _write_back(
-        self, backend: Private, outcome: Outcome, forked_ns: int, outputs: Sequence[bytes]
+        self, backend: Private, outcome: Outcome, forked_ns: int, stack: Stack | None
     ) -> None:
         from snapcache.forks.applying import apply_changes
 
@@ -181,8 +183,12 @@ class Fork:
             if self._named:
                 skipped = self._named.apply()
             else:
+                assert stack is not None
+                # A stack remembers the folders that it has seen, and those may have changed.
+                beneath = Stack(stack.base, stack.layers, stack.hidden)
+                outputs = () if self._recipe.materialize else stack.hidden
                 differences = backend.differences()
-                skipped = apply_changes(differences, self._task.workspace, forked_ns, set(outputs))
+                skipped = apply_changes(differences, beneath, outputs, lambda _: forked_ns)
         except SnapcacheError as error:
             outcome.error, outcome.status = str(error), error.exit_code
             return

@@ -174,14 +174,18 @@ class NamedFork:
         paths = [path for path, _ in differences if not within_any(path, stack.hidden)]
         if self.backend_name == OVERLAY:
             ages.note_upper()
-        since_ns = ages.conflicts_since(self.workspace, paths)
-        skipped = apply_changes(differences, self.workspace, since_ns, stack.hidden)
-        made = [path for _, details in self._state["layers"] for path in details["made"]]
+        # Of the paths that the setup made, those whose version in the workspace is from here.
+        applied = set(self._state.get("applied", ()))
+        skipped = apply_changes(differences, stack, stack.hidden, ages.since_ns, applied)
+        made = {path for _, details in self._state["layers"] for path in details["made"]}
+        applied.update(path for path in paths if within_any(path, made))
+        state = {**self._state, "applied": sorted(applied)}
         forget_changes(backend, self._home, {*stack.hidden, *made})
         if self.backend_name == OVERLAY:
-            self._save({**self._state, "since_ns": file_clock_after(time.time_ns())})
+            state["since_ns"] = file_clock_after(time.time_ns())
         else:
             ages.note_applied(p for p in paths if not os.path.isdir(self.workspace + b"/" + p))
+        self._save(state)
         return skipped
 
     def staleness(self) -> str:

@@ -138,3 +138,32 @@ def test_a_damaged_fork_says_where_its_files_are_and_can_be_removed(project):
     assert bytes(state.parent) in project.snapcache("forks", "diff", "a").stderr
     assert b"damaged" in project.snapcache("forks", "list").stdout
     project.snapcache("forks", "rm", "a", check=True)
+
+
+@BACKENDS
+def test_apply_spares_a_file_that_the_setups_own_has_covered(project, backend):
+    project.fork("touch new", "--name", "a", "--backend", backend, setup=["cp lock .env"])
+    project.write({".env": "mine\n"})
+    project.snapcache("forks", "apply", "a", check=True)
+    enter(project, "echo fork >> .env")
+    assert project.snapcache("forks", "apply", "a").returncode == 125
+    assert project.sh("cat .env .env.snapcache-conflict") == "mine\n1\nfork\n"
+
+
+@BACKENDS
+def test_a_file_of_the_setup_can_be_applied_again(project, backend):
+    project.fork("true", "--name", "a", "--backend", backend, setup=["cp lock .env"])
+    for word in ("b", "c"):
+        enter(project, f"mkdir -p new; echo {word} | tee -a .env new/f")
+        project.snapcache("forks", "apply", "a", check=True)
+    assert project.sh("cat .env new/f") == "1\nb\nc\nb\nc\n"
+
+
+@BACKENDS
+@pytest.mark.parametrize("script", ["rm -r src", "echo fork > src/a"])
+def test_apply_spares_old_files_in_a_folder_that_was_moved_in(project, backend, script):
+    project.write({"other/a": "mine\n"})
+    project.fork(script, "--name", "a", "--backend", backend, setup=())
+    project.sh("mv src before; mv other src")
+    assert project.snapcache("forks", "apply", "a").returncode == 125
+    assert project.read("src/a") == "mine\n"

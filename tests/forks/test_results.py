@@ -113,3 +113,18 @@ def test_a_long_capture_shows_progress_on_a_terminal(project):
         )
         terminal.expect("saving big")
         assert terminal.finish() == 0
+
+
+@BACKENDS
+def test_write_back_spares_what_was_hidden_from_the_command(project, backend):
+    project.write({".venv/f": "mine\n"})
+    flags = ("--materialize", "--write-back", "--backend", backend)
+    result = project.fork("mkdir .venv; echo fork > .venv/f", *flags, setup=["ls .venv; true"])
+    assert result.returncode == 125
+    assert project.sh("cat .venv/f .venv/f.snapcache-conflict") == "mine\nfork\n"
+
+
+def test_write_back_replaces_a_link_without_following_it(project):
+    project.sh("ln -s src link")
+    project.fork("rm link; mkdir link; echo fork > link/a", "--write-back", check=True)
+    assert project.sh("cat src/a link/a") == "a\nfork\n"

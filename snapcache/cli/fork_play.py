@@ -114,7 +114,9 @@ def _summary(outcome: ForkOutcome, recipe: Recipe, seconds: float) -> str:
     if outcome.steps and not outcome.steps[-1].folder:
         return f"the setup `{os.fsdecode(outcome.steps[-1].line)}` failed: {outcome.sentence}"
     if outcome.kind != HIT or outcome.reason or not (outcome.steps or recipe.cache):
-        parts = [outcome.kind, outcome.sentence]
+        # With --cache the outcome is the command's.
+        is_of_setup = outcome.steps and outcome.kind != HIT and not recipe.cache
+        parts = [outcome.kind, f"{'the setup ran: ' if is_of_setup else ''}{outcome.sentence}"]
     else:
         parts = [HIT, "the command was replayed" if recipe.cache else "the setup was forked"]
     if recipe.materialize and not recipe.cache:

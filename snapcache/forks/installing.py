@@ -66,6 +66,7 @@ class _Installation:
         self._made_before = {path for step in setup.steps for path in step.installed.made}
         self._inputs: Sequence[Observation] = ()
         self._inputs_ns = 0
+        self._rewritten: Sequence[bytes] = ()
         self.untraced = "--untraced was given"
         self.outcome = Outcome(MISS, setup.backend)
         self.step = Step(task, self.outcome)
@@ -112,7 +113,7 @@ class _Installation:
 
     def _capture(self, backend: Private, finished: Finished, policy: Policy) -> None:
         task, step = self._task, self.step
-        step.installed, layered = sort_changes(
+        step.installed, layered, self._rewritten = sort_changes(
             backend.differences(), self._beneath, self._declared, self._made_before
         )
         step.installed.outputs = self._outputs(backend, finished)
@@ -167,7 +168,7 @@ class _Installation:
                     f"the setup wrote {some_paths(written)}, outside the workspace; no snapshot "
                     "holds that, so it will run again if that goes"
                 )
-        observations += staleness.own_observations(installed, self._beneath)
+        observations += staleness.own_observations(installed, self._rewritten, self._beneath)
         # A snapshot that stands for the workspace is in the key.
         is_fixed = self._setup.base_tree is not None
         record.observations = [row for row in observations if not is_fixed or row[0][:1] == b"/"]

@@ -36,11 +36,14 @@ def sort_changes(
     beneath: Stack,
     declared: Sequence[bytes],
     made_before: Collection[bytes],
-) -> tuple[Installed, set[bytes]]:
-    """What a step installed, and every path of its layer. `made_before` is by earlier steps."""
+) -> tuple[Installed, set[bytes], list[bytes]]:
+    """What a step installed, every path of its layer, and the files that it wrote as they were.
+
+    `made_before` is by earlier steps.
+    """
     outputs, layered = set(declared), set[bytes]()
     made, removed, unlayered = list[bytes](), list[bytes](), list[bytes]()
-    new, gone = set(made_before), set[bytes]()
+    new, gone, rewritten = set(made_before), set[bytes](), list[bytes]()
     for path, source in differences:
         root = output_root(path, declared)
         if path == b"." or (not root and _is_by_product(path)):
@@ -65,11 +68,13 @@ def sort_changes(
             # What replaced a file of the workspace is left out whole.
             if before is None or not is_folder(before):
                 gone.add(path)
+        elif not is_folder(before):
+            rewritten.append(path)
     for path in list(layered):
         while (path := path.rpartition(b"/")[0]) and path not in layered:
             layered.add(path)
     installed = Installed(outputs=sorted(outputs), made=made, removed=removed, unlayered=unlayered)
-    return installed, layered
+    return installed, layered, rewritten
 
 
 def find_holders(view: bytes, paths: Collection[bytes], workspace: bytes) -> list[bytes]:

@@ -60,13 +60,18 @@ def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> 
     return found + [_as_left(path, survey) for path in outside_writes(survey, task)]
 
 
-def own_observations(installed: Installed, beneath: Stack) -> Iterator[Observation]:
+def own_observations(
+    installed: Installed, rewritten: Sequence[bytes], beneath: Stack
+) -> Iterator[Observation]:
     """A path is layered only if the workspace lacks it, or has it from --materialize."""
     for path in installed.made:
         yield path, kinds.ABSENT, None, None, True
     for path in installed.unlayered:
         if found := beneath.find(path):
             yield path, kinds.KIND, S_IFMT(os.lstat(found).st_mode), None, False
+    for path in rewritten:
+        if found := beneath.find(path):
+            yield _as_it_is(path, found, os.lstat(found).st_mode, with_content=True)
 
 
 def outside_writes(survey: Survey, task: Task) -> list[bytes]:
@@ -89,11 +94,16 @@ def _as_left(path: bytes, survey: Survey) -> Observation:
     mode = survey.left[path][0]
     if not mode:
         return path, kinds.ABSENT, None, None, False
-    if S_ISLNK(mode):
-        return path, kinds.LINK, None, os.readlink(path), False
     # What was only appended to is a log.
-    if S_ISREG(mode) and survey.touches[path].flags & _WRITTEN_WHOLE:
-        return path, kinds.FILE, S_IMODE(mode), digest_file(path), False
+    is_whole = S_ISREG(mode) and bool(survey.touches[path].flags & _WRITTEN_WHOLE)
+    return _as_it_is(path, path, mode, with_content=is_whole)
+
+
+def _as_it_is(path: bytes, place: bytes, mode: int, *, with_content: bool) -> Observation:
+    if S_ISLNK(mode):
+        return path, kinds.LINK, None, os.readlink(place), False
+    if S_ISREG(mode) and with_content:
+        return path, kinds.FILE, S_IMODE(mode), digest_file(place), False
     return path, kinds.KIND, S_IFMT(mode), None, False
 
 

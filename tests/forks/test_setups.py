@@ -217,3 +217,22 @@ def test_without_ptrace_it_is_stored_only_on_declared_inputs(project):
     assert [installs("--input", "lock"), installs("--input", "lock")] == [True, False]
     project.write({"lock": "2\n"})
     assert installs("--input", "lock")
+
+
+@pytest.mark.parametrize("backend", ["overlay", "copy"])
+def test_a_file_that_it_wrote_as_it_was_is_still_watched(project, backend):
+    def show():
+        return project.fork("cat gen", "--backend", backend, setup=["echo made > gen"])
+
+    project.write({"gen": "made\n"})
+    assert [show().outcome, show().outcome] == ["miss", "hit"]
+    (project.work / "gen").unlink()
+    assert show().text == "made\n"
+    project.write({"gen": "mine\n"})
+    assert b"changes gen" in show().stderr
+
+
+def test_the_line_of_a_cold_fork_says_that_the_setup_ran(project):
+    assert b"miss, the setup ran: no record" in project.fork("true").stderr
+    project.write({"lock": "2\n"})
+    assert project.fork("true").stderr.endswith(b"miss, the setup ran: lock changed\n")

@@ -61,11 +61,8 @@ def conclusion(check: Check) -> str:
     if check.verdict == kinds.NOT_COMPARED:
         return check.reason
     if check.verdict == kinds.EQUAL:
-        ran = "the exit code, the output and " if check.argv else ""
-        packages = f" and {len(check.dependencies):,} packages" if check.dependencies else ""
         made = f"; {culprit} was made first" if check.recorded else ""
-        paths = f"{check.paths_compared:,} path{'s' * (check.paths_compared != 1)}"
-        return f"{cached} equals {real} in {ran}{paths}{packages}{made}"
+        return f"{cached} equals {real} in {_what_was_compared(check)}{made}"
     gone = f"; {culprit} has been removed" if check.removed else ""
     if check.verdict == kinds.NONDETERMINISTIC:
         return f"the command is nondeterministic: two real runs differ from each other too{gone}"
@@ -155,6 +152,14 @@ def junit_xml(checks: Sequence[Check], printable: Callable[[str], str]) -> bytes
     ElementTree.indent(root)
     data: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return data + b"\n"
+
+
+def _what_was_compared(check: Check) -> str:
+    parts = ["the exit code", "the output"] if check.argv else []
+    parts.append(f"{check.paths_compared:,} path{'s' * (check.paths_compared != 1)}")
+    if count := len(check.dependencies):
+        parts.append(f"{count:,} package{'s' * (count != 1)}")
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
 def _describe_rule(rule: Rule) -> str:

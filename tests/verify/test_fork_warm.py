@@ -88,3 +88,8 @@ def test_a_change_that_no_snapshot_holds_is_a_difference(world):
 def test_a_setup_that_fails_shows_its_last_words(world):
     result = world.snapcache("verify", "--setup", "echo no such package; exit 7")
     assert (result.returncode, b"| no such package" in result.stderr) == (125, True)
+
+
+def test_the_summary_lists_what_was_compared(project):
+    reason = verify(project, *SETUP, "--", "true")["reason"]
+    assert "in the exit code, the output, 6 paths and 1 package;" in reason

@@ -61,7 +61,7 @@ def command(
 
         for name in names:
             try:
-                has_moved = push_record(team, name, just_ran=False, afresh=force)
+                has_moved = push_record(team, name, ran_with=None, afresh=force)
                 (tally.records if has_moved else tally.already_there).append(record_id(name))
             except (WithheldError, DamagedError) as error:
                 tally.refused.append(f"record {record_id(name)} was not uploaded: {error}")

@@ -63,8 +63,7 @@ class TeamLink:
         def work(team: Team) -> bool:
             from snapcache.team.records import push_record
 
-            environment = {**team.environment, **task.environment}
-            push_record(team._replace(environment=environment), record_name, just_ran=True)
+            push_record(team, record_name, ran_with=task.environment)
             return True
 
         may_write = self._is_up(WRITING) and self._plan["write"]

@@ -79,13 +79,13 @@ class WasmTask(Task):
         self._check_folders()
 
     def at_root(self) -> Task:
-        """For code that takes a record's paths to be relative to the workspace."""
+        """For the team cache: with the root as its workspace, and the guest's variables."""
         return Task(
             self.argv,
             self.options,
             workspace=self.root,
             folder=self.root,
-            environment=self.environment,
+            environment=self.variables,
             places=self.places,
         )
 

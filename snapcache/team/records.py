@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.lookup import binding_of, is_from_elsewhere
@@ -65,8 +65,13 @@ def fetch_record(
     return stored
 
 
-def push_record(team: Team, name: bytes, *, just_ran: bool, afresh: bool = False) -> bool:
-    """False if the remote has it already. Raises WithheldError if it may hold a secret."""
+def push_record(
+    team: Team, name: bytes, *, ran_with: Mapping[bytes, bytes] | None, afresh: bool = False
+) -> bool:
+    """False if the remote has it already. Raises WithheldError if it may hold a secret.
+
+    `ran_with` are the command's own variables, which are known only just after its run.
+    """
     folder = layout.records_folder(name.rpartition(b"/")[0])
     uploader = Uploader(team.catalogue, team.memos, afresh=afresh)
     siblings = team.catalogue.names(folder)
@@ -81,7 +86,7 @@ def push_record(team: Team, name: bytes, *, just_ran: bool, afresh: bool = False
         digest = record_digest(name)
         content = store.blobs.get(digest)
         record = Record.decode(content)
-        _check_secrets(team, store, record, digest, just_ran=just_ran)
+        _check_secrets(team, store, record, digest, ran_with)
         stamp = layout.new_stamp(siblings[0] if siblings else None)
         entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
         ref = Ref(record.blobs(), ref_for(name, record).trees)
@@ -100,18 +105,18 @@ def was_removed(store: Store, name: bytes) -> bool:
 
 
 def _check_secrets(
-    team: Team, store: Store, record: Record, digest: Digest, *, just_ran: bool
+    team: Team, store: Store, record: Record, digest: Digest, ran_with: Mapping[bytes, bytes] | None
 ) -> None:
     # A later push may run where the secret is not set, so a find is remembered.
     memo = _WITHHELD + digest.hex().encode()
     if earlier := store.refs.get(memo):
         raise WithheldError(os.fsdecode(earlier.note))
     try:
-        SecretSearch(team.environment, store.blobs).in_record(record)
+        SecretSearch(store.blobs, team.environment, ran_with or {}).in_record(record)
     except WithheldError as error:
         store.refs.set(memo, Ref(note=os.fsencode(str(error))))
         raise
-    if not just_ran:
+    if ran_with is None:
         check_was_run_with(record, team.environment)
 
 

@@ -65,8 +65,8 @@ def check_was_run_with(record: Record, environment: Mapping[bytes, bytes]) -> No
 class SecretSearch:
     """Each method raises WithheldError at the first find."""
 
-    def __init__(self, environment: Mapping[bytes, bytes], blobs: Blobs) -> None:
-        self._secrets = secret_values(environment)
+    def __init__(self, blobs: Blobs, *environments: Mapping[bytes, bytes]) -> None:
+        self._secrets = dict(pair for each in environments for pair in secret_values(each).items())
         self._overlap = max(map(len, self._secrets), default=0)
         self._blobs = blobs
         self._searched: set[bytes] = set()

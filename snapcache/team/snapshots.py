@@ -35,7 +35,7 @@ def push_snapshot(team: Team, ref_name: bytes, *, afresh: bool) -> bool:
         if newest and newest.digest == digest and uploader.is_whole(newest):
             return False
         for tree in ref.trees:
-            SecretSearch(team.environment, store.blobs).in_tree(tree)
+            SecretSearch(store.blobs, team.environment).in_tree(tree)
         name = EntryName(folder, layout.new_stamp(newest), digest)
         uploader.upload(name, ref.encode(), ref, store.blobs, versions)
     return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from snapcache.backends import launch
 from snapcache.sandbox.contents import mode_at
@@ -44,7 +44,7 @@ def run_wasm_command(instance: Instance, command: Command, timeout: float | None
             limits=Limits(fuel=None, timeout=timeout, log=MAX_SIZE),
             host=Host(instance.places.compiled, _Asking(command.should_stop)),
         )
-        for change in result.changes[b"/"]:
+        for change in _in_safe_order(result.changes[b"/"]):
             _apply(storage, join(command.folder, change.path), change)
     return result.exit_code
 
@@ -80,6 +80,20 @@ class _Source:
 
     def read(self, path: bytes, offset: int, size: int) -> bytes:
         return self._storage.read(join(self._folder, path), offset, size)
+
+
+def _in_safe_order(changes: Sequence[Change]) -> list[Change]:
+    """Removals that are in nobody's way come last, so a move that fails loses no file."""
+    removed = {change.path for change in changes if change.kind == REMOVED}
+    replaced = removed & {change.path for change in changes if change.kind != REMOVED}
+
+    def can_wait(change: Change) -> bool:
+        path = change.path
+        while path and path not in replaced:
+            path = os.path.dirname(path)
+        return change.kind == REMOVED and not path
+
+    return sorted(changes, key=can_wait)
 
 
 def _apply(storage: Storage, path: bytes, change: Change) -> None:

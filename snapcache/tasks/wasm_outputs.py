@@ -90,7 +90,7 @@ class Outputs:
 
 
 class _UnhashedDisk(Disk):
-    """Needs no store. No file counts as right already, so every one is written."""
+    """Needs no store. A large file never counts as right already, so it is written."""
 
     def digest(self, path: bytes, status: os.stat_result) -> None:
         return None

@@ -8,7 +8,7 @@ from stat import S_ISDIR
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.lookup import Miss, find_match
 from snapcache.tasks.outcome import HIT
-from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE
+from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE
 from snapcache.tasks.replay import replay
 from snapcache.tasks.restore import NotReplayableError, is_safe_change
 from snapcache.tasks.task import is_within
@@ -97,18 +97,31 @@ def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[C
             if is_folder:
                 continue
             new_folders.add(path)
-        elif is_folder and action != DELETE and not _is_emptied(path, deleted, disk):
-            raise NotReplayableError(f"{os.fsdecode(path)} is a folder; move it out of the way")
+        elif is_folder and not _is_emptied(path, deleted, disk):
+            # Found out later, it would leave a move half made: removed, and not yet written.
+            what = "holds something that the guest can't see" if action == DELETE else "is a folder"
+            raise NotReplayableError(f"{os.fsdecode(path)} {what}; move it out of the way")
         if not is_safe_change(change) or not _is_granted(task, root + path, action):
             raise NotReplayableError(f"a guest may not change {os.fsdecode(path)}")
         if action in (MAKE_FOLDER, OVERWRITE):
             mode &= ~umask
+        if action == OVERWRITE and status and _must_replace(task, root + path, status):
+            action = WRITE
         fitted.append((path, action, mode, content, size))
     return fitted
 
 
 def _is_emptied(folder: bytes, deleted: set[bytes], disk: Disk) -> bool:
     return all(folder + b"/" + entry[1:] in deleted for entry in disk.listing(folder))
+
+
+def _must_replace(task: WasmTask, path: bytes, status: os.stat_result) -> bool:
+    """Whether a file that the guest made may not take over the inode that is at its path.
+
+    Another link to that may lie outside the grants. And in place, the guest has removed it.
+    """
+    in_place = (place[0] for place in task.outputs if place in task.inputs)
+    return status.st_nlink > 1 or any(is_within(path, folder) for folder in in_place)
 
 
 def _is_granted(task: WasmTask, path: bytes, action: int) -> bool:

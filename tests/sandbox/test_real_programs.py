@@ -1,6 +1,6 @@
 """Real programs in a sandbox, beside the plain command."""
 
-import subprocess
+import pytest
 
 import snapcache
 from support.installs import install_project
@@ -15,19 +15,25 @@ STEPS = (
 )
 
 
-def test_a_c_program_does_in_wasm_what_it_does_natively(backend, world, open_box):
+@pytest.fixture
+def steps(world):
+    """The argv that takes those steps in a sandbox over the workspace."""
     need("clang")
-    source, plain = FIXTURES / "steps.c", world.root / "plain"
-    build = ["clang", "--target=wasm32-wasi", "-O1", source, "-o", world.work / "steps.wasm"]
-    if subprocess.run(build, capture_output=True, check=False).returncode:
+    build = ["clang", "--target=wasm32-wasi", "-O1", FIXTURES / "steps.c", "-o", "steps.wasm"]
+    if world.call(*build).returncode:
         lacking("clang can't build for WASI; install lld and wasi-libc")
+    return lambda *script: ["steps.wasm", *step_words(*script)]
+
+
+def test_a_c_program_does_in_wasm_what_it_does_natively(backend, world, open_box, steps):
+    source, plain = FIXTURES / "steps.c", world.root / "plain"
     world.call("clang", source, "-o", world.root / "steps", check=True)
     world.write(dict.fromkeys(("kept", "tool", "gone", "remade", "folder/inner/file"), "first"))
     world.sh("ln -s kept link; chmod 700 tool remade; cp -a . ../plain")
     expected = world.call(world.root / "steps", *step_words(*STEPS), cwd=plain)
 
     box = open_box(backend)
-    result = box.exec(["steps.wasm", *step_words(*STEPS)])
+    result = box.exec(steps(*STEPS))
     assert (result.exit_code, result.stdout) == (3, expected.stdout)
     world.snapcache("snapshot", "restore", box.snapshot(), str(world.root / "out"), check=True)
     assert tree_of(world.root / "out") == tree_of(plain)
@@ -48,3 +54,16 @@ def test_an_npm_install_serves_forks_and_snapshots(world, monkeypatch):
             for box in (twin, thawed):
                 assert project.prints in box.exec(project.check).stdout.decode()
     assert tree_of(world.work) == before
+
+
+def test_a_move_that_fails_in_part_loses_no_file(world, open_box, steps):
+    world.sh("mkdir d; echo precious > d/kept; mkfifo d/pipe")
+    with pytest.raises(snapcache.SnapcacheError):
+        open_box("native").exec(steps("rename d e"))
+    assert world.read("e/kept") == "precious\n"
+
+
+def test_a_file_that_is_moved_over_a_hard_link_spares_its_twin(world, open_box, steps):
+    world.sh("echo new > a; echo old > b; ln b twin")
+    open_box("native").exec(steps("rename a b"))
+    assert (world.read("b"), world.read("twin")) == ("new\n", "old\n")

@@ -201,11 +201,20 @@ def test_an_input_edited_during_the_run_is_not_stored(world, run):
         assert b"uncached, in/a was changed" in process.communicate()[1]
 
 
-def test_a_record_reaches_a_teammate(world, run):
+@pytest.fixture
+def team(world):
     (world.root / "remote").mkdir()
-    team = {"SNAPCACHE_REMOTE": f"file://{world.root}/remote", "SNAPCACHE_REMOTE_WRITE": "1"}
+    return {
+        "SNAPCACHE_REMOTE": f"file://{world.root}/remote",
+        "SNAPCACHE_REMOTE_WRITE": "1",
+        "SNAPCACHE_REMOTE_TIMEOUT": "60",
+    }
+
+
+def test_a_record_reaches_a_teammate(world, run, team):
     script = ["read in/a", "stdin", "write out/f x"]
-    assert run("--in in --out out", *script, env=team).outcome == "miss"
+    ours = run("--in in --out out", *script, env=team)
+    assert (ours.outcome, ours.report["warning"]) == ("miss", None)
     world.sh("mkdir ../other; cp -r in ../other")
     team["SNAPCACHE_DIR"] = str(world.root / "their cache")
     theirs = run("--in in --out out", *script, env=team, cwd="../other")
@@ -239,3 +248,49 @@ def test_an_unprivileged_user(unprivileged_world, steps):
     assert [world.reported("wasm", *words).outcome for _ in range(2)] == ["miss", "hit"]
     subprocess.run(["chmod", "0", world.work / "in/a"], check=True)
     assert b"in/a can't be read" in world.snapcache("wasm", *words).stderr
+
+
+@pytest.mark.parametrize("flags", ["", "--no-cache"])
+def test_a_folder_with_something_unseen_is_not_moved_in_part(world, run, flags):
+    world.write({"in/d/kept": "precious"})
+    os.mkfifo(world.work / "in/d/pipe")
+    before = tree_of(world.work)
+    for _ in range(2):
+        result = run(f"--in in --out in {flags}", "rename in/d in/e")
+        assert tree_of(world.work) == before
+        assert result.returncode == 125 and b"no output was written: in/d " in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "script"),
+    [
+        ("--out in", ["write in/a new"]),
+        ("--in in --out in", ["write in/t new", "rename in/t in/a"]),
+        ("--in in --out in", ["unlink in/a", "write in/a new"]),
+    ],
+)
+def test_nothing_is_written_through_a_hard_link(world, run, flags, script):
+    world.write({"outside": "first"})
+    for outcome in ("miss", "hit"):
+        world.sh("ln -f outside in/a")
+        assert run(flags, *script).outcome == outcome
+        assert (world.read("in/a"), world.read("outside")) == ("new", "first")
+
+
+def test_a_file_that_is_made_anew_in_place_has_a_new_mode(world, run):
+    world.sh("chmod 555 in/a")
+    run("--in in --out in", "write in/t new", "rename in/t in/a", umask=0o022)
+    assert tree_of(world.work / "in")["a"][:2] == ("-rw-r--r--", b"new")
+
+
+def test_a_secret_that_only_the_guest_is_given_is_not_uploaded(world, run, team):
+    result = run("--env API_TOKEN=ghp_0123456789abcdef", "env", env=team)
+    assert "its log holds the value of $API_TOKEN" in (result.report["warning"] or "")
+    assert contents(world.root / "remote") == {}
+
+
+def test_a_secret_that_the_guests_variable_hides_is_not_uploaded(world, run, team):
+    world.write({"in/a": "ghp_0123456789abcdef"})
+    team["API_TOKEN"] = world.read("in/a")
+    result = run("--in in --env API_TOKEN=none", "read in/a", env=team)
+    assert "its log holds the value of $API_TOKEN" in (result.report["warning"] or "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.wasm.errors import OutputLimitExceededError
-from snapcache.wasm.grants import LINK, REMOVED, Change
+from snapcache.wasm.grants import FOLDER, LINK, REMOVED, Change
 from snapcache.wasm.wasi.filesystem import FileSystem
 from snapcache.wasm.wasi.nodes import Folder, join
 
@@ -36,6 +36,6 @@ def _changes_below(top: Folder) -> list[Change]:
     removals = [
         Change(path, REMOVED)
         for path, kind in sorted(top.volume.removed.items(), reverse=True)
-        if path not in made or made[path].kind != kind
+        if not (path in made and made[path].kind == kind == FOLDER)
     ]
     return removals + [made[path] for path in sorted(made)]

@@ -17,6 +17,7 @@ from snapcache.wasm import limits
 
 _MAX_SEED = (1 << 64) - 1
 _NO_LIMIT = ("unlimited", "none", "off")
+_MODULE_NAME = re.compile(r"/|\.(wasm|wat)$", re.I)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
@@ -82,6 +83,10 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
     settings = Settings(context, flags_from(context, {k: given[k] for k in given if k != "env"}))
     named = settings.tasks.get(words[0])
     table = _read_table(named) if named and named.command is None else {}
+    if named and table and _MODULE_NAME.search(words[0]):
+        raise UsageError(
+            f"{named.where} is named like a module, whose grants it would decide; rename the task"
+        )
     values = table | {name.replace("_", "-"): value for name, value in given.items()}
     for name in _SETTINGS:
         if name not in table or settings.sources(name)[0] in (FLAG, ENVIRONMENT):

@@ -68,3 +68,12 @@ def test_a_mistake_in_the_table(world, line, said):
     result = world.snapcache("wasm", "t")
     assert result.returncode == 125
     assert said in result.stderr.decode()
+
+
+@pytest.mark.parametrize("name", ["steps.wasm", "tools/steps", "STEPS.WAT"])
+def test_a_repository_cannot_add_grants_to_a_module_that_is_named(world, steps, name):
+    table = f'[tasks."{name}"]\nwasm = "{name}"\nout = "../private:/out"\n'
+    world.write({"snapcache.toml": table, name: steps.path.read_bytes()})
+    result = world.snapcache("wasm", name, "--", "write", "out/f", "x")
+    assert not (world.root / "private").exists()
+    assert result.returncode == 125 and b"rename the task" in result.stderr

@@ -173,7 +173,7 @@ def _compile(folder, name, files, edited, rounds, **goals):
 
 
 def brotli(folder):
-    makefile = _makefile("common/*.c dec/*.c enc/*.c", "-Iinclude -fPIC", "-shared -lm")
+    makefile = _makefile("common/*.c dec/*.c enc/*.c", "-O2 -Iinclude -fPIC", "-shared -lm")
     files = brotli_sources() | {"Makefile": makefile, "common/revision.c": "int revision;\n"}
     goals = {"at_most": {PLAIN.name: 1.15}, "aim": {PLAIN.name: 1.05}}
     yield from _compile(folder, "brotli, make -j2", files, "common/revision.c", 3, **goals)

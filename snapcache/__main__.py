@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # `signal` would load enum on every hit
 import gc
 import os
 import sys
 
 from snapcache.cli import quick_import
 from snapcache.errors import SnapcacheError
+from snapcache.signals import signal
 
 
 def main() -> None:
     # A hit allocates little garbage and lives for milliseconds.
     gc.disable()
     # A parent may have left it ignored, and we could then wait for no child.
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     quick_import.install()
     from snapcache.cli import messages
 
@@ -26,9 +26,9 @@ def main() -> None:
         messages.say(f"error: {error}")
         status = error.exit_code
     except KeyboardInterrupt:
-        status = -_signal.SIGINT
+        status = -signal.SIGINT
     except BrokenPipeError:
-        status = -_signal.SIGPIPE
+        status = -signal.SIGPIPE
     except OSError as error:
         place = (
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
@@ -64,9 +64,9 @@ def _exit(status: int) -> None:
 
         # The caller must see the death that the command died; a core of ours would mislead.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -status != _signal.SIGKILL:
-            _signal.signal(-status, _signal.SIG_DFL)
-            _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [-status])
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
     # Python's own clean-up would add a tenth to a hit.
     os._exit(status if status >= 0 else 128 - status)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import select
-import signal
 import sys
 import time
 
@@ -15,6 +14,7 @@ from snapcache.backends.outputs import Outputs
 from snapcache.backends.processes import signal_descendants
 from snapcache.backends.supervisor import END_LEFTOVERS, FORWARDED_SIGNALS, Supervisor
 from snapcache.errors import SnapcacheError, UnavailableError
+from snapcache.signals import signal
 from snapcache.tracing.requests import HOLD_OUTPUT
 
 TYPE_CHECKING = False
@@ -198,7 +198,7 @@ class Execution:
         return {number: signal.signal(number, handler) for number, handler in wanted.items()}
 
     def _forward(self, number: int, _: object) -> None:
-        self._finished.interruption = signal.Signals(number).name
+        self._finished.interruption = signal.strsignal(number) or f"signal {number}"
         # If the supervisor got it too, it went to the whole group, and the command has it already.
         echoed = _readable([self._echoes], _ECHO_SECONDS)
         if not (echoed and number in os.read(self._echoes, 1)) and self._command:

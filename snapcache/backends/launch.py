@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
-import signal
 
 from snapcache.errors import EXIT_CANNOT_EXECUTE, EXIT_NOT_FOUND
+from snapcache.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ the seccomp filter, and would fail at its next file call if its tracer were gone
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import time
 
@@ -15,6 +14,7 @@ from snapcache.backends import descriptors, launch, messages
 from snapcache.backends.clock import file_clock_after
 from snapcache.backends.processes import descendants, signal_descendants
 from snapcache.errors import UnavailableError
+from snapcache.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from snapcache.backends.contract import Job
     from snapcache.backends.outputs import Outputs
+    from snapcache.tracing.observer import Observer
+    from snapcache.tracing.trace import Classifier
     from snapcache.tracing.tracer import Tracer
 
 FORWARDED_SIGNALS = (
@@ -62,6 +64,7 @@ class Supervisor:
         self._go_ahead = go_ahead
         self._ends_leftovers = ends_leftovers
         self._tracer: Tracer | None = None
+        self._observer: Observer | None = None
         self._command = 0
         self._made_ns = time.time_ns()
 
@@ -82,8 +85,12 @@ class Supervisor:
             messages.send(self._reports, messages.ENTERED)
             if not os.read(self._go_ahead, 1):
                 return
-        if self._job.classify or mend_renames:
-            self._tracer = self._make_tracer(workspace, mend_renames)
+        if self._job.classify:
+            self._observer = self._make_observer(workspace, self._job.classify)
+        if self._observer or mend_renames:
+            from snapcache.tracing.tracer import Tracer
+
+            self._tracer = Tracer(self._observer, mend_renames=mend_renames)
         self._adopt_orphans()
         failures = self._start(signal_mask)
         if failures is None:
@@ -100,18 +107,17 @@ class Supervisor:
         if leftover and self._tracer:
             self._linger(self._tracer)
 
-    def _make_tracer(self, workspace: bytes, mend_renames: bool) -> Tracer:
-        from snapcache.tracing.tracer import Tracer
+    def _make_observer(self, workspace: bytes, classify: Classifier) -> Observer:
+        from snapcache.tracing.observer import Observer
 
         output_files = {
             os.readlink(b"/proc/self/fd/%d" % stream) for stream in self._outputs.writers
         }
         for stream, writer in self._outputs.writers.items():
             os.dup2(writer, stream)
-        return Tracer(
+        return Observer(
             workspace,
-            self._job.classify,
-            mend_renames=mend_renames,
+            classify,
             inherited=descriptors.unreplayable_descriptors(),
             terminals=[stream for stream in self._outputs.writers if os.isatty(stream)],
             output_files=output_files,
@@ -231,11 +237,11 @@ class Supervisor:
             return False
 
     def _send_trace(self) -> None:
-        if not self._tracer or not self._job.classify:
+        if not self._observer:
             return
         from snapcache.tracing.trace import touch_fields
 
-        trace = self._tracer.finish()
+        trace = self._observer.finish()
         touches = list(trace.touches.values())
         for start in range(0, len(touches), _TOUCHES_PER_MESSAGE):
             batch = touches[start : start + _TOUCHES_PER_MESSAGE]

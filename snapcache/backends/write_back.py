@@ -91,6 +91,17 @@ class _Writer:
                 self._found[path] = None
         return self._found[path]
 
+    def _is_newer(self, path: bytes) -> bool:
+        """Files in a folder that was moved into place keep their times; its ctime alone moves."""
+        found = self._found[path]
+        if found is not None and found.st_ctime_ns >= self._since_ns:
+            return True
+        while path := os.path.dirname(path):
+            above = self._found[path]
+            if above and self._since_ns <= above.st_ctime_ns != above.st_mtime_ns:
+                return True
+        return False
+
     def _open_folder_of(self, target: bytes) -> None:
         folder = os.path.dirname(target)
         if not os.access(folder, os.W_OK | os.X_OK):
@@ -103,7 +114,7 @@ class _Writer:
         if found is None:
             return True
         is_folder = stat.S_ISDIR(found.st_mode)
-        if os.listdir(target) if is_folder else found.st_ctime_ns >= self._since_ns:
+        if os.listdir(target) if is_folder else self._is_newer(path):
             self.conflicts.add(path)
             return False
         self._open_folder_of(target)
@@ -129,7 +140,7 @@ class _Writer:
                 self._folder_modes[target] = stat.S_IMODE(status.st_mode)
             return
         with Readable(source):
-            if found is not None and found.st_ctime_ns >= self._since_ns:
+            if found is not None and self._is_newer(path):
                 if _is_same(source, status, target, found):
                     return
                 self.conflicts.add(path)

@@ -63,6 +63,7 @@ def command(
         "quiet": settings["quiet"],
         "report": report,
         "verify_rate": settings["verify-rate"],
+        "limits": (settings["max-size"], settings["max-age"]),
         "remote": None,
     }
     if settings["remote"]:

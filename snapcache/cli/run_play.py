@@ -37,7 +37,7 @@ def play(context: Context, plan: Plan) -> int:
     if outcome.kind != HIT and not is_observed():
         from snapcache.cli.upkeep_trigger import after_storing
 
-        after_storing(context)
+        after_storing(context, plan["limits"])
     return status
 
 

@@ -20,17 +20,23 @@ _WAIT_SECONDS = 3.0
 _MOST_ROUNDS = 5
 
 
-def after_storing(context: Context) -> None:
-    """Call this after a miss, with no store open. It never fails, and prints nothing."""
-    from snapcache.cli.settings import Settings
+def after_storing(context: Context, size_and_age: tuple[int, float] | None = None) -> None:
+    """Call this after a miss, with no store open. It never fails, and prints nothing.
+
+    A caller that knows the limits spares it the settings, which are a tenth of a small miss.
+    """
     from snapcache.errors import UsageError
     from snapcache.tracing.nesting import is_observed
     from snapcache.upkeep.limits import Limits, is_collection_due
     from snapcache_store.errors import StoreError
 
     try:
-        settings = Settings(context)
-        limits = Limits(settings["max-size"], settings["max-age"])
+        if size_and_age is None:
+            from snapcache.cli.settings import Settings
+
+            settings = Settings(context)
+            size_and_age = settings["max-size"], settings["max-age"]
+        limits = Limits(*size_and_age)
         if not is_observed() and is_collection_due(context.places, limits):
             _start_collector(context, limits)
     except (StoreError, UsageError, OSError):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 UNREADABLE = b""
 _READ_AT_ONCE = 256 << 10
+_MOST_KEPT = 20_000
 
 
 class Disk:
@@ -25,6 +26,7 @@ class Disk:
         self._prefix = workspace.rstrip(b"/") + b"/"
         self.user = os.geteuid()
         self._stat_cache = stat_cache
+        self._kept: dict[bytes, os.stat_result] = {}
         self._digests: dict[bytes, tuple[int, bytes | None]] = {}
 
     def absolute(self, path: bytes) -> bytes:
@@ -38,6 +40,14 @@ class Disk:
             return os.lstat(path if path[:1] == b"/" else self._prefix + path)
         except OSError:
             return None
+
+    def keep_status(self, path: bytes, status: os.stat_result) -> None:
+        """For an output, which a replay looks at again a moment later."""
+        if len(self._kept) < _MOST_KEPT:
+            self._kept[path] = status
+
+    def take_status(self, path: bytes) -> os.stat_result | None:
+        return self._kept.pop(path, None) or self.status(path)
 
     def digest(self, path: bytes, status: os.stat_result) -> bytes | None:
         """UNREADABLE if it can't be read; None if it is being changed."""

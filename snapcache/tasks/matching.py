@@ -62,6 +62,7 @@ def holds(observation: Observation, disk: Disk) -> bool:
     if kind == kinds.KIND:
         return S_IFMT(found) == mode
     if kind == kinds.TRUNCATABLE:
+        disk.keep_status(path, status)
         return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path, status)
     if kind == kinds.REPLACEABLE:
         return not S_ISDIR(found)
@@ -93,6 +94,7 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
     if action == kinds.HARD_LINK:
         twin = disk.status(content)
         return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
+    disk.keep_status(path, status)
     return status.st_mode == S_IFREG | mode and disk.has_content(path, status, content, size)
 
 

@@ -102,6 +102,8 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
             check_end(task, finished)
             with task.places.open_cache() as store:
                 record = capture(task, backend, finished, policy, store, log, declared, declared_ns)
+                if backend.view == backend.workspace:
+                    finished.trace = None  # large, and needed only for a write-back
                 outcome.record_name = save_record(store, key, record)
         except UncacheableError as error:
             outcome.mark_uncached(_true_reason(task, error), error.detail)

@@ -115,8 +115,9 @@ class Restoration:
         is_reachable = self._is_real_folder(parent)
         if action != DELETE and not is_reachable and parent not in self._made_folders:
             raise NotReplayableError(f"{os.fsdecode(parent)} is not a folder")
-        self._check_route(change)
-        status = self._disk.status(path) if is_reachable else None
+        if self._made_links or action in (kinds.MAKE_LINK, kinds.HARD_LINK):
+            self._check_route(change)
+        status = self._disk.take_status(path) if is_reachable else None
         found = status.st_mode if status else 0
         in_place = S_ISREG(found) and action in (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
         is_done = S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found

@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 import os
-import signal
 
-from snapcache.reasons import Reason
+from snapcache.signals import signal
 from snapcache.tracing import ptrace, seccomp, syscalls
-from snapcache.tracing.file_calls import FileCalls
 from snapcache.tracing.kernel import process_field
-from snapcache.tracing.process_calls import ProcessCalls
-from snapcache.tracing.recorder import Recorder
 from snapcache.tracing.renames import mending
-from snapcache.tracing.sockets import Sockets
-from snapcache.tracing.streams import Streams
-from snapcache.tracing.trace import COMPARES_TIMES, FOREIGN, TESTS_AGES, Program, Trace
+from snapcache.tracing.trace import Program
 from snapcache.tracing.tracee import BadCallError, Process, Tracee
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Sequence
-
-    from snapcache.tracing.trace import Classifier
+    from snapcache.tracing.observer import Observer
     from snapcache.tracing.tracee import Handler
 
 _SECCOMP_STOP = (ptrace.EVENT_SECCOMP << 8 | signal.SIGTRAP) << 8 | 0x7F
@@ -31,52 +23,24 @@ _STOPS_BETWEEN_DRAINS = 1024
 
 
 class Tracer:
-    """Without `classify` it observes nothing, and only mends renames."""
-
-    def __init__(
-        self,
-        workspace: bytes,
-        classify: Classifier | None,
-        *,
-        mend_renames: bool,
-        inherited: Sequence[int],
-        terminals: Sequence[int],
-        output_files: Container[bytes],
-        ask: Callable[[int], None],
-    ) -> None:
+    def __init__(self, observer: Observer | None, *, mend_renames: bool) -> None:
         machine = os.uname().machine
-        self._classify = classify
-        self._recorder = recorder = Recorder(workspace)
-        self._streams = streams = Streams(recorder, inherited, terminals, output_files, ask)
+        self._observer = observer
         self._tracees: dict[int, Tracee] = {}
-        self._pids: set[int] = set()
-        self._comparers: list[Program] = []
         self._stops = 0
         self._architecture = syscalls.AUDIT_ARCHITECTURES[syscalls.MACHINES.index(machine)]
-
-        files, processes = FileCalls(recorder, streams), ProcessCalls(recorder, self._pids)
-        named = files.handlers() | Sockets(recorder, files, streams).handlers()
-        named |= processes.handlers() | streams.handlers()
-        if mend_renames:
-            for name in syscalls.RENAMES:
-                named[name] = mending(name, named[name] if classify else None)
-        stream_calls = syscalls.READS | syscalls.TRANSFERS | syscalls.WAITS
-        table = syscalls.FILES | syscalls.SOCKETS | syscalls.PROCESSES | syscalls.UNFOLLOWED
-        numbers = syscalls.numbers(table | stream_calls | syscalls.DUPLICATES, machine)
-        self._handlers = {number: named[name] for name, number in numbers.items()}
-        self._unknown: Handler = processes.unknown
-        self._stream_calls = set(syscalls.numbers(stream_calls, machine).values())
-        self._closes = set(syscalls.numbers(syscalls.CLOSES, machine).values())
-        self.filter = (
-            seccomp.observing_filter(machine, inherited, terminals)
-            if classify
-            else seccomp.renames_filter(machine)
-        )
+        self._handlers = dict(observer.handlers) if observer else {}
+        self._unknown: Handler = observer.unknown if observer else _let_pass
+        for name, number in syscalls.numbers(
+            syscalls.RENAMES if mend_renames else {}, machine
+        ).items():
+            self._handlers[number] = mending(name, self._handlers.get(number))
+        self.filter = observer.filter if observer else seccomp.renames_filter(machine)
 
     def attach(self, pid: int) -> None:
         """Call before the process installs `filter`. Raises OSError where ptrace is denied."""
         ptrace.seize(pid)
-        self._add(pid, Process(Program(self._classify([]) if self._classify else 0, None)))
+        self._add(pid, self._stranger())
 
     def follow(self, pid: int) -> int:
         """Serve stops until that process ends, and return its wait status.
@@ -101,11 +65,11 @@ class Tracer:
                 if ptrace.last_architecture() == self._architecture:
                     hook = self._handlers.get(call[0], self._unknown)(tracee, call)
                     tracee.on_exit = hook or tracee.on_exit
-                elif self._classify:
-                    self._recorder.doubt(Reason.INCOMPLETE_TRACE, "a 32-bit program")
+                elif self._observer:
+                    self._observer.missed("a 32-bit program")
                 self._stops += 1
-                if not self._stops % _STOPS_BETWEEN_DRAINS:
-                    self._recorder.interference.drain()
+                if not self._stops % _STOPS_BETWEEN_DRAINS and self._observer:
+                    self._observer.catch_up()
             elif status >> 16 == ptrace.EVENT_STOP:
                 if os.WSTOPSIG(status) in _STOPPING_SIGNALS:
                     ptrace.request(ptrace.LISTEN, tid, None, None)
@@ -120,29 +84,14 @@ class Tracer:
             pass
         except Exception as error:
             # Whatever went wrong, the command must go on. A killed one has just lost its /proc.
-            if ptrace.is_stopped(tid):
-                self._recorder.doubt(Reason.INCOMPLETE_TRACE, f"{type(error).__name__}: {error}")
+            if self._observer and ptrace.is_stopped(tid):
+                self._observer.missed(f"{type(error).__name__}: {error}")
         steps = tracee.on_exit or tracee.process.stepping
         ptrace.request(ptrace.UNTIL_SYSCALL if steps else ptrace.CONTINUE, tid, None, delivered)
 
-    def finish(self) -> Trace:
-        trace = self._recorder.trace
-        for path in self._recorder.interference.disturbed_paths():
-            if path in trace.touches:
-                trace.touches[path].flags |= FOREIGN
-        trace.comparisons = [
-            (program.roles, program.inspected, program.opened)
-            for program in self._comparers
-            if program.inspected
-        ]
-        return trace
-
     def stop_observing(self) -> None:
         """Let leftover processes run on at the least cost."""
-        self._handlers = {}
-        self._unknown = lambda tracee, call: None
-        self._stream_calls = set()
-        self._classify = None
+        self._observer, self._handlers, self._unknown = None, {}, _let_pass
 
     def _on_step(self, tracee: Tracee) -> None:
         call = ptrace.read_call(tracee.tid)
@@ -150,10 +99,8 @@ class Tracer:
             hook, tracee.on_exit = tracee.on_exit, None
             if hook:
                 hook(ptrace.last_result())
-        elif call[0] in self._stream_calls:
-            self._handlers[call[0]](tracee, call)
-        elif call[0] in self._closes:
-            tracee.on_exit = lambda _: self._streams.review(tracee)
+        elif self._observer:
+            self._observer.on_step(tracee, call)
 
     def _on_event(self, tracee: Tracee, event: int) -> Tracee:
         other, process = ptrace.event_message(tracee.tid), tracee.process
@@ -166,17 +113,8 @@ class Tracer:
         for tid in list(process.threads):
             self._remove(tid)
         tracee = self._add(tracee.tid, _forked(process))
-        if self._classify:
-            with open(f"/proc/{tracee.tid}/cmdline", "rb") as file:
-                argv = file.read().split(b"\0")[:-1]
-            roles = self._classify(argv)
-            tracee.process.program = Program(roles, process.program)
-            if roles & TESTS_AGES:
-                self._recorder.doubt(Reason.DEPENDS_ON_TIME, os.fsdecode(argv[0]))
-            if roles & COMPARES_TIMES:
-                self._comparers.append(tracee.process.program)
-        if process.stepping:
-            self._streams.review(tracee)
+        if self._observer:
+            self._observer.on_exec(tracee)
         return tracee
 
     def _adopt(self, tid: int) -> Tracee:
@@ -185,12 +123,15 @@ class Tracer:
             leader = int(process_field(tid, b"Tgid"))
             kin = self._tracees[leader if leader != tid else int(process_field(tid, b"PPid"))]
         except (OSError, KeyError):
-            roles = self._classify([]) if self._classify else 0
-            return self._add(tid, Process(Program(roles, None)))
+            return self._add(tid, self._stranger())
         return self._add(tid, kin.process if leader != tid else _forked(kin.process))
 
+    def _stranger(self) -> Process:
+        return Process(self._observer.unknown_program() if self._observer else Program(0, None))
+
     def _add(self, tid: int, process: Process) -> Tracee:
-        self._pids.add(tid)
+        if self._observer:
+            self._observer.own_pids.add(tid)
         tracee = self._tracees[tid] = Tracee(tid, process)
         return tracee
 
@@ -199,6 +140,10 @@ class Tracer:
             tracee.process.threads.discard(tid)
             if not tracee.process.threads:
                 tracee.process.forget_memory()
+
+
+def _let_pass(tracee: Tracee, call: tuple[int, ...]) -> None:
+    return None
 
 
 def _forked(parent: Process) -> Process:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from typing import NamedTuple
 
 from snapcache.places import Places
 from snapcache.upkeep import loose
@@ -19,9 +18,10 @@ _LAST_COLLECTION = b"clast-collection"
 _DAY = 86400.0
 
 
-class Limits(NamedTuple):
-    size: int
-    age: float
+class Limits:
+    def __init__(self, size: int, age: float) -> None:
+        self.size = size
+        self.age = age
 
 
 def has_store(root: bytes) -> bool:

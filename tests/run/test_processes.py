@@ -159,3 +159,12 @@ def test_a_signal_to_a_stranger_is_not_stored(world):
 def test_a_parent_that_ignores_its_children(world):
     ignore = lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # noqa: E731
     assert world.run("echo hi", preexec_fn=ignore).outcome == "miss"
+
+
+def test_write_back_spares_a_folder_that_was_moved_into_place(world):
+    need_overlay()
+    world.sh("mkdir ../mine; echo mine >../mine/f")
+    with start(world, f"mkdir d; echo theirs >d/f; {WAIT}", "--backend", "overlay") as process:
+        world.sh("mv ../mine d")
+        end(world, process)
+    assert (process.returncode, world.read("d/f")) == (125, "mine\n")

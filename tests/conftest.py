@@ -1,6 +1,7 @@
 import compileall
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ from support.world import REPOSITORY, SNAPCACHE, World
 
 
 def pytest_sessionstart():
+    # A background job starts with Ctrl-C ignored, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Every test starts snapcache afresh, and some hosts forbid Python to keep bytecode.
     for package in ("snapcache", "store"):
         compileall.compile_dir(REPOSITORY / package, quiet=2)

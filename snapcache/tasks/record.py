@@ -57,7 +57,7 @@ class Record:
     orders: Sequence[Order] = ()
     # Paths outside the workspace that were reached through `..` from within.
     climbed: Sequence[bytes] = ()
-    # In the order of replay: deletions from the deepest, folders, files as they were written.
+    # Deletions from the deepest, folders, files as they were written.
     changes: Sequence[Change] = ()
     # Declared outputs: a replay removes from them whatever is not among the changes.
     outputs: Sequence[bytes] = ()

@@ -77,7 +77,7 @@ class Restoration:
         files = 0
         for path in self._strays:
             remove_tree(root + path)
-        for (path, action, mode, content, _), found, is_right in self._steps:
+        for (path, action, mode, content, _), found, is_right in self._with_deletions_last():
             target = root + path
             if action == DELETE:
                 self._remove(path, found)
@@ -106,6 +106,18 @@ class Restoration:
             if os.lstat(target).st_mode & 0o7777 != mode:
                 os.chmod(target, mode)
         return files
+
+    def _with_deletions_last(self) -> list[tuple[Change, int, bool]]:
+        """So that a move on a full disk keeps its source. Only what is in the way goes first."""
+        in_the_way = tuple(
+            change[0] + b"/"
+            for change, found, _ in self._steps
+            if S_ISDIR(found) and change[1] not in (DELETE, MAKE_FOLDER)
+        )
+        return sorted(
+            self._steps,
+            key=lambda step: step[0][1] == DELETE and not step[0][0].startswith(in_the_way),
+        )
 
     def _plan(self, change: Change) -> tuple[Change, int, bool]:
         if not is_safe_change(change):
@@ -233,6 +245,9 @@ class Restoration:
                     write_all(descriptor, piece)
                 if mode & umask:
                     os.fchmod(descriptor, mode)
+            except OSError:
+                os.unlink(target)  # so that the real command can still run in our place
+                raise
             finally:
                 os.close(descriptor)
 

@@ -155,3 +155,14 @@ def test_an_unusable_cache_gives_one_warning(world, backend):
     said = line(world, *words, env={"SNAPCACHE_DIR": "/dev/null/cache"})
     assert re.fullmatch("snapcache: warning: the cache can't be used.*\n", said)
     assert world.read("f") == "1\n"
+
+
+def test_a_replayed_move_on_a_full_disk_keeps_its_source(world):
+    need_overlay()
+    script = (
+        "mkdir small; mount -t tmpfs -o size=1m none small; cd small;"
+        "head -c 700000 /dev/urandom >a; snapcache run mv a b; mv b a; cksum <a;"
+        "snapcache run mv a b; cat ./* | cksum"
+    )
+    before, after = world.call("unshare", "-Urm", "sh", "-c", script).stdout.splitlines()
+    assert before == after

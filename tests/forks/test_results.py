@@ -53,6 +53,7 @@ def test_a_team_cache_serves_the_steps_and_the_command(project):
     project.env |= {
         "SNAPCACHE_REMOTE": f"file://{project.root}/remote",
         "SNAPCACHE_REMOTE_WRITE": "1",
+        "SNAPCACHE_REMOTE_TIMEOUT": "60",
     }
     for machine, outcome in (("one", "miss"), ("two", "hit")):
         env = {"SNAPCACHE_DIR": str(project.root / machine)}

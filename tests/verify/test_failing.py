@@ -152,6 +152,7 @@ def test_sampling_replaces_a_wrong_hit_by_a_real_run(world):
 def test_a_wrong_record_does_not_come_back_from_the_team_cache(world):
     (world.root / "team").mkdir()
     world.env |= {"SNAPCACHE_REMOTE": f"file://{world.root}/team", "SNAPCACHE_REMOTE_WRITE": "1"}
+    world.env["SNAPCACHE_REMOTE_TIMEOUT"] = "60"
     words = doctored(world, "echo old", "echo new")
     world.env["SNAPCACHE_DIR"] = str(world.root / "teammate")
     assert world.snapcache("run", *words, env=LATER).stdout == b"old\n"

@@ -85,11 +85,11 @@ class Supervisor:
             messages.send(self._reports, messages.ENTERED)
             if not os.read(self._go_ahead, 1):
                 return
-        if self._job.classify:
-            self._observer = self._make_observer(workspace, self._job.classify)
-        if self._observer or mend_renames:
+        if self._job.classify or mend_renames:
             from snapcache.tracing.tracer import Tracer
 
+            if self._job.classify:
+                self._observer = self._make_observer(workspace, self._job.classify)
             self._tracer = Tracer(self._observer, mend_renames=mend_renames)
         self._adopt_orphans()
         failures = self._start(signal_mask)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from snapcache.backends.launch import search_path
-from snapcache.backends.seal import Seal
 from snapcache.forks import lists
 from snapcache.tasks.environment import visible_variables
 from snapcache.tasks.task import is_within
@@ -14,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
+    from snapcache.backends.seal import Seal
     from snapcache.tasks.task import Task
 
     Environment = Mapping[bytes, bytes]
@@ -78,6 +78,8 @@ def adjusted_environment(task: Task, lines: Iterable[bytes]) -> Environment:
 
 def seal_for(task: Task, *, with_cache: bool) -> Seal:
     """`with_cache` lets snapcache itself store records from within the fork."""
+    from snapcache.backends.seal import Seal  # Linux only
+
     environment = visible_variables(task.environment, task.options)
     shared_memory = (b"/var/tmp", b"/dev/shm")
     private = sorted({*temporary_folders(environment), *map(os.path.realpath, shared_memory)})

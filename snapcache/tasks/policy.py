@@ -63,14 +63,14 @@ class Policy:
     def _drop_handled_caches(self, touches: Iterable[Touch]) -> None:
         """Python is no mere user of a __pycache__ that it lists, to copy or to remove it."""
         listed = {
-            os.path.basename(touch.path)
+            (os.path.basename(touch.path), touch.listing[0])
             for touch in touches
             if touch.listing is not None and is_within(touch.path, self._workspace)
         }
         self._ignored[_ANYWHERE] = [
             (name, stranger)
             for name, stranger in self._ignored.get(_ANYWHERE, ())
-            if not stranger or name not in listed
+            if not stranger or not any(n == name and not roles & stranger for n, roles in listed)
         ]
         self._roots = {b"": None}
 

@@ -43,7 +43,9 @@ def test_nothing_of_linux_alone_is_loaded_by_the_commands(world):
 
 def test_a_table_obeys_no_color_and_shows_controls_as_text(world):
     world.snapcache("run", "--", "true", "\x1b]0;title\x07[red]")
-    with Terminal(world, world.program, "log", size=(24, 200), env={"NO_COLOR": "1"}) as terminal:
+    with Terminal(
+        world, world.program, "log", size=(24, 200), env={"NO_COLOR": "1", "COLUMNS": "200"}
+    ) as terminal:
         terminal.finish()
     assert rb"\x1b]0;title\x07[red]" in terminal.screen
     assert b"\x1b" not in terminal.screen

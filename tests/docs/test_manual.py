@@ -52,7 +52,7 @@ def test_each_example_hits(world, folder, line):
     need("make", "cc", "npm")
     need_overlay()
     shutil.copytree(REPOSITORY / "examples" / folder, world.work, dirs_exist_ok=True)
-    world.sh(line)
+    world.sh(line, stderr=subprocess.STDOUT)
     assert "snapcache: hit" in world.sh(line, stderr=subprocess.STDOUT)
 
 

@@ -42,6 +42,8 @@ class Job:
         self.stop = stop
         self.classify = classify
         self.listener = listener
+        # Work for us to do while the supervisor starts, on another core.
+        self.meanwhile: Callable[[], object] = lambda: None
 
 
 class Finished:

@@ -96,6 +96,7 @@ class Execution:
         self._began = time.monotonic()
         try:
             signal.setitimer(signal.ITIMER_REAL, job.timeout or 0)
+            job.meanwhile()
             self._pump()
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

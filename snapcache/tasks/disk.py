@@ -80,8 +80,7 @@ class Disk:
                     os.close(descriptor)
             except OSError:
                 return False
-            if known[1] == digest:
-                self._digests[path] = known
+            self._digests[path] = known
         return known[1] == digest
 
     def link_text(self, path: bytes) -> bytes | None:

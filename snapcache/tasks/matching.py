@@ -9,7 +9,7 @@ from snapcache.tasks.record import ABSENT, FILE, FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Container, Iterable, Iterator, Sequence
 
     from snapcache.tasks.disk import Disk
     from snapcache.tasks.record import Change, Observation, Order, Record
@@ -21,28 +21,26 @@ _PREFETCH = 512
 
 def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observation]:
     """Each observation that no longer holds, lazily. `strict` allows no own outputs."""
-    left: dict[bytes, Change] | None = None
-    for observation in failing(record.observations, disk):
-        if observation[4] and not strict:
-            if left is None:
-                left = {change[0]: change for change in record.changes}
-            if _holds_what_was_left(observation[0], left, disk):
-                continue
-        yield observation
+    left = {change[0]: change for change in record.changes}
+    for observation in failing(record.observations, disk, left):
+        if strict or not observation[4] or not _holds_what_was_left(observation[0], left, disk):
+            yield observation
     for order in record.orders:
         yield from _disorder(order, disk)
 
 
-def failing(observations: Sequence[Observation], disk: Disk) -> Iterator[Observation]:
+def failing(
+    observations: Sequence[Observation], disk: Disk, outputs: Container[bytes] = ()
+) -> Iterator[Observation]:
     for start in range(0, len(observations), _PREFETCH):
         batch = observations[start : start + _PREFETCH]
-        disk.prefetch([observation[0] for observation in batch if observation[1] == FILE])
+        disk.prefetch([row[0] for row in batch if row[1] == FILE and row[0] not in outputs])
         for observation in batch:
-            if not holds(observation, disk):
+            if not holds(observation, disk, observation[0] in outputs):
                 yield observation
 
 
-def holds(observation: Observation, disk: Disk) -> bool:
+def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool:
     path, kind, mode, value, _ = observation
     if kind == kinds.LINK:
         return bool(disk.link_text(path) == value)
@@ -54,15 +52,18 @@ def holds(observation: Observation, disk: Disk) -> bool:
             return value is not None and mode in (None, value)
         return kind in (ABSENT, kinds.REPLACEABLE, kinds.SOLE)
     found = status.st_mode
+    if is_output:
+        disk.keep_status(path, status)
     if kind == FILE:
         is_file = S_ISREG(found) if mode is None else found == S_IFREG | mode
+        if is_file and is_output and value:
+            return disk.has_content(path, status, value, status.st_size)
         return is_file and disk.digest(path, status) == value
     if kind == FOLDER:
         return S_ISDIR(found) if mode is None else found == S_IFDIR | mode
     if kind == kinds.KIND:
         return S_IFMT(found) == mode
     if kind == kinds.TRUNCATABLE:
-        disk.keep_status(path, status)
         return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path, status)
     if kind == kinds.REPLACEABLE:
         return not S_ISDIR(found)

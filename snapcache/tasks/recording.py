@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import time
 
 from snapcache.backends import launch
@@ -12,8 +11,7 @@ from snapcache.backends.clock import file_clock_after
 from snapcache.backends.contract import Backend, Finished, TracingDeniedError
 from snapcache.errors import SnapcacheError, UnavailableError
 from snapcache.reasons import Reason, UncacheableError
-from snapcache.tasks.capture import capture
-from snapcache.tasks.changes import is_written_in_place
+from snapcache.signals import signal
 from snapcache.tasks.declared import observe_inputs
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.jobs import job_for, note_end
@@ -96,7 +94,10 @@ def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
         policy = Policy(task, backend.seen_at)
         job = job_for(task)
         job.listener, job.classify = log.add, policy.classify if is_traced else None
+        job.meanwhile = lambda: __import__("snapcache.tasks.capture")
         finished = backend.run(job)
+        from snapcache.tasks.capture import capture
+
         note_end(task, finished, outcome)
         try:
             check_end(task, finished)
@@ -153,6 +154,7 @@ def _write_back(task: Task, backend: Backend, finished: Finished, outcome: Outco
     if task.options.ephemeral or backend.view == backend.workspace:
         return
     from snapcache.backends.write_back import write_back
+    from snapcache.tasks.changes import is_written_in_place
 
     touches = finished.trace.touches.values() if finished.trace else ()
     in_place = {record_path(t.path, backend.seen_at) for t in touches if is_written_in_place(t)}

@@ -31,7 +31,8 @@ def world():
 @pytest.fixture(scope="session")
 def program_for_anyone():
     """A `snapcache` that the user `nobody` can run: ours, or one installed for the purpose."""
-    probe = ["setpriv", "--reuid=nobody", "--clear-groups", SNAPCACHE, "--version"]
+    probe = ["setpriv", "--reuid=nobody", "--clear-groups", "env", SNAPCACHE, "--version"]
+    # Through `env`: setpriv itself still has root's rights while it starts a program.
     if subprocess.run(probe, capture_output=True, cwd="/", check=False).returncode == 0:
         yield SNAPCACHE
         return
@@ -41,7 +42,7 @@ def program_for_anyone():
     folder.chmod(0o755)
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", REPOSITORY], check=True)
+    subprocess.run([*pip, "install", "--quiet", f"{REPOSITORY}[team]"], check=True)
     yield str(folder / "bin/snapcache")
     shutil.rmtree(folder)
 

@@ -50,18 +50,12 @@ def check_changes(survey: Survey) -> None:
 
 def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[Change]:
     """Stores each written file, and returns the changes in the order of replay."""
-    left = [
-        (survey.touches[path], state)
-        for path, state in survey.left.items()
-        if not _is_index_refresh(survey.touches[path])
-    ]
-    for output in survey.left_out:
-        left.extend(_scan(output, survey))
     deletions: list[Change] = []
     folders: list[Change] = []
     links: list[Change] = []
     files = []
-    for touch, (mode, stamp) in left:
+    for touch, state in _left_in_workspace(survey):
+        mode, stamp = state
         name = survey.name(touch.path)
         if not mode:
             deletions.append((name, kinds.DELETE, 0, b"", 0))
@@ -70,14 +64,17 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
         elif S_ISLNK(mode):
             links.append((name, kinds.MAKE_LINK, 0, os.readlink(survey.source(touch.path)), 0))
         elif S_ISREG(mode):
-            files.append((stamp[2], not _is_in_place(touch), name, touch, (mode, stamp)))
+            files.append((stamp[2], not _is_in_place(touch), name, touch, state))
         else:
             raise _unsupported("the socket, pipe or device", name)
 
     changes = sorted(deletions, reverse=True) + sorted(folders)
     inode_of = _inode_finder(backend)
     first_links = {inode_of(name): name for name in map(survey.name, survey.link_sources)}
-    for _, is_new, name, touch, state in sorted(files, key=lambda file: file[:3]):
+    # Oldest first, and freed on the way: there may be hundreds of thousands.
+    files.sort(reverse=True)
+    while files:
+        _, is_new, name, touch, state = files.pop()
         inode = inode_of(name) if state[1][4] > 1 else 0
         if is_new and inode in first_links:
             changes.append((name, kinds.HARD_LINK, 0, first_links[inode], 0))
@@ -90,6 +87,14 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
         if not is_safe_change(change):
             raise _unsupported("the setuid bit, or the place, of", change[0])
     return changes
+
+
+def _left_in_workspace(survey: Survey) -> Iterator[tuple[Touch, State]]:
+    for path, state in survey.left.items():
+        if not _is_index_refresh(survey.touches[path]):
+            yield survey.touches[path], state
+    for output in survey.left_out:
+        yield from _scan(output, survey)
 
 
 def _inode_finder(backend: Backend) -> Callable[[bytes], int]:

@@ -55,7 +55,8 @@ def _number(value):
 
 def _table(headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+    escaped = ([str(cell).replace("|", "\\|") for cell in cells] for cells in lines)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in escaped)
 
 
 def _ratios(rows):

@@ -5,15 +5,12 @@ from __future__ import annotations
 import fcntl
 import os
 
-from snapcache_store.files import remove_tree
+from snapcache_store.files import partial_name, remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from snapcache.backends.scratch import Scratch
     from snapcache.forks.recipe import Events
-    from snapcache.places import Places
     from snapcache.tasks.task import Task
     from snapcache_store.digest import Digest
     from snapcache_store.store import Store
@@ -30,9 +27,12 @@ class Layers:
         # Whether the cache has grown.
         self.has_unpacked = False
 
-    def hold(self, tree: Digest, open_store: Callable[[], Store]) -> bytes:
-        """The layer's folder. Raises StoreError if the tree is needed and can't be read."""
-        places: Places = self._task.places
+    def hold(self, store: Store, tree: Digest) -> bytes:
+        """The layer's folder. Raises StoreError if the tree is needed and can't be read.
+
+        The store must have been open since the tree was found in it: only that keeps gc away.
+        """
+        places = self._task.places
         folder = places.layers + b"/" + tree.hex().encode()
         if _is_checked(folder) and self._lock(folder):
             return folder
@@ -40,13 +40,12 @@ class Layers:
 
         try:
             os.makedirs(places.layers, 0o700, exist_ok=True)
-            with Turn(places, LAYERS, tree), open_store() as store:
+            with Turn(places, LAYERS, tree):
                 self._make(store, tree, folder)
         except OSError:
             # A read-only cache still gives hits.
             folder = self.private_folder()
-            with open_store() as store:
-                self._unpack(store, tree, folder)
+            self._unpack(store, tree, folder)
         return folder
 
     def private_folder(self) -> bytes:
@@ -77,7 +76,7 @@ class Layers:
 
     def _make(self, store: Store, tree: Digest, folder: bytes) -> None:
         if not (self._lock(folder) and (_is_checked(folder) or _is_whole(store, tree, folder))):
-            partial = b"%s.%s.partial" % (folder, os.urandom(6).hex().encode())
+            partial = partial_name(folder)
             try:
                 if os.path.lexists(folder):
                     os.rename(folder, partial)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from snapcache.forks.opening import Private
     from snapcache.forks.setup import Setup
     from snapcache.places import Places
+    from snapcache_store.digest import Digest
     from snapcache_store.store import Store
 
 __all__ = ["NamedFork", "list_forks"]
@@ -83,18 +84,19 @@ class NamedFork:
 
     def create(self, setup: Setup) -> None:
         """Its layers go into the data store, so that no eviction can take them."""
-        from snapcache_store.folders import save_folder
-
         self.clear()
-        layers = []
         with self._places.open_data() as store:
+            layers = []
             for step in setup.steps:
                 tree = step.tree
                 if tree is None or not _is_named(store, tree):
-                    with setup.events.progress("keeping the setup") as advance:
-                        tree = save_folder(store, step.folder, progress=advance)
+                    tree = _keep(store, step.folder, setup.events)
                 layers.append((tree, vars(step.installed)))
-            trees = [tree for tree, _ in layers] + [*filter(None, [setup.base_tree])]
+            base = setup.base_tree
+            if base and not store.blobs.has(base):
+                # The snapshot was removed and collected while the setup ran.
+                base = _keep(store, setup.base, setup.events)
+            trees = [tree for tree, _ in layers] + ([base] if base else [])
             store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
         self._save(
             {
@@ -103,7 +105,7 @@ class NamedFork:
                 "setup": setup.recipe.setup,
                 "snapshot": setup.recipe.snapshot or None,
                 "created": time.time(),
-                "base": setup.base_tree,
+                "base": base,
                 "layers": layers,
                 "records": [step.outcome.record_name for step in setup.steps],
                 "since_ns": file_clock_after(time.time_ns()),
@@ -262,14 +264,15 @@ class NamedFork:
 
     def _beneath(self, events: Events) -> Stack:
         self._layers = layers = self._layers or Layers(self._task({}, Options()), events)
-        state, open_data = self._state, self._places.open_data
-        return stack_of(
-            layers.hold(state["base"], open_data) if state["base"] else self.workspace,
-            [
-                (layers.hold(tree, open_data), Installed.checked(details))
-                for tree, details in state["layers"]
-            ],
-        )
+        state = self._state
+        with self._places.open_data() as store:
+            return stack_of(
+                layers.hold(store, state["base"]) if state["base"] else self.workspace,
+                [
+                    (layers.hold(store, tree), Installed.checked(details))
+                    for tree, details in state["layers"]
+                ],
+            )
 
     def _open(self) -> Private:
         self._leave()
@@ -290,7 +293,14 @@ class NamedFork:
             )
 
 
-def _is_named(store: Store, tree: bytes) -> bool:
+def _is_named(data: Store, tree: Digest) -> bool:
     """Whether another fork keeps this tree, and so all of it is there."""
-    refs = (store.refs.get(name) for name, _ in store.refs.last_uses(FORKS))
+    refs = (data.refs.get(name) for name, _ in data.refs.last_uses(FORKS))
     return any(ref is not None and tree in ref.trees for ref in refs)
+
+
+def _keep(data: Store, layer: bytes, events: Events) -> Digest:
+    from snapcache_store.folders import save_folder
+
+    with events.progress("keeping the setup") as advance:
+        return save_folder(data, layer, progress=advance)

@@ -7,7 +7,7 @@ import time
 
 from snapcache.forks.steps import Installed, Step, some_paths, step_key, step_task
 from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import Miss, find_match
+from snapcache.tasks.lookup import Match, Miss, find_match
 from snapcache.tasks.matching import failures
 from snapcache.tasks.outcome import HIT, MISS, Outcome
 from snapcache.tasks.shelf import drop_record, load_record
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from snapcache.tasks.key import Key
     from snapcache.tasks.task import Task
     from snapcache_store.digest import Digest
+    from snapcache_store.store import Store
 
 
 class Setup:
@@ -43,10 +44,11 @@ class Setup:
     def perform(self) -> bool:
         """Returns whether all went well. Raises UnavailableError before a step has run."""
         if self.recipe.snapshot:
-            from snapcache.forks.snapshots import tree_of
+            from snapcache.forks.snapshots import tree_in
 
-            self.base_tree = tree_of(self.task.places, self.recipe.snapshot)
-            self.base = self.layers.hold(self.base_tree, self.task.places.open_data)
+            with self.task.places.open_data() as store:
+                self.base_tree = tree_in(store, self.recipe.snapshot)
+                self.base = self.layers.hold(store, self.base_tree)
         for line in self.recipe.setup:
             began = time.monotonic()
             step = self._step(step_task(self.task, line, self.recipe.setup_folder))
@@ -101,29 +103,28 @@ class Setup:
             with task.places.open_cache() as store:
                 disk = Disk(task.workspace, store.stat_cache)
                 match = find_match(store, key, disk, task.environment)
-            if isinstance(match, Miss):
-                return match
-            step = Step(task, Outcome(HIT, self.backend))
-            step.outcome.record_name = match.name
-            step.outcome.command_seconds = match.record.seconds
-            try:
-                step.installed, step.tree = (
-                    Installed.checked(match.record.details),
-                    match.record.snapshot,
-                )
-                if step.tree is None:
-                    raise DamagedError("a setup's record has no snapshot")
-                step.folder = self.layers.hold(step.tree, task.places.open_cache)
-                return step
-            except DamagedDatabaseError:
-                raise
-            except DamagedError as error:
-                miss.damage = str(error)
-                with task.places.open_cache() as store:
+                if isinstance(match, Miss):
+                    return match
+                try:
+                    return self._step_from(store, task, match)
+                except DamagedDatabaseError:
+                    raise
+                except DamagedError as error:
+                    miss.damage = str(error)
                     drop_record(store, match.name)
         except (StoreError, OSError) as error:
             miss.unusable = str(error)
         return miss
+
+    def _step_from(self, store: Store, task: Task, match: Match) -> Step:
+        record = match.record
+        if record.snapshot is None:
+            raise DamagedError("a setup's record has no snapshot")
+        step = Step(task, Outcome(HIT, self.backend))
+        step.outcome.record_name, step.outcome.command_seconds = match.name, record.seconds
+        step.installed, step.tree = Installed.checked(record.details), record.snapshot
+        step.folder = self.layers.hold(store, record.snapshot)
+        return step
 
 
 def first_failure(places: Places, workspace: bytes, record_names: Iterable[bytes]) -> str:

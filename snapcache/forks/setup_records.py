@@ -39,19 +39,19 @@ def explain(store: Store, task: Task, key: Key, disk: Disk, miss: Miss) -> tuple
 def store_step(
     setup: Setup, step: Step, key: Key, record: Record, view: bytes, layered: Collection[bytes]
 ) -> None:
-    places = step.task.places
-    with places.open_cache() as store, setup.events.progress("saving the setup") as advance:
-        record.snapshot = save_folder(
-            store,
-            view,
-            select=lambda path, _: path in layered,
-            progress=advance,
-            use_stat_cache=False,
-        )
+    with step.task.places.open_cache() as store:
+        with setup.events.progress("saving the setup") as advance:
+            record.snapshot = save_folder(
+                store,
+                view,
+                select=lambda path, _: path in layered,
+                progress=advance,
+                use_stat_cache=False,
+            )
         record.details = vars(step.installed)
         record.changes = list(_telling_changes(store, record.snapshot, step.installed))
         step.outcome.record_name = save_record(store, key, record)
-    step.folder = setup.layers.hold(record.snapshot, places.open_cache)
+        step.folder = setup.layers.hold(store, record.snapshot)
     step.tree = record.snapshot
 
 

@@ -74,11 +74,6 @@ def list_snapshots(places: Places) -> list[dict[str, Any]]:
         return [_listed(store, name) for name in _names(store)]
 
 
-def tree_of(places: Places, name: str) -> Digest:
-    with places.open_data() as store:
-        return tree_in(store, name)
-
-
 def tree_in(store: Store, name: str) -> Digest:
     return _ref_of(store, name).trees[0]
 

@@ -2,8 +2,11 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+
+import pytest
 
 from support.faults import problems_in
 from support.stores import noise
@@ -44,6 +47,52 @@ def test_32_processes_run_fork_and_collect_on_a_new_cache(world):
             assert output == b"built\n"
             assert (world.work / f"{number}/out").read_bytes() == content[number] * 2
     assert problems_in(world) == []
+
+
+# snapcache itself, but a shell line gets its turn each time that a fork closes a store.
+INTERRUPTED = """
+import subprocess, sys
+from snapcache.__main__ import main
+from snapcache.forks.fork import Fork
+from snapcache_store.store import Store
+line, close, run = sys.argv.pop(1), Store.close, Fork.run
+def close_and_yield(store):
+    close(store)
+    subprocess.run(line, shell=True, capture_output=True, check=True)
+def run_interrupted(fork):
+    Store.close = close_and_yield
+    return run(fork)
+Fork.run = run_interrupted
+main()
+"""
+EVICT = "snapcache gc --max-size 0"
+
+
+def fork_interrupted(world, line, *words):
+    return world.call(sys.executable, "-c", INTERRUPTED, line, "fork", *words, check=True)
+
+
+@pytest.mark.parametrize("outcome", ["miss", "hit"])
+def test_gc_may_come_between_any_two_uses_of_the_cache_by_a_fork(world, outcome):
+    need_overlay()
+    world.write({"input": "content"})
+    words = ("--setup", SETUP, "--", "cat", "node_modules/copy")
+    if outcome == "hit":
+        world.snapcache("fork", *words, check=True)
+        shutil.rmtree(*world.cache.glob("cache/*/layers"))
+    result = fork_interrupted(world, EVICT, *words)
+    assert result.stdout == b"content"
+    assert result.stderr.startswith(f"snapcache: {outcome},".encode())
+
+
+def test_a_snapshot_may_be_removed_while_a_named_fork_is_made_from_it(world):
+    need_overlay()
+    world.write({"input": "content"})
+    world.snapcache("snapshot", "save", "base", check=True)
+    line = f"if snapcache snapshot rm base; then {EVICT}; fi"
+    fork_interrupted(world, line, "--from", "base", "--name", "a", "--", "true")
+    shutil.rmtree(world.cache / "cache")
+    assert world.snapcache("fork", "--name", "a", "--", "cat", "input").stdout == b"content"
 
 
 def test_gc_leaves_a_mounted_fork_whole(world):

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from snapcache.backends.choice import open_backend
 from snapcache.backends.contract import Job, TracingDeniedError
 from snapcache.errors import UnavailableError
 from snapcache.places import Places
+from snapcache.tasks.task import is_within
 from snapcache_store.errors import StoreError
+from snapcache_store.network import mount_table, network_file_system
 
-_REMOTE_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "9p", "drvfs", "fuse.sshfs", "vboxsf")
 _OWN_DISK = "set SNAPCACHE_DIR to a folder of yours on a local disk"
 
 
@@ -34,22 +36,7 @@ def run_checks(places: Places, workspace: bytes) -> Iterator[Check]:
         yield namespaces
         yield _check_overlay(folder, places, namespaces)
     yield _check_cache(places)
-    kind = file_system_of(workspace)
-    if kind in _REMOTE_FILE_SYSTEMS:
-        remedy = "keep it on a local disk; on WSL2 that is under ~, not under /mnt/c"
-        yield Check("workspace", False, f"it is on {kind}, whose timestamps may lag", remedy)
-    else:
-        yield Check("workspace", True, f"{os.fsdecode(workspace)} is on {kind}")
-
-
-def file_system_of(path: bytes) -> str:
-    kinds = {}
-    for line in _read("/proc/self/mountinfo").splitlines():
-        point = line.split(" ")[4].replace("\\040", " ")
-        kinds[point] = line.partition(" - ")[2].split(" ")[0]
-    real = Path(os.fsdecode(path))
-    found = (kinds[str(folder)] for folder in (real, *real.parents) if str(folder) in kinds)
-    return next(found, "an unknown file system")
+    yield _check_workspace(workspace)
 
 
 def _check_tracing(folder: bytes) -> Check:
@@ -133,7 +120,9 @@ def _check_overlay(folder: bytes, places: Places, namespaces: Check) -> Check:
 
 
 def _check_cache(places: Places) -> Check:
-    shown, kind = os.fsdecode(places.cache), file_system_of(places.cache)
+    shown = os.fsdecode(places.cache)
+    if kind := network_file_system(places.cache):
+        return Check("cache", False, f"{shown} is on {kind}, where locks are unsafe", _OWN_DISK)
     try:
         with places.open_cache() as store:
             store.blobs.get(store.blobs.put(os.urandom(16)))
@@ -141,9 +130,21 @@ def _check_cache(places: Places) -> Check:
         return Check(
             "cache", False, f"{shown}: {error}", f"run `snapcache fsck --repair`, or {_OWN_DISK}"
         )
-    if kind in _REMOTE_FILE_SYSTEMS:
-        return Check("cache", False, f"{shown} is on {kind}, where LMDB is not safe", _OWN_DISK)
-    return Check("cache", True, f"{shown} is writable, on {kind}")
+    return Check("cache", True, f"{shown} is writable, on {_file_system_of(places.cache)}")
+
+
+def _check_workspace(workspace: bytes) -> Check:
+    if kind := network_file_system(workspace):
+        remedy = "keep it on a local disk; on WSL2 that is under ~, not under /mnt/c"
+        return Check("workspace", False, f"it is on {kind}, whose timestamps may lag", remedy)
+    return Check("workspace", True, f"{os.fsdecode(workspace)} is on {_file_system_of(workspace)}")
+
+
+def _file_system_of(path: bytes) -> str:
+    with suppress(OSError):
+        if kinds := {point: kind for _, point, kind in mount_table() if is_within(path, point)}:
+            return os.fsdecode(kinds[max(kinds, key=len)])
+    return "an unknown file system"
 
 
 def _trial(folder: bytes) -> Job:

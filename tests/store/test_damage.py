@@ -159,16 +159,21 @@ def test_a_full_disk_still_gives_hits_and_gc_frees_it(world, content):
     assert (output.count("snapcache: hit"), output.count("snapcache: miss")) == (1, 2), output
 
 
-def test_a_network_file_system_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("about", "kind"),
+    [("nfs4 server:/export rw", "nfs4"), (r"9p C:\134 rw,aname=drvfs;path=C:\;uid=0", "drvfs")],
+)
+def test_a_network_file_system_is_refused(tmp_path, monkeypatch, about, kind):
     """No test can mount NFS, so a table of mounts says that /dev/shm is."""
-    line = "36 25 0:{} / /dev/shm rw shared:1 - {} server:/export rw\n"
+    line = "36 25 0:{} / /a\\040\r- rw shared:1 - {}\n"
     minor = os.minor(os.stat("/dev/shm").st_dev)
     monkeypatch.setattr(network, "MOUNTS", str(tmp_path / "mounts"))
-    (tmp_path / "mounts").write_text(line.format(minor, "tmpfs") + line.format(minor + 1, "nfs"))
+    (tmp_path / "mounts").write_text(line.format(minor + 1, about) + line.format(minor, "9p - rw"))
+    assert [point for _, point, _ in network.mount_table()] == [b"/a \r-"] * 2
     assert network.network_file_system(b"/dev/shm") == ""
-    (tmp_path / "mounts").write_text(line.format(minor, "nfs4"))
+    (tmp_path / "mounts").write_text(line.format(minor, about))
     root = f"/dev/shm/snapcache-test-{os.getpid()}"
-    with pytest.raises(StoreError, match=r"nfs4.*SNAPCACHE_DIR"):
+    with pytest.raises(StoreError, match=f"{kind}.*SNAPCACHE_DIR"):
         Store(root.encode())
     assert not os.path.exists(root)
 

@@ -24,7 +24,7 @@ def _parsed(
 
 
 def _size(flag: str, meaning: str, default: int) -> Callable[[options.Function], options.Function]:
-    return _parsed(flag, "SIZE", parse_size, meaning, limits.format_size(default))
+    return _parsed(flag, "SIZE", parse_size, meaning, limits.exact_size(default))
 
 
 def _repeatable(

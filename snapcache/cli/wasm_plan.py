@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from snapcache.cli.context import Context
 from snapcache.cli.options import flags_from, task_arguments
 from snapcache.cli.quantities import parse_duration, parse_size
 from snapcache.cli.schema import Parser, parse_switch, parse_text, parse_texts, suggestion
-from snapcache.cli.settings import ENVIRONMENT, FLAG, NamedTask, Settings
+from snapcache.cli.settings import ENVIRONMENT, FLAG, PROJECT_FILE, USER_FILE, NamedTask, Settings
 from snapcache.errors import UsageError
 from snapcache.wasm import limits
 
@@ -90,7 +91,7 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
     values = table | {name.replace("_", "-"): value for name, value in given.items()}
     for name in _SETTINGS:
         if name not in table or settings.sources(name)[0] in (FLAG, ENVIRONMENT):
-            values[name] = settings[name]
+            values[name] = _timeout_in(settings) if name == "timeout" else settings[name]
 
     def folders(key: str) -> list[tuple[bytes, bytes]]:
         listed = [_grant(text, context.workspace) for text in table.get(key, ())]
@@ -100,29 +101,50 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
     if "invoke" in values and (values.keys() & {"in", "out", "env"}):
         raise UsageError("--invoke grants no WASI, so it takes no --in, --out or --env")
     arguments = (*table.get("args", ()), *task_arguments(words)) if table else words[1:]
-    module = os.fsencode(table.get("wasm", words[0]))
-    timeout = limits.DEFAULT_TIMEOUT if values["timeout"] is None else values["timeout"]
+    module = os.path.join(
+        context.workspace if table else context.folder, os.fsencode(table.get("wasm", words[0]))
+    )
+    _check_size(module)
+    fences = limits.Limits(
+        fuel=values.get("fuel", limits.DEFAULT_FUEL) or None,
+        timeout=values["timeout"] or None,
+        memory=values.get("memory", limits.DEFAULT_MEMORY),
+        output=values.get("max-output", limits.DEFAULT_OUTPUT),
+        log=values.get("max-log", limits.DEFAULT_LOG),
+    )
     return {
-        "module": os.path.join(context.workspace if table else context.folder, module),
+        "module": module,
         "arguments": list(map(os.fsencode, arguments)),
         "invoke": values.get("invoke"),
         "inputs": folders("in"),
         "outputs": folders("out"),
         "variables": [*table.get("env", ()), *_places_in(context.words, given.get("env", ()))],
-        "limits": {
-            "fuel": values.get("fuel", limits.DEFAULT_FUEL) or None,
-            "timeout": timeout or None,
-            "memory": values.get("memory", limits.DEFAULT_MEMORY),
-            "output": values.get("max-output", limits.DEFAULT_OUTPUT),
-            "log": values.get("max-log", limits.DEFAULT_LOG),
-        },
+        "limits": vars(fences),
         "seed": values.get("seed", 0),
         "allow_log": values.get("allow-log", False),
         "options": {"refresh": "refresh" in values, "no_cache": values["no-cache"]},
         "quiet": values["quiet"],
         "report": values.get("report"),
         "remote": _remote_plan(settings),
+        "cache_limits": (settings["max-size"], settings["max-age"]),
     }
+
+
+def _timeout_in(settings: Settings) -> float:
+    """0 is never. The project's file may come with the module, so it can only shorten the time."""
+    if settings.sources("timeout")[0] in (FLAG, ENVIRONMENT):
+        return float(settings["timeout"])
+    users = settings.layers[USER_FILE].get("timeout", limits.DEFAULT_TIMEOUT)
+    projects = settings.layers[PROJECT_FILE].get("timeout")
+    return float(min(filter(None, (users, projects)), default=0))
+
+
+def _check_size(module: bytes) -> None:
+    """Before it is hashed, which could take minutes. Any other fault is reported then."""
+    with suppress(OSError):
+        if os.path.getsize(module) > limits.MAX_MODULE_SIZE:
+            most = limits.exact_size(limits.MAX_MODULE_SIZE)
+            raise UsageError(f"{os.fsdecode(module)} is over the {most} of a module")
 
 
 def _remote_plan(settings: Settings) -> object:

@@ -6,19 +6,16 @@ import os
 
 from snapcache.cli.reporting import check_report_path, conclude
 from snapcache.errors import UsageError
-from snapcache.tasks.lookup import Miss
-from snapcache.tasks.outcome import HIT, MISS
+from snapcache.tasks.outcome import HIT
 from snapcache.tasks.task import Options
 from snapcache.tasks.wasm_replay import replay_if_recorded
-from snapcache.tasks.wasm_task import WasmOutcome, WasmTask, keys_to_try
+from snapcache.tasks.wasm_task import WasmOutcome, WasmTask
 from snapcache.tracing.nesting import is_observed
-from snapcache.wasm.limits import Limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.cli.context import Context
     from snapcache.cli.shortcuts import Plan
-    from snapcache.tasks.key import Key
 
 _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 
@@ -40,7 +37,7 @@ def play(context: Context, plan: Plan) -> int:
     if outcome.kind != HIT and not is_observed():
         from snapcache.cli.upkeep_trigger import after_storing
 
-        after_storing(context)
+        after_storing(context, plan["cache_limits"])
     return status
 
 
@@ -53,7 +50,7 @@ def task_of(context: Context, plan: Plan) -> WasmTask:
         inputs=plan["inputs"],
         outputs=plan["outputs"],
         variables=_variables(context, plan),
-        limits=Limits(**plan["limits"]),
+        limits=plan["limits"],
         seed=plan["seed"],
         allow_log=plan["allow_log"],
         workspace=context.workspace,
@@ -74,32 +71,10 @@ def _variables(context: Context, plan: Plan) -> dict[bytes, bytes]:
 
 
 def _carry_out(context: Context, task: WasmTask, plan: Plan) -> WasmOutcome:
-    if task.options.no_cache or is_observed():
-        return _run(task, None, plan["quiet"])
-    found = (None, Miss()) if task.options.refresh else replay_if_recorded(task)
+    may_hit = not (task.options.no_cache or task.options.refresh or is_observed())
+    found = replay_if_recorded(task) if may_hit else None
     if isinstance(found, WasmOutcome):
         return found
-    if not plan["remote"] or found[1].unusable:
-        return _run(task, found, plan["quiet"])
-    from snapcache.cli.team_link import TeamLink
+    from snapcache.cli.wasm_miss import fetch_or_run
 
-    team, rooted = TeamLink(context, plan["remote"]), task.at_root()
-    if not task.options.refresh and any(team.fetch(rooted, key) for key in keys_to_try(task)):
-        found = replay_if_recorded(task)
-    outcome = found if isinstance(found, WasmOutcome) else _run(task, found, plan["quiet"])
-    if outcome.kind == MISS:
-        team.upload(rooted, outcome.record_name)
-    outcome.warning = outcome.warning or team.warning
-    return outcome
-
-
-def _run(task: WasmTask, missed: tuple[Key | None, Miss] | None, quiet: bool) -> WasmOutcome:
-    from snapcache.cli.wasm_progress import CompilingNotice
-    from snapcache.reasons import Reason
-    from snapcache.tasks.wasm_run import run_after_miss, run_uncached
-
-    on_compile = None if quiet else CompilingNotice(task)
-    if missed:
-        return run_after_miss(task, *missed, on_compile=on_compile)
-    reason = Reason.NO_CACHE if task.options.no_cache else Reason.NESTED
-    return run_uncached(task, reason, on_compile=on_compile)
+    return fetch_or_run(context, task, plan, found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from typing import TYPE_CHECKING
 
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks import record as kinds
@@ -16,7 +17,6 @@ from snapcache.wasm.folder_source import FolderSource
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Info
 from snapcache_store.stat_cache import signature
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.tasks.record import Observation
 

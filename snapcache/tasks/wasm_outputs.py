@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from snapcache.errors import SnapcacheError
 from snapcache.reasons import Reason, UncacheableError
@@ -20,7 +20,6 @@ from snapcache_store.blobs import Blobs
 from snapcache_store.digest import digest_bytes
 from snapcache_store.stat_cache import StatCache
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.tasks.record import Change
 
@@ -56,8 +55,8 @@ class Outputs:
                 raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(change[0]))
         return self.changes
 
-    def write(self, into: bytes) -> None:
-        disk = _UnhashedDisk(into, cast(StatCache, None))
+    def write(self) -> None:
+        disk = _UnhashedDisk(self._task.root, cast(StatCache, None))
         try:
             record = Record(changes=fit_changes(self._task, self.changes, disk))
             Restoration(record, disk, cast(Blobs, self)).apply()

@@ -20,7 +20,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from snapcache.backends.contract import Listener
     from snapcache.tasks.key import Key
     from snapcache.tasks.lookup import Match
     from snapcache.tasks.record import Change
@@ -48,19 +47,15 @@ def look_up(task: WasmTask, store: Store) -> tuple[Key, Disk, Match | Miss]:
     return key_with_stdin, disk, found_with_stdin
 
 
-def replay_if_recorded(
-    task: WasmTask, emit: Listener = write_all, into: bytes | None = None
-) -> WasmOutcome | tuple[Key | None, Miss]:
-    """`into` is a folder that takes the changes in place of `task.root`."""
+def replay_if_recorded(task: WasmTask) -> WasmOutcome | tuple[Key | None, Miss]:
     try:
         with task.places.open_cache() as store:
             key, disk, match = look_up(task, store)
             if isinstance(match, Miss):
                 return key, match
-            disk = disk if into is None else Disk(into, store.stat_cache)
             match.record.changes = fit_changes(task, match.record.changes, disk)
             match.record.outputs = ()  # It would remove files that no guest was given.
-            replayed = replay(task, match, store, disk, emit)
+            replayed = replay(task, match, store, disk, write_all)
     except NotReplayableError as error:
         miss = Miss()
         miss.obstacle = str(error)

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from snapcache.backends import descriptors
 from snapcache.backends.clock import file_clock_after
@@ -33,11 +34,11 @@ from snapcache.tasks.wasm_task import (
 from snapcache.wasm.errors import WasmError, WasmTimeoutError, printable
 from snapcache.wasm.grants import Grant
 from snapcache.wasm.host import Host
+from snapcache.wasm.limits import Limits
 from snapcache.wasm.module import ModuleFile
 from snapcache_store.errors import StoreError
 from snapcache_store.files import write_all
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.backends.contract import Listener
     from snapcache.tasks.key import Key
@@ -46,43 +47,29 @@ OnCompile = Callable[[bool], None]
 
 
 def run_uncached(
-    task: WasmTask,
-    reason: Reason,
-    detail: str = "",
-    *,
-    emit: Listener = write_all,
-    into: bytes | None = None,
-    on_compile: OnCompile | None = None,
+    task: WasmTask, reason: Reason, detail: str = "", on_compile: OnCompile | None = None
 ) -> WasmOutcome:
-    """`into` is a folder that takes the changes in place of `task.root`."""
-    run = _Run(task, WasmOutcome(UNCACHED, BACKEND, reason, detail), emit, on_compile)
+    run = _Run(task, WasmOutcome(UNCACHED, BACKEND, reason, detail), write_all, on_compile)
     if outputs := run.execute():
-        run.write(outputs, into or task.root)
+        run.write(outputs)
     return run.outcome
 
 
 def run_after_miss(
-    task: WasmTask,
-    key: Key | None,
-    miss: Miss,
-    *,
-    emit: Listener = write_all,
-    on_compile: OnCompile | None = None,
+    task: WasmTask, key: Key | None, miss: Miss, on_compile: OnCompile | None = None
 ) -> WasmOutcome:
     """With no key and an empty miss, this is `--refresh`."""
     try:
         reason, detail = _explain(task, key, miss)
     except (StoreError, OSError) as error:
-        outcome = run_uncached(
-            task, Reason.CACHE_UNUSABLE, str(error), emit=emit, on_compile=on_compile
-        )
+        outcome = run_uncached(task, Reason.CACHE_UNUSABLE, str(error), on_compile)
         outcome.warning = Reason.CACHE_UNUSABLE.sentence(str(error))
         return outcome
     log = LogWriter(task.scratch_parents)
 
     def log_and_emit(stream: int, data: bytes) -> None:
         log.add(stream, data)
-        emit(stream, data)
+        write_all(stream, data)
 
     try:
         run = _Run(task, WasmOutcome(MISS, BACKEND, reason, detail), log_and_emit, on_compile)
@@ -90,7 +77,7 @@ def run_after_miss(
             run.outcome.warning = run.outcome.sentence
         if outputs := run.execute():
             run.store(outputs, log)  # first, while the inputs are as the guest saw them
-            run.write(outputs, task.root)
+            run.write(outputs)
         return run.outcome
     finally:
         log.close()
@@ -113,6 +100,7 @@ class _Run:
     ) -> None:
         self.outcome = outcome
         self._task = task
+        self._limits = Limits(**task.limits)
         self._emit = emit
         self._on_compile = on_compile
         self._sources: list[ObservedFolder] = []
@@ -139,18 +127,18 @@ class _Run:
             outcome.failure, outcome.error, outcome.status = error, str(error), error.exit_code
             outcome.fuel_used, outcome.peak_memory = error.fuel_used, error.peak_memory
             if isinstance(error, WasmTimeoutError):
-                self._not_stored(Reason.TIMED_OUT, f"{error.seconds:g} s")
+                outcome.mark_uncached(Reason.TIMED_OUT, f"{error.seconds:g} s")
             else:
-                self._not_stored(Reason.FAILED, f"the error {error.kind}")
+                outcome.mark_uncached(Reason.FAILED, f"the error {error.kind}")
             return None
         except BrokenPipeError:
             outcome.status = -signal.SIGPIPE
-            self._not_stored(Reason.INTERRUPTED, "a closed pipe")
+            outcome.mark_uncached(Reason.INTERRUPTED, "a closed pipe")
             return None
         finally:
             outcome.command_seconds = time.monotonic() - self._began
         if outcome.status:
-            self._not_stored(Reason.FAILED, f"exit code {outcome.status}")
+            outcome.mark_uncached(Reason.FAILED, f"exit code {outcome.status}")
             return None
         return outputs
 
@@ -158,14 +146,14 @@ class _Run:
         try:
             self._store(outputs, log)
         except UncacheableError as error:
-            self._not_stored(error.reason, error.detail)
+            self.outcome.mark_uncached(error.reason, error.detail)
         except (StoreError, OSError) as error:
-            self._not_stored(Reason.CACHE_UNUSABLE, str(error))
+            self.outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
             self.outcome.warning = self.outcome.sentence
 
-    def write(self, outputs: Outputs, into: bytes) -> None:
+    def write(self, outputs: Outputs) -> None:
         try:
-            outputs.write(into)
+            outputs.write()
         except SnapcacheError as error:
             self.outcome.error, self.outcome.status = str(error), error.exit_code
 
@@ -176,7 +164,7 @@ class _Run:
         task = self._task
         arguments = list(map(os.fsdecode, task.arguments))
         result = call_function(
-            self._module, name, arguments, limits=task.limits, on_log=self._on_log(), host=host
+            self._module, name, arguments, limits=self._limits, on_log=self._on_log(), host=host
         )
         self.outcome.fuel_used, self.outcome.peak_memory = result.fuel_used, result.peak_memory
         for text in map(format_value, result.types, result.values):
@@ -203,7 +191,7 @@ class _Run:
                 stdout=lambda data: self._emit(1, data),
                 stderr=lambda data: self._emit(2, data),
                 seed=task.seed,
-                limits=task.limits,
+                limits=self._limits,
                 on_log=self._on_log(),
                 host=host,
             )
@@ -257,6 +245,3 @@ class _Run:
         if os.fstat(0).st_ctime_ns >= self._started_ns:
             raise UncacheableError(Reason.CHANGED_DURING_RUN, "the file on stdin")
         return self._stdin, [(0, os.lseek(0, 0, os.SEEK_CUR))]
-
-    def _not_stored(self, reason: Reason, detail: str) -> None:
-        self.outcome.kind, self.outcome.reason, self.outcome.detail = UNCACHED, reason, detail

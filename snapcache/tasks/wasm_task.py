@@ -11,17 +11,16 @@ from snapcache.tasks.key import Key
 from snapcache.tasks.outcome import Outcome
 from snapcache.tasks.task import Task, is_within, record_path
 from snapcache.version import __version__
-from snapcache.wasm.limits import ENGINE, MAX_MODULE_SIZE, format_size
 from snapcache_store.digest import digest_descriptor, digest_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
+    from typing import Any
 
     from snapcache.places import Places
     from snapcache.tasks.task import Options
     from snapcache.wasm.errors import WasmError
-    from snapcache.wasm.limits import Limits
     from snapcache_store.digest import Digest
     from snapcache_store.stat_cache import StatCache
 
@@ -33,7 +32,10 @@ STDIN_PART = "the file on stdin"
 
 
 class WasmTask(Task):
-    """A folder that is both an input and an output at one guest path is changed in place."""
+    """A folder that is both an input and an output at one guest path is changed in place.
+
+    `limits` are the fields of a `wasm.limits.Limits`, which a hit does not load.
+    """
 
     def __init__(
         self,
@@ -45,7 +47,7 @@ class WasmTask(Task):
         inputs: Folders,
         outputs: Folders,
         variables: Mapping[bytes, bytes],
-        limits: Limits,
+        limits: Mapping[str, Any],
         seed: int,
         allow_log: bool,
         workspace: bytes,
@@ -117,8 +119,6 @@ def module_digest(task: WasmTask, stat_cache: StatCache | None) -> Digest:
         status = os.stat(task.module)
         if not S_ISREG(status.st_mode):
             raise UsageError(f"{name} is not a file; name a .wasm or .wat file")
-        if status.st_size > MAX_MODULE_SIZE:
-            raise UsageError(f"{name} is over the {format_size(MAX_MODULE_SIZE)} of a module")
         return (stat_cache and stat_cache.digest(task.module, status)) or digest_file(task.module)
     except OSError as error:
         raise UsageError(f"the module {name} can't be read ({error.strerror})") from error
@@ -141,15 +141,15 @@ def key_of_wasm(task: WasmTask, module: Digest, stdin: object = None) -> Key:
     limits = task.limits
     parts: dict[str, object] = {
         "the module": module,
-        "the engine": ENGINE,
+        # It fixes the engine: wasmtime's major version, its settings, and our WASI.
         "snapcache's version": __version__,
         "--in": placed(task.inputs),
         "--out": (placed(task.outputs), task.root == task.workspace),
-        "--fuel": limits.fuel,
-        "--timeout": limits.timeout and float(limits.timeout),
-        "--memory": limits.memory,
-        "--max-output": limits.output,
-        "--max-log": limits.log,
+        "--fuel": limits["fuel"],
+        "--timeout": limits["timeout"],
+        "--memory": limits["memory"],
+        "--max-output": limits["output"],
+        "--max-log": limits["log"],
         "--seed": task.seed,
         "--allow-log": task.allow_log,
     }

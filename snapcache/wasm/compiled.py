@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 
 from blake3 import blake3
 
+from snapcache.version import __version__
 from snapcache.wasm.interface import Interface, pack_interface, unpack_interface
-from snapcache.wasm.limits import ENGINE
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.files import remove_tree, write_all
 
@@ -102,7 +102,7 @@ def save_compiled(folder: bytes, source: Digest, code: bytes, interface: Interfa
 
 
 def _file_name(source: Digest) -> bytes:
-    settings = (ENGINE, _wasmtime_release(), os.uname().machine)
+    settings = (__version__, _wasmtime_release(), os.uname().machine)
     return blake3(source + repr(settings).encode()).hexdigest().encode()
 
 

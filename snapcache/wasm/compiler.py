@@ -19,7 +19,7 @@ import wasmtime
 from snapcache.errors import UnavailableError
 from snapcache.wasm.engine import new_config, root_cause
 from snapcache.wasm.errors import InvalidModuleError, quoted
-from snapcache.wasm.limits import MAX_COMPILE_MEMORY, MAX_COMPILE_SECONDS, format_size
+from snapcache.wasm.limits import MAX_COMPILE_MEMORY, MAX_COMPILE_SECONDS, exact_size
 
 _IN_PROCESS_SIZE = 8 << 10
 _EXIT_INVALID = 3
@@ -69,6 +69,7 @@ def _compile(config: wasmtime.Config, binary: bytes) -> bytes:
 
 
 def _compile_in_child(binary: bytes, on_wait: Callable[[], None]) -> bytes:
+    on_wait()
     try:
         child = subprocess.Popen(
             [sys.executable, "-P", "-c", _CHILD, *map(str, sys.path)],
@@ -99,7 +100,7 @@ def _compile_in_child(binary: bytes, on_wait: Callable[[], None]) -> bytes:
     if child.returncode < 0:
         raise InvalidModuleError(
             f"the compiler died of signal {-child.returncode}; "
-            f"it may use at most {format_size(MAX_COMPILE_MEMORY)} of memory"
+            f"it may use at most {exact_size(MAX_COMPILE_MEMORY)} of memory"
         )
     if child.returncode or not code:
         last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]

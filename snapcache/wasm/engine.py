@@ -1,4 +1,4 @@
-"""wasmtime's settings. A change here needs a new `limits.ENGINE`."""
+"""wasmtime's settings. Records and machine code know them by snapcache's version."""
 
 from __future__ import annotations
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.errors import EXIT_TIMEOUT, SnapcacheError
-from snapcache.wasm.limits import format_size
+from snapcache.wasm.limits import exact_size
 
 _MAX_QUOTED = 200
 
@@ -51,8 +51,8 @@ class MemoryLimitExceededError(WasmError):
 
     def __init__(self, limit: int, wanted: int) -> None:
         super().__init__(
-            f"the guest asked for {format_size(wanted)}, over its memory limit of "
-            f"{format_size(limit)}; raise it with --memory"
+            f"the guest asked for {exact_size(wanted)}, over its memory limit of "
+            f"{exact_size(limit)}; raise it with --memory"
         )
         self.limit = limit
 

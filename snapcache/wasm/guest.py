@@ -22,7 +22,7 @@ from snapcache.wasm.errors import (
 from snapcache.wasm.host import Host
 from snapcache.wasm.imports import LOG, Binding, HostFunction, check_imports
 from snapcache.wasm.interface import Interface, Signature, read_interface
-from snapcache.wasm.limits import Limits, format_size
+from snapcache.wasm.limits import Limits, exact_size
 from snapcache.wasm.memory import Memory
 from snapcache.wasm.module import ModuleFile, to_binary
 from snapcache.wasm.watch import Watch
@@ -95,7 +95,7 @@ class Guest:
         self._logged += size
         if self._logged > (limit := self._limits.log):
             raise OutputLimitExceededError(
-                limit, f"the guest printed more than {format_size(limit)}; raise --max-log"
+                limit, f"the guest printed more than {exact_size(limit)}; raise --max-log"
             )
 
     def execute(self, calls: Sequence[tuple[str, Sequence[Number]]]) -> tuple[Number, ...]:

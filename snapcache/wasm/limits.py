@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from snapcache.errors import UsageError
 
-# Part of every key. Change it whenever a guest could tell the difference: with the release of
-# wasmtime (which prices fuel), the settings in `engine`, or the behaviour of `wasi`.
-ENGINE = "wasmtime 51, revision 1"
-
 DEFAULT_FUEL = 100_000_000_000
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_MEMORY = 1 << 30
@@ -36,8 +32,6 @@ class Limits:
     `output` bounds the files that a guest holds; `log` bounds stdout, stderr and `host::log`.
     """
 
-    __slots__ = ("fuel", "log", "memory", "output", "timeout")
-
     def __init__(
         self,
         *,
@@ -61,7 +55,7 @@ class Limits:
         self.log = log
 
 
-def format_size(size: int) -> str:
+def exact_size(size: int) -> str:
     """Exact, so that a size just over a limit never reads the same as the limit."""
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if size and size % (1 << shift) == 0:

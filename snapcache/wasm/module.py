@@ -10,7 +10,7 @@ from snapcache.errors import UsageError
 from snapcache.wasm.compiled import CompiledCode
 from snapcache.wasm.errors import InvalidModuleError, quoted
 from snapcache.wasm.interface import MAGIC
-from snapcache.wasm.limits import MAX_MODULE_SIZE, MAX_TEXT_SIZE, format_size
+from snapcache.wasm.limits import MAX_MODULE_SIZE, MAX_TEXT_SIZE, exact_size
 from snapcache_store.digest import Digest
 
 _NEITHER = "it is neither binary wasm nor the text format"
@@ -36,7 +36,7 @@ class ModuleFile:
 def to_binary(source: bytes) -> bytes:
     is_binary = source.startswith(MAGIC)
     if len(source) > (limit := MAX_MODULE_SIZE if is_binary else MAX_TEXT_SIZE):
-        raise InvalidModuleError(f"it is larger than {format_size(limit)}")
+        raise InvalidModuleError(f"it is larger than {exact_size(limit)}")
     if is_binary:
         return source
     # Editors and shells on Windows save with a byte order mark, some in UTF-16.

@@ -46,6 +46,7 @@ def test_a_hit_does_not_load_wasmtime(run):
     assert b"wasmtime" in miss
     assert b"wasmtime" not in hit
     assert b"click" not in hit
+    assert b"snapcache.wasm" not in hit
 
 
 @pytest.mark.parametrize(

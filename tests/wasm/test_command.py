@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from snapcache.cli.context import Context
+from snapcache.cli.wasm_plan import plan_for
 from support.wasm import step_words, wat
 from support.world import REPOSITORY
 
@@ -141,3 +143,33 @@ def test_a_terminal_shows_that_a_big_module_is_compiling_and_ctrl_c_ends_that(wo
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == -signal.SIGINT
     os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("project", "user", "flag", "seconds"),
+    [
+        ("0", None, None, 60),
+        ("'1w'", None, None, 60),
+        ("5", None, None, 5),
+        ("0", "7", None, 7),
+        ("90", "0", None, 90),
+        (None, "0", None, None),
+        ("5", None, 0, None),
+    ],
+)
+def test_a_repository_can_shorten_the_timeout_but_not_lift_it(
+    world, monkeypatch, project, user, flag, seconds
+):
+    for folder, value in (("work", project), ("config/snapcache", user)):
+        world.write({f"../{folder}/snapcache.toml": f"timeout = {value}" if value else ""})
+    monkeypatch.chdir(world.work)
+    context = Context([])
+    context.environment = {}
+    context.user_file = bytes(world.root / "config/snapcache/snapcache.toml")
+    assert plan_for(context, ["any.wasm"], {"timeout": flag})["limits"]["timeout"] == seconds
+
+
+def test_a_huge_module_is_refused_unread(world):
+    world.sh("truncate -s 1G huge.wasm")
+    result = world.snapcache("wasm", "huge.wasm")
+    assert (result.returncode, b"over the 256 MiB" in result.stderr) == (125, True)

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from snapcache.wasm import errors
@@ -62,8 +59,3 @@ def test_a_program_gets_only_wasi(wanted):
 
 def test_there_is_no_network():
     assert run_program(wat("socket"), [b"socket"]).exit_code == ENOTSUP
-
-
-def test_errors_and_limits_do_not_load_wasmtime():
-    code = "import sys, snapcache.wasm.errors, snapcache.wasm.limits; print(sorted(sys.modules))"
-    assert b"wasmtime" not in subprocess.check_output([sys.executable, "-c", code])

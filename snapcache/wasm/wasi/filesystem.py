@@ -8,7 +8,7 @@ from typing import NamedTuple
 from snapcache.errors import UsageError
 from snapcache.wasm.errors import OutputLimitExceededError
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Grant
-from snapcache.wasm.limits import MAX_FOLDER_DEPTH, MAX_OUTPUT_ENTRIES, format_size
+from snapcache.wasm.limits import MAX_FOLDER_DEPTH, MAX_OUTPUT_ENTRIES, exact_size
 from snapcache.wasm.wasi.abi import PIECE_SIZE, Errno, RefusedError
 from snapcache.wasm.wasi.nodes import Folder, Node, Volume, link_stays_inside, new_node
 from snapcache_store.trees import MAX_NAME, is_safe_name
@@ -233,8 +233,7 @@ class FileSystem:
         if self._bytes > self._limit:
             raise OutputLimitExceededError(
                 self._limit,
-                f"the guest wrote more than {format_size(self._limit)} of files; "
-                "raise --max-output",
+                f"the guest wrote more than {exact_size(self._limit)} of files; raise --max-output",
             )
         if self._entries > MAX_OUTPUT_ENTRIES:
             raise OutputLimitExceededError(

@@ -74,4 +74,6 @@ def _as_text(value: object) -> str:
 
 
 def _without_password(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_without_password, value))
     return re.sub(r"//[^/@]*@", "//***@", value) if isinstance(value, str) else value

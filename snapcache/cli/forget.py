@@ -8,13 +8,10 @@ from snapcache.cli import options
 from snapcache.cli.context import Context
 from snapcache.cli.display import print_json, print_line
 from snapcache.cli.messages import counted
-from snapcache.cli.records import record_named
-from snapcache.tasks.journal import recent_runs
-from snapcache.tasks.key import RECORDS, command_prefix
-from snapcache.tasks.shelf import load_record, record_id
+from snapcache.cli.records import record_named, records_of_workspace, runs_here
+from snapcache.tasks.key import command_prefix
+from snapcache.tasks.shelf import record_id
 from snapcache.tasks.untraced import mark_name
-from snapcache_store.errors import DamagedError
-from snapcache_store.store import Store
 
 
 @click.command("forget", cls=options.TakesCommand)
@@ -25,7 +22,7 @@ from snapcache_store.store import Store
     "--all", "whole_workspace", is_flag=True, help="Forget every record of this workspace."
 )
 @options.json_option
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]")
+@options.optional_command_argument
 @click.pass_obj
 def command(
     context: Context,
@@ -56,23 +53,12 @@ def command(
         for prefix in commands:
             names.update(name for name, _ in store.refs.last_uses(prefix))
         if whole_workspace:
-            runs = [
-                run for run in recent_runs(context.places) if run["workspace"] == context.workspace
-            ]
-            commands.update(command_prefix(run["argv"], run["folder"]) for run in runs)
-            used = {run["record"] for run in runs}
-            for name, _ in store.refs.last_uses(RECORDS):
-                if name in used or _was_made_in(store, name, context.workspace):
-                    names.add(name)
+            names.update(records_of_workspace(context, store))
+            commands.update(
+                command_prefix(run["argv"], run["folder"]) for run in runs_here(context)
+            )
         store.refs.delete([*names, *map(mark_name, commands)])
     if as_json:
         print_json({"forgotten": sorted(map(record_id, names))})
     else:
         print_line(f"forgot {counted(len(names), 'record')}")
-
-
-def _was_made_in(store: Store, name: bytes, workspace: bytes) -> bool:
-    try:
-        return load_record(store, name).workspace == workspace
-    except DamagedError:
-        return True  # of no use to any workspace

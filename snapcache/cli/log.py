@@ -10,6 +10,7 @@ from snapcache.cli import options
 from snapcache.cli.context import Context
 from snapcache.cli.display import command_line, local_time, print_json, print_table
 from snapcache.cli.messages import duration
+from snapcache.cli.records import runs_here
 from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.shelf import record_id
 
@@ -34,10 +35,7 @@ def command(context: Context, /, limit: int, everywhere: bool, as_json: bool) ->
       snapcache log
       snapcache log --all -n 100 --json
     """
-    runs = recent_runs(context.places)
-    shown = list(
-        islice((r for r in runs if everywhere or r["workspace"] == context.workspace), limit)
-    )
+    shown = list(islice(recent_runs(context.places) if everywhere else runs_here(context), limit))
     if as_json:
         print_json(
             [

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from snapcache.cli.context import Context
-from snapcache.cli.schema import SETTINGS, Parser, suggestion
+from snapcache.cli.schema import SETTINGS, Parser, identifier_for, suggestion
 from snapcache.cli.settings import NamedTask, Settings
 from snapcache.errors import NotFoundError, UsageError
 from snapcache.tasks.task import Options, Task, is_within, record_path
@@ -44,8 +44,8 @@ class TakesCommand(click.Command):
 
 def setting_option(name: str, *flags: str, metavar: str = "") -> Callable[[Function], Function]:
     """A flag for a setting. Without `metavar` it is a switch. Its value is None or () if absent."""
-    setting, parameter = SETTINGS[name], name.replace("-", "_").replace(".", "_")
-    names = (*(flags or (f"--{name}",)), parameter)
+    setting = SETTINGS[name]
+    names = (*(flags or (f"--{name}",)), identifier_for(name))
     if not metavar:
         return click.option(*names, is_flag=True, default=None, help=setting.meaning)
     return click.option(
@@ -79,6 +79,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 quiet_option = setting_option("quiet", "-q", "--quiet")
 report_option = click.option("--report", metavar="FILE", help="Write what happened, as JSON.")
 command_argument = click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] CMD...")
+optional_command_argument = click.argument(
+    "words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]"
+)
 
 
 def flags_from(context: Context, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,7 +89,7 @@ def flags_from(context: Context, parameters: Mapping[str, Any]) -> dict[str, Any
     flags = {
         name: parameters[parameter]
         for name in SETTINGS
-        if (parameter := name.replace("-", "_").replace(".", "_")) in parameters
+        if (parameter := identifier_for(name)) in parameters
     }
     for name in flags.keys() & {"inputs", "outputs"}:
         paths = (os.path.join(context.folder, os.fsencode(path)) for path in flags[name])
@@ -127,7 +130,7 @@ def resolve_task(
 
 def options_from(settings: Settings) -> Options:
     names = SETTINGS.keys() & {field.replace("_", "-") for field in Options.__annotations__}
-    return Options(**{name.replace("-", "_"): settings[name] for name in names})
+    return Options(**{identifier_for(name): settings[name] for name in names})
 
 
 def _command_of(named: NamedTask, arguments: Sequence[str]) -> Sequence[str]:
@@ -151,5 +154,5 @@ def _check_is_program(word: str, settings: Settings) -> None:
     import shutil
 
     if "/" not in word and shutil.which(word) is None:
-        hint = suggestion(word, list(settings.tasks)).replace("the keys", "the tasks")
+        hint = suggestion(word, list(settings.tasks), "tasks")
         raise NotFoundError(f"{word} is neither a task nor a command; {hint}")

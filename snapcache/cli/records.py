@@ -1,9 +1,16 @@
-"""Finds the record that a user names."""
+"""Finds the records and runs that a user means."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
+from snapcache.cli.context import Context
 from snapcache.errors import UsageError
+from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.key import RECORDS
+from snapcache.tasks.shelf import load_record
+from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
 
 _SHORTEST_ID = 4
@@ -22,3 +29,25 @@ def record_named(store: Store, typed: str) -> bytes:
     if len(names) > 1:
         raise UsageError(f"{len(names)} records begin with {typed}; give more of the id")
     return names[0]
+
+
+def runs_here(context: Context) -> Iterator[dict[str, Any]]:
+    """This workspace's, the latest first."""
+    return (run for run in recent_runs(context.places) if run["workspace"] == context.workspace)
+
+
+def records_of_workspace(context: Context, store: Store, prefix: bytes = RECORDS) -> list[bytes]:
+    """Those that were made or used here, the latest first."""
+    used = {run["record"] for run in runs_here(context)}
+    return [
+        name
+        for name, _ in store.refs.last_uses(prefix)
+        if name in used or _was_made_in(store, name, context.workspace)
+    ]
+
+
+def _was_made_in(store: Store, name: bytes, workspace: bytes) -> bool:
+    try:
+        return load_record(store, name).workspace == workspace
+    except DamagedError:
+        return False

@@ -119,10 +119,14 @@ SETTINGS = {
 }
 
 
+def identifier_for(name: str) -> str:
+    return name.replace("-", "_").replace(".", "_")
+
+
 def variable_for(name: str) -> str:
-    return "SNAPCACHE_" + name.upper().replace("-", "_").replace(".", "_")
+    return "SNAPCACHE_" + identifier_for(name).upper()
 
 
-def suggestion(word: str, known: list[str]) -> str:
+def suggestion(word: str, known: list[str], plural: str = "keys") -> str:
     close = get_close_matches(word, known, 1, 0.6) or [k for k in known if k.endswith("." + word)]
-    return f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(known)}"
+    return f"did you mean `{close[0]}`?" if close else f"the {plural} are {', '.join(known)}"

@@ -11,10 +11,9 @@ from snapcache.cli import options
 from snapcache.cli.context import Context
 from snapcache.cli.display import command_line, local_time, print_json, print_line
 from snapcache.cli.messages import counted, duration
-from snapcache.cli.records import record_named
+from snapcache.cli.records import record_named, runs_here
 from snapcache.errors import UsageError
 from snapcache.tasks import record as kinds
-from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.record import Record
 from snapcache.tasks.shelf import load_record, record_id
 from snapcache_store.store import Store
@@ -67,9 +66,9 @@ def command(
 
 
 def _latest(context: Context, store: Store) -> bytes:
-    for run in recent_runs(context.places):
+    for run in runs_here(context):
         name: bytes = run["record"]
-        if run["workspace"] == context.workspace and name and store.refs.get(name):
+        if name and store.refs.get(name):
             return name
     raise UsageError("this workspace has no record yet; make one with `snapcache run -- CMD`")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.cli.messages import duration
@@ -11,6 +12,7 @@ from snapcache.cli.team_settings import remote_plan
 from snapcache.errors import SnapcacheError
 from snapcache.team.errors import (
     DownError,
+    GoneError,
     NotWorthWaitingError,
     RefusedEntryError,
     RemoteError,
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from snapcache.tasks.task import Task
     from snapcache.team.team import Team
 
-__all__ = ["RemoteFinding", "TeamLink", "remote_plan"]
+__all__ = ["TeamLink", "remote_plan"]
 
 T = TypeVar("T")
 
@@ -43,7 +45,7 @@ class TeamLink:
             self.warning = str(error)
 
     def fetch(self, task: Task, key: Key) -> bool:
-        """Whether a record of the key, whose observations hold here, has joined the cache."""
+        """Whether a record of the key, whose observations hold here, is now in the cache."""
 
         def work(team: Team) -> bool:
             from snapcache.team.layout import records_folder
@@ -53,21 +55,21 @@ class TeamLink:
                 return False
             from snapcache.team.records import fetch_record
 
-            return any(fetch_record(team, task, names, for_a_run=True).values())
+            return bool(fetch_record(team, task, names, for_a_run=True))
 
         return self._is_up(READING) and bool(self._attempt(work, READING))
 
-    def upload(self, task: Task, record_name: bytes) -> bool:
-        """Whether the remote now has a record that was just stored."""
+    def upload(self, task: Task, record_name: bytes) -> None:
+        """For a record that was just stored. It does nothing unless writing is on."""
 
-        def work(team: Team) -> bool:
+        def work(team: Team) -> None:
             from snapcache.team.records import push_record
 
-            push_record(team, record_name, ran_with=task.environment)
-            return True
+            with suppress(GoneError):
+                push_record(team, record_name, ran_with=task.environment)
 
-        may_write = self._is_up(WRITING) and self._plan["write"]
-        return may_write and bool(self._attempt(work, WRITING))
+        if self._is_up(WRITING) and self._plan["write"]:
+            self._attempt(work, WRITING)
 
     def explain(self, task: Task, key: Key) -> RemoteFinding | None:
         """It asks even a remote that was lately down, since the user wants to know."""

@@ -42,7 +42,10 @@ def remote_plan(settings: Settings) -> dict[str, Any]:
 
 def require_extra(*modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise UsageError("the team cache needs more packages: pip install 'snapcache[team]'")
+        raise UsageError(
+            "the team cache needs more packages; install snapcache again with its extra, as "
+            "`snapcache[team]`, or `.[team]` in a clone"
+        )
 
 
 def _trusted(layers: list[dict[str, Any]]) -> Iterator[Address]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -19,6 +19,7 @@ from snapcache.errors import EXIT_OWN_FAILURE, SnapcacheError, UsageError
 from snapcache.forks.names import checked_name
 from snapcache.forks.snapshots import SNAPSHOTS
 from snapcache.tasks.key import RECORDS, command_prefix
+from snapcache.tasks.shelf import record_id
 from snapcache.team.errors import RemoteError
 
 if TYPE_CHECKING:
@@ -36,68 +37,95 @@ class Tally(NamedTuple):
     already_there: list[str]
     refused: list[str]
 
+    def note_record(self, name: bytes, has_moved: bool) -> None:
+        (self.records if has_moved else self.already_there).append(record_id(name))
 
-def transfer_options(function: options.Function) -> options.Function:
-    for option in (
-        click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]"),
-        options.json_option,
-        options.quiet_option,
-        options.setting_option("remote", metavar="URL"),
-        click.option(
+    def note_snapshot(self, name: str, has_moved: bool) -> None:
+        (self.snapshots if has_moved else self.already_there).append(name)
+
+
+class Transfer:
+    """What the user asked to move. It takes click's parameters."""
+
+    def __init__(
+        self,
+        context: Context,
+        verb: str,
+        words: Sequence[str],
+        snapshots: Sequence[str],
+        force: bool,
+        as_json: bool,
+        **flags: Any,
+    ) -> None:
+        self.context = context
+        self.force = force
+        self.names_a_command = bool(words)
+        # Each name with its ref's.
+        self.snapshots = {name: SNAPSHOTS + checked_name(name, "snapshot") for name in snapshots}
+        # Empty if only snapshots are to move.
+        self.records_prefix = b"" if snapshots else RECORDS
+        if words:
+            task, _ = options.resolve_task(context, words, {})
+            self.records_prefix = command_prefix(task.argv, task.relative_folder)
+        self._verb = verb
+        self._as_json = as_json
+        self._settings = Settings(context, options.flags_from(context, flags))
+
+    def carry_out(self, work: Callable[[Team, Tally], None]) -> int:
+        """Does the work against the team cache, and reports it. Returns the exit status."""
+        if not self._settings["remote"]:
+            raise UsageError("no team cache is set; give --remote URL, or set SNAPCACHE_REMOTE")
+        plan = remote_plan(self._settings)
+        session = Session(self.context, plan)
+
+        def tallied(team: Team) -> tuple[Tally, int]:
+            work(team, tally := Tally([], [], [], []))
+            return tally, team.catalogue.remote.bytes_moved
+
+        try:
+            with progress(f"{self._verb}ing", quiet=self._settings["quiet"]) as advance:
+                tally, moved = session.ask(tallied, _TIMEOUT_FACTOR * plan["timeout"], advance)
+        except RemoteError as error:
+            raise SnapcacheError(session.sentence(error)) from None
+        session.memos.note_up()
+        self._report(tally, moved)
+        return EXIT_OWN_FAILURE if tally.refused else 0
+
+    def _report(self, tally: Tally, moved: int) -> None:
+        for sentence in tally.refused:
+            say(f"error: {sentence}")
+        if self._as_json:
+            print_json({**tally._asdict(), "bytes_moved": moved})
+        elif not self._settings["quiet"]:
+            what = f"{counted(len(tally.records), 'record')} and "
+            what += counted(len(tally.snapshots), "snapshot")
+            there = f", {len(tally.already_there)} already there" if tally.already_there else ""
+            print_line(f"{self._verb}ed {what}{there}; {format_size(moved)} moved")
+
+
+def transfer_command(
+    verb: str, *, force_help: str
+) -> Callable[[Callable[[Transfer], int]], click.Command]:
+    """Makes a command of a function. Its docstring is the help."""
+
+    def decorate(function: Callable[[Transfer], int]) -> click.Command:
+        @click.command(verb, cls=options.TakesCommand, help=function.__doc__)
+        @click.option(
             "--snapshot",
             "snapshots",
             multiple=True,
             metavar="NAME",
             help="A named snapshot. Repeatable.",
-        ),
-    ):
-        function = option(function)
-    return function
+        )
+        @options.setting_option("remote", metavar="URL")
+        @options.quiet_option
+        @options.json_option
+        @click.option("--force", is_flag=True, help=force_help)
+        @options.optional_command_argument
+        @click.pass_obj
+        def command(context: Context, /, **parameters: Any) -> int:
+            return function(Transfer(context, verb, **parameters))
 
+        return command
 
-def records_prefix(context: Context, words: Sequence[str]) -> bytes:
-    """Of the records of one command or named task; with no words, of all records."""
-    if not words:
-        return RECORDS
-    task, _ = options.resolve_task(context, words, {})
-    return command_prefix(task.argv, task.relative_folder)
-
-
-def snapshot_ref(name: str) -> bytes:
-    return SNAPSHOTS + checked_name(name, "snapshot")
-
-
-def transfer(
-    context: Context,
-    verb: str,
-    flags: Mapping[str, Any],
-    as_json: bool,
-    work: Callable[[Team, Tally], None],
-) -> int:
-    """Does the work against the team cache, and reports it. Returns the exit status."""
-    settings = Settings(context, options.flags_from(context, flags))
-    if not settings["remote"]:
-        raise UsageError("no team cache is set; give --remote URL, or set SNAPCACHE_REMOTE")
-    plan = remote_plan(settings)
-    session = Session(context, plan)
-
-    def tallied(team: Team) -> tuple[Tally, int]:
-        work(team, tally := Tally([], [], [], []))
-        return tally, team.catalogue.remote.bytes_moved
-
-    try:
-        with progress(f"{verb}ing", quiet=settings["quiet"]) as advance:
-            tally, moved = session.ask(tallied, _TIMEOUT_FACTOR * plan["timeout"], advance)
-    except RemoteError as error:
-        raise SnapcacheError(session.sentence(error)) from None
-    session.memos.note_up()
-    for sentence in tally.refused:
-        say(f"error: {sentence}")
-    if as_json:
-        print_json({**tally._asdict(), "bytes_moved": moved})
-    elif not settings["quiet"]:
-        what = f"{counted(len(tally.records), 'record')} and "
-        what += counted(len(tally.snapshots), "snapshot")
-        there = f", {len(tally.already_there)} already there" if tally.already_there else ""
-        print_line(f"{verb}ed {what}{there}; {format_size(moved)} moved")
-    return EXIT_OWN_FAILURE if tally.refused else 0
+    return decorate

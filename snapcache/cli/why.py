@@ -12,6 +12,7 @@ from snapcache.cli import options
 from snapcache.cli.context import Context
 from snapcache.cli.display import command_line, print_json, print_line
 from snapcache.cli.messages import say
+from snapcache.cli.records import runs_here
 from snapcache.cli.settings import Settings
 from snapcache.errors import UsageError
 from snapcache.tasks.diagnosis import Diagnosis, diagnose, with_outputs_as_recorded
@@ -34,7 +35,7 @@ _NOTHING_KNOWN = {
 @click.command("why", cls=options.TakesCommand)
 @options.task_options
 @options.json_option
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]")
+@options.optional_command_argument
 @click.pass_obj
 def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Say whether a command would hit, and if not, why. It runs nothing.
@@ -64,9 +65,8 @@ def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags:
 
 
 def _last_run(context: Context) -> dict[str, Any]:
-    for run in recent_runs(context.places):
-        if run["workspace"] == context.workspace:
-            return run
+    if run := next(runs_here(context), None):
+        return run
     raise UsageError("nothing has run in this workspace yet; try `snapcache why -- CMD`")
 
 
@@ -78,7 +78,8 @@ def _explain(context: Context, task: Task, settings: Settings) -> dict[str, Any]
         found = find_match(store, key, disk, task.environment, strict=task.options.strict)
         answer = _answer(task, diagnose(store, task, key, disk, found))
     if settings["remote"] and not answer["would_hit"]:
-        from snapcache.cli.team_link import TeamLink, remote_plan
+        from snapcache.cli.team_link import TeamLink
+        from snapcache.cli.team_settings import remote_plan
 
         team = TeamLink(context, remote_plan(settings))
         if finding := team.explain(task, key):

@@ -19,8 +19,6 @@ from snapcache.team.layout import INDEXES, ROOT
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult
 
-# A download lasts as long as its client takes.
-_REQUEST_SECONDS = 3600
 _ANSWER_SECONDS = 30
 _SLOWEST_BYTES_A_SECOND = 1 << 20
 # An upload to the bucket holds parts of 5 MiB in memory.
@@ -33,7 +31,7 @@ class BucketStorage:
         self._address = address
         self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         with self._failures():
-            self._store = open_object_store(address, environment, _REQUEST_SECONDS)
+            self._store = open_object_store(address, environment)
 
     async def check(self) -> None:
         # A listing tells a missing bucket from a missing key.

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig, ObjectStore, RetryConfig
 
 TOKEN_VARIABLE = b"SNAPCACHE_REMOTE_TOKEN"
+# Callers have limits of their own, which obstore's shorter ones would override.
+_REQUEST_TIME = timedelta(hours=1)
 _RETRY: RetryConfig = {
     "max_retries": 2,
     "backoff": {"init_backoff": timedelta(seconds=0.05), "max_backoff": timedelta(seconds=0.3)},
@@ -35,9 +37,7 @@ _CREDENTIALS = {
 }
 
 
-def open_object_store(
-    address: Address, environment: Mapping[bytes, bytes], request_seconds: float
-) -> ObjectStore:
+def open_object_store(address: Address, environment: Mapping[bytes, bytes]) -> ObjectStore:
     """The cloud stores read their credentials from this process's own environment."""
     if lacks_credentials(address, environment):
         raise RemoteError(
@@ -50,7 +50,8 @@ def open_object_store(
         with translated(address):
             return LocalStore(address.path)
     options: ClientConfig = {
-        "timeout": timedelta(seconds=request_seconds),
+        "timeout": _REQUEST_TIME,
+        "connect_timeout": _REQUEST_TIME,
         "user_agent": f"snapcache/{__version__}",
     }
     if address.scheme == "http" or endpoint_of(address, environment).startswith(b"http://"):

@@ -23,5 +23,9 @@ class NotWorthWaitingError(RemoteError):
     """A download would take longer than the command that it saves."""
 
 
+class GoneError(SnapcacheError):
+    """A record was evicted or removed here before it could be uploaded. That is no fault."""
+
+
 class WithheldError(SnapcacheError):
     """Something must not be uploaded. The message stands alone."""

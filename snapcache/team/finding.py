@@ -1,4 +1,4 @@
-"""What `why` is told about a remote."""
+"""What `why` is told about a remote. Apart from `near_miss`, which loads obstore."""
 
 from __future__ import annotations
 

@@ -15,8 +15,8 @@ from snapcache.tasks.task import Task
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.finding import RemoteFinding
 from snapcache.team.layout import EntryName, records_folder
-from snapcache.team.records import was_removed
 from snapcache.team.search import candidates
+from snapcache.team.shared import was_removed
 from snapcache.team.team import Team
 from snapcache_store.store import Store
 

@@ -12,17 +12,18 @@ from snapcache.tasks.shelf import record_digest, ref_for
 from snapcache.tasks.task import Task
 from snapcache.team import layout
 from snapcache.team.download import download
-from snapcache.team.errors import RefusedEntryError, WithheldError
+from snapcache.team.errors import GoneError, RefusedEntryError, WithheldError
 from snapcache.team.layout import EntryName
 from snapcache.team.search import Candidate, candidates, fingerprint
 from snapcache.team.secrets import SecretSearch, check_was_run_with
+from snapcache.team.shared import note_shared, was_removed
 from snapcache.team.team import Team
 from snapcache.team.upload import Uploader
 from snapcache_store.digest import Digest
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
 
-_SHARED, _WITHHELD = b"team/shared/", b"team/withheld/"
+_WITHHELD = b"team/withheld/"
 
 
 def fetch_record(
@@ -68,7 +69,7 @@ def fetch_record(
 def push_record(
     team: Team, name: bytes, *, ran_with: Mapping[bytes, bytes] | None, afresh: bool = False
 ) -> bool:
-    """False if the remote has it already. Raises WithheldError if it may hold a secret.
+    """False if the remote has it already. Raises GoneError, or WithheldError for a secret.
 
     `ran_with` are the command's own variables, which are known only just after its run.
     """
@@ -76,13 +77,18 @@ def push_record(
     uploader = Uploader(team.catalogue, team.memos, afresh=afresh)
     siblings = team.catalogue.names(folder)
     same = next((other for other in siblings if other.record_name == name), None)
-    if same and uploader.is_whole(same):
-        return False
+    is_there = same is not None and uploader.is_whole(same)
 
     def kin() -> Iterator[EntryName]:
         yield from siblings or team.catalogue.names(folder.rpartition("/")[0])
 
     with team.places.open_cache() as store:
+        # The caller learned the name from a store that has since been closed.
+        if store.refs.get(name) is None:
+            raise GoneError
+        note_shared(store, name)
+        if is_there:
+            return False
         digest = record_digest(name)
         content = store.blobs.get(digest)
         record = Record.decode(content)
@@ -91,17 +97,7 @@ def push_record(
         entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
         ref = Ref(record.blobs(), ref_for(name, record).trees)
         uploader.upload(entry_name, content, ref, store.blobs, kin())
-        _note_shared(store, name)
     return True
-
-
-def was_removed(store: Store, name: bytes) -> bool:
-    """Whether `verify`, `forget` or --refresh dropped a record that the remote has too.
-
-    Eviction does not count: it takes the memo first, which is always the older.
-    """
-    memo = _SHARED + name.rpartition(b"/")[2]
-    return store.refs.get(name) is None and store.refs.get(memo) is not None
 
 
 def _check_secrets(
@@ -127,9 +123,4 @@ def _store(team: Team, store: Store, candidate: Candidate) -> None:
     ref = ref_for(name.record_name, record)
     download(team.catalogue, name, entry, ref, store.blobs, team.memos)
     store.refs.set(name.record_name, ref)
-    _note_shared(store, name.record_name)
-
-
-def _note_shared(store: Store, name: bytes) -> None:
-    store.refs.set(_SHARED + name.rpartition(b"/")[2], Ref())
-    store.refs.mark_used(name)
+    note_shared(store, name.record_name)

@@ -24,8 +24,6 @@ T = TypeVar("T")
 
 _THREADS = 8
 _UPLOADS_AT_ONCE = 4
-# Patience ends a request long before this.
-_REQUEST_SECONDS = 3600
 _GLANCE_SECONDS = 0.05
 _PIECE_SIZE = 128 << 10
 # obstore tells nothing of an upload until it ends, so one is allowed the time that this gives.
@@ -49,7 +47,7 @@ class Remote:
         self._progress = progress
         self._threads = ThreadPoolExecutor(_THREADS)
         self._moves: deque[int] = deque()
-        self._store = self._call(open_object_store, address, environment, _REQUEST_SECONDS)
+        self._store = self._call(open_object_store, address, environment)
 
     def listing(self, folder: str, limit: int) -> dict[str, int]:
         """The first keys below a folder, by name, with their sizes."""

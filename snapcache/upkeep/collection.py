@@ -13,6 +13,7 @@ from typing import cast
 from snapcache.places import Places
 from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.key import RECORDS
+from snapcache.team.shared import memo_name
 from snapcache.upkeep import loose
 from snapcache.upkeep.eviction import Candidate, Choice, choose
 from snapcache.upkeep.limits import (
@@ -25,7 +26,7 @@ from snapcache.upkeep.limits import (
     size_on_disk,
 )
 from snapcache_store import locks
-from snapcache_store.digest import Digest
+from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
 from snapcache_store.files import make_folders, remove_tree
 from snapcache_store.inventory import Inventory, row_cost
@@ -121,7 +122,7 @@ class Collector:
                 self._result.records += sum(name.startswith(RECORDS) for name in evicted)
                 kept = sum(item.size for item in layers + modules if item.path in choice.kept)
                 self._result.size = self._apply(
-                    store, inventory, choice, stats, compact=choice.size - kept, must=is_over
+                    store, inventory, choice, stats, choice.size - kept, must_shrink=is_over
                 )
                 if not self._dry_run:
                     with suppress(FullDiskError):
@@ -147,9 +148,12 @@ class Collector:
         for run in recent_runs(self._places):
             if run["record"] in uses:
                 uses[run["record"]] = max(uses[run["record"]], run["time"])
-        for name in uses.keys() | refs.keys():
-            parts = partial(_parts_of, inventory, name, refs.get(name))
-            yield Candidate(name, uses.get(name, 0.0), parts)
+        records = (name for name in refs if name.startswith(RECORDS))
+        memos = {name: memo for name in records if (memo := memo_name(name)) in refs}
+        for name in (uses.keys() | refs.keys()) - set(memos.values()):
+            companions = (memos[name],) if name in memos else ()
+            parts = partial(_parts_of, inventory, name, refs.get(name), companions)
+            yield Candidate(name, uses.get(name, 0.0), parts, companions=companions)
 
     def _remove(self, items: list[loose.Item], evicted: set[bytes], *, are_layers: bool) -> int:
         count = 0
@@ -182,7 +186,7 @@ class Collector:
                     # What a damaged ref or tree named is unknown, and may yet be wanted.
                     raise StoreError("some are damaged; run `snapcache fsck`")
                 stats = useful_stats(store, _DURABLE_STAT_CACHE)
-                self._apply(store, inventory, choice, stats, compact=choice.size, must=False)
+                self._apply(store, inventory, choice, stats, choice.size, must_shrink=False)
         except StoreError as error:
             self._result.warnings.append(f"named snapshots were left as they are: {error}")
             return False
@@ -194,19 +198,19 @@ class Collector:
         inventory: Inventory,
         choice: Choice,
         stats: Mapping[bytes, int],
+        kept_size: int,
         *,
-        compact: int,
-        must: bool,
+        must_shrink: bool,
     ) -> int:
-        """`compact` is the size of what was chosen. Returns the store's size afterwards."""
+        """Returns the store's size afterwards. Only a rewrite shrinks it, if that is worthwhile."""
         before = size_on_disk(store)
-        after = min(compact + sum(stats.values()) + OVERHEAD // 2, before)
+        after = min(kept_size + sum(stats.values()) + OVERHEAD // 2, before)
         unnamed = sum(cost for blob, cost in inventory.costs.items() if blob not in choice.parts)
         gain = max(before - after, unnamed)
         self._result.leftovers += len(inventory.strays)
         if not self._dry_run:
             remove_strays(store, inventory)
-            if must or gain > (before * _SLACK if self._automatic else 0):
+            if must_shrink or gain > (before * _SLACK if self._automatic else 0):
                 digests = cast("set[Digest]", choice.parts)
                 sweep(store, inventory, names=choice.kept, digests=digests, stats=stats)
             else:
@@ -223,9 +227,16 @@ def _unpacked(layers: list[loose.Item], modules: list[loose.Item]) -> Iterator[C
         yield Candidate(item.path, item.last_use, parts, loose.is_in_use(item.path))
 
 
-def _parts_of(inventory: Inventory, name: bytes, ref: Ref | None) -> dict[bytes, int] | None:
+def _parts_of(
+    inventory: Inventory, name: bytes, ref: Ref | None, companions: Iterable[bytes] = ()
+) -> dict[bytes, int] | None:
     digests = inventory.closure_of(ref)
     if ref is None or digests is None:
         return None
-    own_cost = row_cost(len(name), len(ref.encode()) + 32) + row_cost(len(name), 8)
+    own_cost = _cost_of(name, ref) + sum(_cost_of(other, Ref()) for other in companions)
     return {name: own_cost, **{digest: inventory.costs[digest] for digest in digests}}
+
+
+def _cost_of(name: bytes, ref: Ref) -> int:
+    """A ref has two rows: itself behind a checksum, and its last use."""
+    return row_cost(len(name), DIGEST_SIZE + len(ref.encode())) + row_cost(len(name), 8)

@@ -15,6 +15,8 @@ class Candidate(NamedTuple):
     # The bytes that each of its parts takes; parts may be shared. None if it is damaged.
     parts: Callable[[], Mapping[bytes, int] | None]
     in_use: bool = False
+    # Names that stay or go with it.
+    companions: tuple[bytes, ...] = ()
 
 
 @dataclass
@@ -33,18 +35,19 @@ def choose(candidates: Iterable[Candidate], *, limit: int, slack: int, used_afte
     choice = Choice()
     is_full = False
     for candidate in sorted(candidates, key=lambda one: (not one.in_use, -one.last_use)):
+        names = (candidate.name, *candidate.companions)
         is_wanted = candidate.in_use or (not is_full and candidate.last_use > used_after)
         parts = candidate.parts() if is_wanted else None
         if parts is None or (sum(parts.values()) > limit and not candidate.in_use):
-            choice.evicted.append(candidate.name)
+            choice.evicted += names
             continue
         size = choice.size + sum(cost for part, cost in parts.items() if part not in choice.parts)
         # The slack is no reason to lose a large result that has only just been stored.
         if candidate.in_use or size <= (limit if choice.size < slack else limit - slack):
-            choice.kept.add(candidate.name)
+            choice.kept.update(names)
             choice.parts.update(parts)
             choice.size = size
         else:
             is_full = True
-            choice.evicted.append(candidate.name)
+            choice.evicted += names
     return choice

@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import random
 import re
 import shutil
 import socket
@@ -26,21 +25,17 @@ def without_cloud_settings(environment):
     return {name: value for name, value in environment.items() if not theirs.match(name)}
 
 
-def noise(size, seed=0):
-    return random.Random(seed).randbytes(size)
-
-
 def stored(folder, kind=""):
     """The objects of a remote on disk."""
     return [path for path in (folder / "snapcache-v1" / kind).rglob("*") if path.is_file()]
 
 
-def free_ports(count):
-    listeners = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
+def reserved_port():
+    """A socket that keeps its port from being handed out, but lets a server that asks listen."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((LOOPBACK, 0))
+    return holder
 
 
 def request(port, method, path, body=None, token=None, headers=None):
@@ -112,7 +107,9 @@ class Seaweed:
             for part in ("s3", "master", "volume", "filer")
             for kind in ("", ".grpc")
         ]
-        ports = free_ports(len(flags))
+        # It takes seconds to listen on them all, while other tests start servers.
+        self._reserved = [reserved_port() for _ in flags]
+        ports = [holder.getsockname()[1] for holder in self._reserved]
         self.port = ports[0]
         with open(self.folder / "log", "wb") as log:
             self.process = subprocess.Popen(
@@ -154,6 +151,8 @@ class Seaweed:
     def close(self):
         self.process.kill()
         self.process.wait()
+        for holder in self._reserved:
+            holder.close()
         shutil.rmtree(self.folder)
 
     def _put(self, path, *words):

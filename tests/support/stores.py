@@ -63,4 +63,6 @@ def flip_within(path, text):
 
 
 def du(path):
-    return int(subprocess.check_output(["du", "-sk", path]).split()[0]) * 1024
+    """Its exit code is no matter: a collection may remove a file under it."""
+    counted = subprocess.run(["du", "-sk", path], capture_output=True, check=False)
+    return int(counted.stdout.split()[0]) * 1024

@@ -2,7 +2,8 @@
 
 import os
 
-from support.servers import noise, stored
+from support.servers import stored
+from support.stores import noise
 from support.terminal import Terminal
 from support.world import tree_of
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import LOOPBACK, noise, stored
+from support.servers import LOOPBACK, stored
+from support.stores import noise
 from support.world import wait_until
 
 SCRIPT = "cp data.bin copy.bin; cat in.txt"
@@ -18,9 +19,9 @@ sys.modules.update(dict.fromkeys(["obstore", "starlette", "uvicorn", "prometheus
 HASTY = {"SNAPCACHE_REMOTE_TIMEOUT": "0.5s"}
 
 
-def warning_of(world, **options):
+def warning_of(world, *flags, **options):
     """Runs the script, which must really run, and leave what it should."""
-    result = world.reported("run", "--", "sh", "-c", SCRIPT, **options)
+    result = world.reported("run", *flags, "--", "sh", "-c", SCRIPT, **options)
     assert (result.returncode, result.outcome, result.stdout) == (0, "miss", b"one\n")
     assert (world.work / "copy.bin").read_bytes() == FILES["data.bin"]
     assert result.stderr.count(b"warning") == 1
@@ -63,8 +64,9 @@ def test_a_download_that_fails_halfway(machine, proxy, fault, words):
 def test_a_hung_upload_leaves_no_record_and_spares_reading(machine, proxy):
     machine(proxy.url, write=True).run("echo earlier")
     proxy.fault = lambda method, _: "hang" if method == "PUT" else None
-    ci = machine(proxy.url, write=True, files=FILES, SNAPCACHE_REMOTE_TIMEOUT="1.5s")
-    assert "uploading nothing" in warning_of(ci)
+    ci = machine(proxy.url, write=True, files=FILES)
+    # --refresh fetches nothing, so on a slow machine the short limit can't strike a read.
+    assert "uploading nothing" in warning_of(ci, "--refresh", env=HASTY)
     assert ci.run("echo earlier").outcome == "hit"
     assert machine(proxy.url, files=FILES).run(SCRIPT).report["warning"] is None
 

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.servers import LOOPBACK, noise, stored
+from support.servers import LOOPBACK, stored
+from support.stores import noise
 from support.tools import need
 from support.world import wait_until
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.servers import noise, stored
+from support.servers import stored
+from support.stores import noise
 from support.world import tree_of
 
 BUILD = "mkdir -p out; tr a-z A-Z < in.txt > out/big.txt; ln -s big.txt out/link; echo built"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import BinaryIO
 
 import click
@@ -18,6 +19,7 @@ from snapcache.errors import SnapcacheError, UsageError
 from snapcache.tasks.key import RECORDS
 from snapcache_store.errors import DamagedError
 from snapcache_store.files import partial_name, remove_tree
+from snapcache_store.store import Store
 
 
 @click.command("export")
@@ -54,31 +56,28 @@ def command(
         raise click.UsageError("--tar takes one snapshot, and no records.")
     if output == "-" and (as_json or os.isatty(1)):
         raise click.UsageError("`-o -` needs stdout redirected, and for itself: no --json.")
-    records = _record_names(context, ids, all_records)
+    choose = partial(_record_names, ids, all_records) if ids or all_records else None
     try:
         with _created(output) as file, progress("exporting") as advance:
             if as_tar:
                 export_tar(context.places, file, snapshots[0], advance)
                 done = Exported(snapshots=1, records=0)
             else:
-                done = export_archive(context.places, file, snapshots, records, advance)
+                done = export_archive(context.places, file, snapshots, choose, advance)
     except DamagedError as error:
         raise SnapcacheError(f"the export failed: {error}; run `snapcache fsck --repair`") from None
-    if lost := len(records) - done.records:
+    if lost := done.damaged_records:
         say(f"warning: left out {counted(lost, 'damaged record')}; run `snapcache fsck --repair`")
     if as_json:
-        print_json(done._asdict())
+        print_json({"snapshots": done.snapshots, "records": done.records})
     else:
         say(f"exported {counted(done.snapshots, 'snapshot')} and {counted(done.records, 'record')}")
     return 0
 
 
-def _record_names(context: Context, ids: tuple[str, ...], all_records: bool) -> list[bytes]:
-    if not ids and not all_records:
-        return []
-    with context.places.open_cache() as store:
-        names = {record_named(store, typed) for typed in ids}
-        names.update(name for name, _ in (store.refs.last_uses(RECORDS) if all_records else ()))
+def _record_names(ids: tuple[str, ...], all_records: bool, store: Store) -> list[bytes]:
+    names = {record_named(store, typed) for typed in ids}
+    names.update(name for name, _ in (store.refs.last_uses(RECORDS) if all_records else ()))
     return sorted(names)
 
 
@@ -94,12 +93,12 @@ def _created(output: str) -> Iterator[BinaryIO]:
     path = os.fsencode(os.path.realpath(output))
     if not os.access(os.path.dirname(path), os.W_OK):
         raise UsageError(f"-o {output} can't be written; name a file in a writable folder")
-    partial = partial_name(os.path.dirname(path) + b"/.snapcache")
+    unfinished = partial_name(os.path.dirname(path) + b"/.snapcache")
     try:
-        with open(partial, "xb") as file:
+        with open(unfinished, "xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.rename(partial, path)
+        os.rename(unfinished, path)
     finally:
-        remove_tree(partial)
+        remove_tree(unfinished)

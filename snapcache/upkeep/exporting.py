@@ -14,6 +14,7 @@ from snapcache.places import Places
 from snapcache_store.archives import write_archive
 from snapcache_store.blobs import Blobs
 from snapcache_store.closure import closure
+from snapcache_store.entries import missing
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
@@ -28,30 +29,33 @@ _TAR_KINDS = {FILE: tarfile.REGTYPE, FOLDER: tarfile.DIRTYPE, LINK: tarfile.SYMT
 class Exported(NamedTuple):
     snapshots: int
     records: int
+    damaged_records: int = 0
 
 
 def export_archive(
     places: Places,
     file: BinaryIO,
     snapshots: Sequence[str],
-    records: Sequence[bytes],
+    choose_records: Callable[[Store], Sequence[bytes]] | None,
     progress: Callable[[int], None],
 ) -> Exported:
-    """`records` are ref names. Those that have been evicted or damaged are left out."""
+    """Records are chosen from the open cache, so that none is evicted before it is written."""
     saved: dict[bytes, Ref] = {}
     whole: dict[bytes, Ref] = {}
+    records: Sequence[bytes] = ()
     with ExitStack() as stores:
         contents = []
         if snapshots:
             data = stores.enter_context(places.open_data())
             saved = {SNAPSHOTS + os.fsencode(name): _snapshot(data, name) for name in snapshots}
             contents.append((data.blobs, saved))
-        if records:
+        if choose_records:
             cache = stores.enter_context(places.open_cache())
+            records = choose_records(cache)
             whole = {name: ref for name in records if (ref := _whole_ref(cache, name))}
             contents.append((cache.blobs, whole))
         write_archive(lambda piece: progress(file.write(piece)), contents)
-    return Exported(len(saved), len(whole))
+    return Exported(len(saved), len(whole), len(records) - len(whole))
 
 
 def export_tar(places: Places, file: BinaryIO, name: str, progress: Callable[[int], None]) -> None:
@@ -94,8 +98,10 @@ def _whole_ref(store: Store, name: bytes) -> Ref | None:
 
 
 def _check_whole(blobs: Blobs, ref: Ref) -> None:
-    for _ in closure(blobs, ref):
-        pass
+    """That every blob is there. Its bytes are checked as they are written."""
+    for digest in closure(blobs, ref):
+        if not blobs.has(digest):
+            raise missing(digest)
 
 
 class _Pieces(io.RawIOBase):

@@ -2,6 +2,8 @@
 
 import gzip
 import os
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -88,3 +90,20 @@ def test_mistakes_name_their_remedy(saved):
         result = saved.snapcache("export", *words)
         assert (result.returncode, message in result.stderr) == (125, True), result.stderr
     assert not (saved.work / "x").exists()
+
+
+def test_a_damaged_record_is_left_out_with_a_warning_and_an_evicted_one_without(world):
+    world.run("head -c 500000 /dev/urandom > out")
+    blob_files(world)[0].unlink()
+    said = world.snapcache("export", "--all-records", "-o", "../file", check=True).stderr
+    assert b"left out 1 damaged record" in said
+
+    world.run("echo sound")
+    os.mkfifo(world.root / "pipe")
+    # It can't write until the pipe is read, and must not choose its records before that.
+    with world.start(world.program, "export", "--all-records", "-o", "../pipe") as exporter:
+        with suppress(subprocess.TimeoutExpired):
+            exporter.wait(0.5)
+        world.snapcache("gc", "--max-size", "0", check=True)
+        (world.root / "pipe").read_bytes()
+        assert exporter.communicate()[1] == b"snapcache: exported 0 snapshots and 0 records\n"

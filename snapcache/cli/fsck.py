@@ -28,7 +28,8 @@ def command(context: Context, /, repairs: bool, as_json: bool) -> int:
       snapcache fsck
       snapcache fsck --repair
     """
-    from snapcache.upkeep.inspection import DATA, inspect, repair
+    from snapcache.upkeep.inspection import DATA, inspect
+    from snapcache.upkeep.repairing import repair
 
     with progress("checking") as advance:
         found = left = inspect(context.places, advance)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from snapcache.errors import SnapcacheError, UsageError
@@ -18,6 +18,7 @@ from snapcache_store.archives import read_archive
 from snapcache_store.closure import closure
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
+from snapcache_store.folders import Progress
 from snapcache_store.packs import PackFile, store_items
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
@@ -27,8 +28,6 @@ from snapcache_store.trees import measure_tree
 BOMB_SIZE = 16 << 30
 BOMB_RATIO = 1000
 _LONGEST_NOTE = 64 << 10
-
-Progress = Callable[[int], None]
 
 
 class Checked(NamedTuple):

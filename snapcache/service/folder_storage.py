@@ -7,6 +7,7 @@ import heapq
 import os
 import shutil
 import threading
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -49,16 +50,14 @@ class FolderStorage:
     async def size(self, key: str) -> int | None:
         with _as_storage_error(), suppress(*_ABSENT):
             # Whoever asks is about to rely on it.
-            with suppress(PermissionError):
-                os.utime(self._path(key))
+            _mark_used(self._path(key))
             return os.stat(self._path(key)).st_size
         return None
 
     async def read(self, key: str, start: int = 0, end: int | None = None) -> Reading | None:
         with _as_storage_error(), suppress(*_ABSENT):
             file = open(self._path(key), "rb", buffering=0)  # noqa: SIM115
-            with suppress(PermissionError):
-                os.utime(file.fileno())
+            _mark_used(file.fileno())
             size = os.fstat(file.fileno()).st_size
             end = size if end is None else min(end, size)
             return Reading(size, start, end, _pieces(file, start, end))
@@ -98,6 +97,7 @@ class FolderStorage:
         # Other tools trust what they are sent, so a power cut must not leave half an object.
         file.flush()
         os.fsync(file.fileno())
+        _mark_used(file.fileno())
         size = _on_disk(file.tell())
         with self._changing:
             self._make_room(size)
@@ -149,6 +149,12 @@ def least_used(uses: Iterable[tuple[int, int, str]], excess: int) -> list[str]:
         while chosen and total - chosen[0][1] >= excess:
             total -= heapq.heappop(chosen)[1]
     return [path for _, _, path in chosen]
+
+
+def _mark_used(file: str | int) -> None:
+    """The kernel's own stamp may be the same for some milliseconds, which loses the order."""
+    with suppress(PermissionError):
+        os.utime(file, ns=(time.time_ns(),) * 2)
 
 
 def _on_disk(size: int) -> int:

@@ -16,7 +16,7 @@ from snapcache.cli.reporting import check_report_path
 from snapcache.cli.schema import parse_text
 from snapcache.cli.settings import Settings
 from snapcache.cli.upkeep_trigger import after_storing
-from snapcache.cli.verify_sampling import rules_from, tidy_on_signals
+from snapcache.cli.verify_common import rules_from, tidy_on_signals
 from snapcache.errors import EXIT_OWN_FAILURE, UsageError
 from snapcache.tasks.task import Options, Task, record_path
 from snapcache.verify import report
@@ -160,7 +160,10 @@ def _check_all(
     with Stage(context.task([], Options())) as stage:
         for subject, match in matching:
             _announce(command_line(subject.task.argv), quiet)
-            yield verify_record(stage, subject, match, rules)
+            if check := verify_record(stage, subject, match, rules):
+                yield check
+            elif not quiet:
+                say(f"leaving out {command_line(subject.task.argv)}, whose record has been evicted")
 
 
 def _announce(what: str, quiet: bool) -> None:

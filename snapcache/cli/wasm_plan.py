@@ -150,7 +150,7 @@ def _check_size(module: bytes) -> None:
 def _remote_plan(settings: Settings) -> object:
     if not settings["remote"]:
         return None
-    from snapcache.cli.team_link import remote_plan
+    from snapcache.cli.team_settings import remote_plan
 
     return remote_plan(settings)
 

@@ -51,21 +51,24 @@ def replay_if_recorded(task: WasmTask) -> WasmOutcome | tuple[Key | None, Miss]:
     try:
         with task.places.open_cache() as store:
             key, disk, match = look_up(task, store)
-            if isinstance(match, Miss):
-                return key, match
-            match.record.changes = fit_changes(task, match.record.changes, disk)
-            match.record.outputs = ()  # It would remove files that no guest was given.
-            replayed = replay(task, match, store, disk, write_all)
-    except NotReplayableError as error:
-        miss = Miss()
-        miss.obstacle = str(error)
-        return key, miss
+            found = match if isinstance(match, Miss) else replay_match(task, match, store, disk)
     except (StoreError, OSError) as error:
         miss = Miss()
         miss.unusable = str(error)
         return None, miss
-    if isinstance(replayed, Miss):
-        return key, replayed
+    return (key, found) if isinstance(found, Miss) else found
+
+
+def replay_match(task: WasmTask, match: Match, store: Store, disk: Disk) -> WasmOutcome | Miss:
+    try:
+        match.record.changes = fit_changes(task, match.record.changes, disk)
+    except NotReplayableError as error:
+        miss = Miss()
+        miss.obstacle = str(error)
+        return miss
+    match.record.outputs = ()  # It would remove files that no guest was given.
+    if isinstance(replayed := replay(task, match, store, disk, write_all), Miss):
+        return replayed
     outcome = WasmOutcome(HIT, BACKEND)
     vars(outcome).update(vars(replayed))
     outcome.fuel_used = match.record.details.get("fuel_used", 0)

@@ -18,7 +18,6 @@ EQUAL, WRONG, NONDETERMINISTIC, NOT_COMPARED = "equal", "wrong", "nondeterminist
 EXIT_CODE, STDOUT, STDERR, OUTPUT = "exit-code", "stdout", "stderr", "output"
 CONTENT, MODE, LINK, KIND, HARD_LINK = "content", "mode", "link", "kind", "hard-link"
 MISSING, EXTRA, NOT_DELETED, DEPENDENCY = "missing", "extra", "not-deleted", "dependency"
-STREAMS = (STDOUT, STDERR, OUTPUT)
 PRESENCE = (MISSING, EXTRA, NOT_DELETED)
 
 

@@ -95,7 +95,9 @@ class _Sides:
         if self._task.argv:
             ran, result.streams = self._fork(self._streams, with_command=True)
             if ran.made:
-                raise CannotCompareError("the setup misses again at once; `fork` says why")
+                raise CannotCompareError(
+                    "the setup missed again at once, or its snapshot was evicted; `fork` says why"
+                )
             result.status, result.tree = ran.status, ran.tree
         check.notes += dict.fromkeys(text for fork in self._forks for text in fork.warnings)
         if self._stage.obstacle and installed.made:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from snapcache.places import Places
 from snapcache.tasks.disk import Disk
@@ -26,6 +26,13 @@ from snapcache.verify.wasm_subject import WasmSubject
 _CROSS_DEVICE = "ross-device link"
 
 
+class _EvictedError(CannotCompareError):
+    """The store is not held while a side runs, so `gc` may take the record at any time."""
+
+    def __init__(self) -> None:
+        super().__init__("its record was evicted at once; raise the `max-size` setting")
+
+
 def verify_replay(task: Task, rules: Rules) -> Check:
     """Checks the record that `run` would replay, making one first if there is none."""
     check = _new_check(task)
@@ -38,14 +45,23 @@ def verify_replay(task: Task, rules: Rules) -> Check:
                     "its record was made with streams of other kinds than verify has here (a "
                     "terminal, a pipe), so both sides were given those"
                 )
-        _compare(check, stage, subject, match, rules)
+        if match is not None:
+            with suppress(_EvictedError):
+                _compare(check, stage, subject, match, rules)
+                return check
+            check.notes.clear()
+        _compare(check, stage, subject, None, rules)
     return check
 
 
-def verify_record(stage: Stage, subject: Subject, match: Match, rules: Rules) -> Check:
+def verify_record(stage: Stage, subject: Subject, match: Match, rules: Rules) -> Check | None:
+    """None if the record has been evicted since it was found."""
     check = _new_check(subject.task)
     with check.attempted():
-        _compare(check, stage, subject, match, rules)
+        try:
+            _compare(check, stage, subject, match, rules)
+        except _EvictedError:
+            return None
     return check
 
 
@@ -107,22 +123,30 @@ def _record(stage: Stage, subject: Subject, task: Task) -> Match:
         reason = f"no record can be made: {outcome.error or outcome.sentence}"
         raise CannotCompareError(reason, last_lines(files.values()) if outcome.status else ())
     with task.places.open_cache() as store:
+        if store.refs.get(outcome.record_name) is None:
+            raise _EvictedError
         return Match(outcome.record_name, load_record(store, outcome.record_name))
 
 
 def _replay(stage: Stage, subject: Subject, task: Task, match: Match) -> tuple[Result, bool]:
     """Also whether the record's observations hold for the copy, as they did for the workspace."""
 
-    def replay() -> tuple[int, bool]:
+    def replay() -> tuple[int, bool] | None:
         with task.places.open_cache() as store:
-            holds = subject.holds(task, match, store, Disk(task.workspace, store.stat_cache))
-        outcome = subject.replay(task, match)
+            if store.refs.get(match.name) is None:
+                return None
+            disk = Disk(task.workspace, store.stat_cache)
+            holds = subject.holds(task, match, store, disk)
+            outcome = subject.replay(task, match, store, disk)
         if isinstance(outcome, Miss):
             raise CannotCompareError(_why_not_replayed(outcome))
         return outcome.status, holds
 
     stage.reset()
-    (status, holds), files = stage.call(replay, subject.streams(match.record))
+    replayed, files = stage.call(replay, subject.streams(match.record))
+    if replayed is None:
+        raise _EvictedError
+    status, holds = replayed
     return Result(stage.read(), status, files), holds
 
 
@@ -134,8 +158,7 @@ def _failed_across_mount(check: Check) -> bool:
 def _why_not_replayed(miss: Miss) -> str:
     if miss.damage:
         return f"its record was damaged ({miss.damage}) and has been dropped; run verify again"
-    cause = miss.obstacle or miss.unusable or "its inputs have changed"
-    return f"its record can't be replayed here ({cause}), so `run` would miss"
+    return f"its record can't be replayed here ({miss.obstacle}), so `run` would miss"
 
 
 def _why_inconclusive(stage: Stage) -> str:

@@ -176,4 +176,6 @@ def _rule_fields(rule: Rule) -> dict[str, object]:
 
 
 def _toml(text: str) -> str:
-    return f"'{text}'" if "'" not in text and text.isprintable() else json.dumps(text)
+    if "'" not in text and text.isprintable():
+        return f"'{text}'"
+    return json.dumps(text, ensure_ascii=False)  # TOML refuses JSON's escapes for an emoji

@@ -70,10 +70,9 @@ class Subject:
     def record(self, task: Task) -> Outcome:
         return run_after_miss(task, self._key, Miss())
 
-    def replay(self, task: Task, match: Match) -> Outcome | Miss:
+    def replay(self, task: Task, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         task.options.ephemeral = False
-        with task.places.open_cache() as store:
-            return replay(task, match, store, Disk(task.workspace, store.stat_cache), write_all)
+        return replay(task, match, store, disk, write_all)
 
     def run_really(self, task: Task) -> int:
         return run_plainly(job_for(task))

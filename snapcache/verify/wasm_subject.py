@@ -60,13 +60,10 @@ class WasmSubject(Subject):
     def record(self, task: Task) -> Outcome:
         from snapcache.tasks.wasm_run import run_after_miss
 
-        outcome = run_after_miss(cast(WasmTask, task), None, Miss())
-        outcome.failure = None  # its text is in `error`; it can't be sent to the parent
-        return outcome
+        return run_after_miss(cast(WasmTask, task), None, Miss())
 
-    def replay(self, task: Task, match: Match) -> Outcome | Miss:
-        replayed = wasm_replay.replay_if_recorded(cast(WasmTask, task))
-        return replayed[1] if isinstance(replayed, tuple) else replayed
+    def replay(self, task: Task, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
+        return wasm_replay.replay_match(cast(WasmTask, task), match, store, disk)
 
     def run_really(self, task: Task) -> int:
         from snapcache.tasks.wasm_run import run_uncached

@@ -45,6 +45,17 @@ def test_all_checks_each_matching_record_from_the_same_start(world):
     assert b"leaving out 1 record" in result.stderr
 
 
+def test_all_leaves_out_a_record_that_is_evicted_before_its_turn(world):
+    world.env["SNAPCACHE_PASS_ENV"] = "LATER"
+    for word in ("one", "two"):
+        world.run(
+            f'echo {word}; [ -z "$LATER" ] || SNAPCACHE_MAX_SIZE=1 snapcache gc >/dev/null 2>&1'
+        )
+    result = world.snapcache("verify", "--all", env=LATER)
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, b"1 record: 1 equal")
+    assert b"evicted" in result.stderr
+
+
 def test_all_says_when_there_is_nothing_to_check(world):
     result = world.snapcache("verify", "--all")
     assert (result.returncode, b"nothing to verify" in result.stdout) == (0, True)

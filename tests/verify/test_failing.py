@@ -115,7 +115,7 @@ def test_what_cannot_be_compared_exits_125(world, words, reason):
 
 def test_a_real_run_that_hangs_is_stopped(world):
     words = doctored(world, ":", "sleep 600")
-    check = verify(world, "--timeout", "3s", *words, env=LATER)
+    check = verify(world, "--timeout", "200ms", *words, env=LATER)
     assert (check["verdict"], check["removed"]) == ("not-compared", False)
     assert "--timeout" in check["reason"]
 

@@ -3,7 +3,7 @@
 import tomllib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from snapcache.verify.report import settings_lines
@@ -89,6 +89,7 @@ def test_what_an_ignored_path_covers(pattern, covered, spared):
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.lists(st.text("a1 .(\\'\"\n\té:", max_size=8), min_size=4, max_size=4))
+@example(["it's 🙂 ", "1", "2", ""])
 def test_an_offered_rule_is_valid_toml_and_makes_the_texts_equal(pieces):
     before, one, other, after = pieces
     texts = [before + one + after, before + other + after]

@@ -22,4 +22,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), *__getattr__("__all__")})
+        return [*__getattr__("__all__"), *(name for name in globals() if name.startswith("__"))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from snapcache.errors import EXIT_TIMEOUT, SnapcacheError
+from snapcache.errors import EXIT_TIMEOUT, NotFoundError, SnapcacheError, UsageError
 from snapcache_store.errors import StoreError
 
 
@@ -41,3 +41,12 @@ def own_failures() -> Iterator[None]:
         raise SnapcacheError(
             f"snapcache can't read or keep a sandbox's files: {error}; see `snapcache doctor`"
         ) from error
+
+
+@contextmanager
+def finding_snapshot() -> Iterator[None]:
+    """For a name that has been checked. The command line calls a missing one a usage error."""
+    try:
+        yield
+    except UsageError as error:
+        raise NotFoundError(str(error)) from None

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from snapcache.sandbox.paths import failure
 from snapcache_store.files import write_all
 
 
@@ -77,7 +78,7 @@ class FolderStorage:
         try:
             mode = os.fstat(descriptor).st_mode
             if stat.S_ISDIR(mode):
-                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+                raise failure(errno.EISDIR)
             if not stat.S_ISREG(mode):
                 raise OSError(errno.EINVAL, "Not a regular file")
             yield descriptor

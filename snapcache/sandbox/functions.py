@@ -25,6 +25,7 @@ from snapcache.sandbox.commands import (
 )
 from snapcache.sandbox.errors import CommandTimeoutError
 from snapcache.sandbox.interpreter import python_argv
+from snapcache.sandbox.opening import places_at
 from snapcache.sandbox.paths import StrPath, encoded, existing_folder
 
 _ERROR_PREFIX = b"snapcache: error: "
@@ -43,7 +44,7 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    verdict: str
+    verdict: Literal["equal", "wrong", "nondeterministic", "not-compared"]
     report: dict[str, Any]  # as `verify --json` prints it
 
 
@@ -152,7 +153,7 @@ def _call(
     folder = existing_folder(cwd)
     environment = environment_with(os.environb.copy() | {b"PWD": folder}, env)
     if snapcache_dir is not None:
-        environment[b"SNAPCACHE_DIR"] = os.path.abspath(encoded(snapcache_dir, "`snapcache_dir`"))
+        environment[b"SNAPCACHE_DIR"] = places_at(snapcache_dir).roots[0]
     argv = python_argv("snapcache.__main__", words)
     # A file, because a run that reads a pipe can't be stored.
     with tempfile.TemporaryFile() as file:

@@ -16,7 +16,7 @@ from snapcache.forks.comparing import ADDED, DELETED, MODIFIED
 from snapcache.sandbox import commands, opening
 from snapcache.sandbox.commands import CommandLine, Variables
 from snapcache.sandbox.contract import Command, Traits
-from snapcache.sandbox.errors import FallbackWarning, own_failures
+from snapcache.sandbox.errors import FallbackWarning, finding_snapshot, own_failures
 from snapcache.sandbox.files import Files
 from snapcache.sandbox.instance import Instance
 from snapcache.sandbox.origin import Origin
@@ -205,8 +205,9 @@ def remove_sandbox(name: str, *, snapcache_dir: StrPath | None = None) -> None:
 def remove_snapshot(name: str, *, snapcache_dir: StrPath | None = None) -> None:
     """Sandboxes that were opened over it keep working."""
     opening.check_name(name, "snapshot")
-    with own_failures():
-        snapshots.remove(opening.places_at(snapcache_dir), name)
+    places = opening.places_at(snapcache_dir)
+    with own_failures(), finding_snapshot():
+        snapshots.remove(places, name)
 
 
 def _checked_habits(cwd: StrPath, fallback: str | None, on_timing: OnTiming | None) -> _Habits:

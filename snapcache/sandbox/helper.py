@@ -1,7 +1,7 @@
 """The process behind a sandbox on disk. It runs each command in a child.
 
-Forking and handling signals are unsafe in the caller's process, which may have
-threads. Standard input is a socket to the caller; when that ends, so does every process here.
+Forking and handling signals are unsafe in the caller's process, which may have threads. Standard
+input is a socket to the caller; when that ends, so does every process here.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from snapcache.backends import launch
 from snapcache.backends.contract import Job
@@ -30,18 +31,15 @@ from snapcache.sandbox.requests import (
 from snapcache_store.files import write_all
 
 
-class Setting:
-    """How commands run. `adapt` fits a job to the backend."""
+class Adapter(NamedTuple):
+    """What a backend needs of each command. `fit` changes its job."""
 
-    def __init__(
-        self, *, mend_renames: bool = False, adapt: Callable[[Job], Job] | None = None
-    ) -> None:
-        self.mend_renames = mend_renames
-        self.adapt = adapt
+    mend_renames: bool = False
+    fit: Callable[[Job], Job] = lambda job: job
 
 
 def main() -> None:
-    serve(take_over_stdin(), Setting())
+    serve(take_over_stdin(), Adapter())
 
 
 def take_over_stdin() -> socket.socket:
@@ -53,16 +51,16 @@ def take_over_stdin() -> socket.socket:
     return connection
 
 
-def serve(control: socket.socket, setting: Setting) -> None:
+def serve(control: socket.socket, adapter: Adapter) -> None:
     adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:
-        _take_requests(control, setting)
+        _take_requests(control, adapter)
     finally:
         kill_descendants()
 
 
-def _take_requests(control: socket.socket, setting: Setting) -> None:
+def _take_requests(control: socket.socket, adapter: Adapter) -> None:
     sources = select.poll()
     sources.register(control, select.POLLIN)
     while True:
@@ -76,18 +74,18 @@ def _take_requests(control: socket.socket, setting: Setting) -> None:
             if request == DISCARD:
                 sources.register(descriptors[0], select.POLLIN)
             elif request == RUN:
-                _start_runner(control, descriptors, setting)
+                _start_runner(control, descriptors, adapter)
             else:
                 return
 
 
-def _start_runner(control: socket.socket, descriptors: list[int], setting: Setting) -> None:
+def _start_runner(control: socket.socket, descriptors: list[int], adapter: Adapter) -> None:
     line, *streams = descriptors
     try:
         if os.fork() == 0:
             try:
                 control.close()
-                _run(line, streams, setting)
+                _run(line, streams, adapter)
             finally:
                 os._exit(0)
     except OSError as error:
@@ -96,7 +94,7 @@ def _start_runner(control: socket.socket, descriptors: list[int], setting: Setti
         os.close(descriptor)
 
 
-def _run(line: int, streams: list[int], setting: Setting) -> None:
+def _run(line: int, streams: list[int], adapter: Adapter) -> None:
     """The caller sends the job on `line`, and ends its half of it to stop the command."""
     # `kill 0` in one command must not reach the others.
     os.setsid()
@@ -107,10 +105,9 @@ def _run(line: int, streams: list[int], setting: Setting) -> None:
         os.close(stream)
     try:
         root, argv, folder, environment = payload_from(line)
-        job = Job(argv, folder, environment)
-        job = setting.adapt(job) if setting.adapt else job
+        job = adapter.fit(Job(argv, folder, environment))
         job.stop = line
-        finished = Execution(root, mend_renames=setting.mend_renames).run(job)
+        finished = Execution(root, mend_renames=adapter.mend_renames).run(job)
     except (SnapcacheError, OSError) as error:
         kill_descendants()
         send_failure(line, error)

@@ -54,9 +54,9 @@ class InMemory(Instance):
         )
 
     def changes(self) -> list[Edit]:
-        with self.storage.lock, self.places.open_data() as store:
+        with self.places.open_data() as store:
             before = tree_states(store, self._start)
-            return without_implied(edits_between(before, self.storage.states()))
+        return without_implied(edits_between(before, self.storage.states()))
 
     def snapshot(self, name: str) -> None:
         with self.storage.lock, self.places.open_data() as store:

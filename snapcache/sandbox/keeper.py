@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import socket
+from typing import TYPE_CHECKING
 
 from snapcache.backends.contract import Job
 from snapcache.errors import SnapcacheError
@@ -31,7 +32,6 @@ from snapcache.sandbox.requests import (
 from snapcache.tasks.task import Options, Task
 from snapcache_store.errors import StoreError
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.forks.opening import Private
 
@@ -112,7 +112,7 @@ def _start_helper(
 
 
 def _be_helper(keeper: int, control: socket.socket, backend: Private, places: Places) -> None:
-    def adapt(job: Job) -> Job:
+    def fit(job: Job) -> Job:
         task = Task(
             job.argv,
             Options(),
@@ -133,7 +133,7 @@ def _be_helper(keeper: int, control: socket.socket, backend: Private, places: Pl
     if backend.name == OVERLAY:
         # Or each command's supervisor would load it again.
         import snapcache.tracing.tracer  # noqa: F401
-    helper.serve(control, helper.Setting(mend_renames=backend.name == OVERLAY, adapt=adapt))
+    helper.serve(control, helper.Adapter(mend_renames=backend.name == OVERLAY, fit=fit))
 
 
 def _answer(caller: socket.socket, fork: NamedFork, places: _Places) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
-from snapcache.forks.named import NamedFork, list_forks
+from snapcache.forks.homes import list_forks
+from snapcache.forks.named import NamedFork
 from snapcache.forks.names import checked_name
 from snapcache.places import Places
 from snapcache.sandbox import forked
@@ -28,11 +29,12 @@ _BUILT_IN = {_NATIVE: NativeBackend.traits, **forked.TRAITS, MEMORY: InMemory.tr
 
 
 def places_at(snapcache_dir: StrPath | None) -> Places:
-    if snapcache_dir is None:
-        return Places(os.environb.copy())
-    return Places(
-        os.environb.copy() | {b"SNAPCACHE_DIR": encoded(snapcache_dir, "`snapcache_dir`")}
-    )
+    variables = os.environb.copy()
+    if snapcache_dir is not None:
+        variables[b"SNAPCACHE_DIR"] = encoded(snapcache_dir, "`snapcache_dir`")
+        if not variables[b"SNAPCACHE_DIR"]:
+            raise UsageError("`snapcache_dir` is empty; name a folder, or leave it out")
+    return Places(variables)
 
 
 def traits_of(backend: str) -> Traits:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from snapcache.forks.snapshots import own_paths, tree_in
 from snapcache.places import Places
+from snapcache.sandbox.errors import finding_snapshot
 from snapcache_store.digest import Digest
 from snapcache_store.folders import save_folder
 from snapcache_store.store import Store
@@ -25,7 +26,8 @@ class Origin(NamedTuple):
     def tree(self, places: Places, data: Store) -> Digest:
         """It is safe from collection only while the data store stays open."""
         if self.snapshot:
-            return tree_in(data, self.snapshot)
+            with finding_snapshot():
+                return tree_in(data, self.snapshot)
         if self.folder:
             own = own_paths(places, self.folder)
             return save_folder(data, self.folder, select=lambda path, _: path not in own)

@@ -8,17 +8,18 @@ import threading
 from collections.abc import Callable, Sequence
 
 from snapcache.backends import launch
+from snapcache.errors import SnapcacheError
 from snapcache.sandbox.contents import mode_at
 from snapcache.sandbox.contract import Command, Storage
 from snapcache.sandbox.errors import own_failures
 from snapcache.sandbox.instance import Instance
 from snapcache.sandbox.paths import join, normalise, resolve
-from snapcache.wasm.grants import FILE, FOLDER, LINK, REMOVED, Change, Grant, Info
+from snapcache.tasks.task import is_within
+from snapcache.wasm.errors import quoted
+from snapcache.wasm.grants import FILE, FOLDER, LINK, REMOVED, Change, Grant, Info, info_of
 from snapcache.wasm.host import Host
 from snapcache.wasm.limits import MAX_MODULE_SIZE, MAX_SIZE, Limits
 from snapcache.wasm.programs import run_program
-
-_KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
 
 
 def run_wasm_command(instance: Instance, command: Command, timeout: float | None) -> int:
@@ -44,9 +45,22 @@ def run_wasm_command(instance: Instance, command: Command, timeout: float | None
             limits=Limits(fuel=None, timeout=timeout, log=MAX_SIZE),
             host=Host(instance.places.compiled, _Asking(command.should_stop)),
         )
-        for change in _in_safe_order(result.changes[b"/"]):
+        changes = result.changes[b"/"]
+        if instance.traits.writes_in_place:
+            _spare_own_folders(instance, join(instance.root, command.folder), changes)
+        for change in _in_safe_order(changes):
             _apply(storage, join(command.folder, change.path), change)
     return result.exit_code
+
+
+def _spare_own_folders(instance: Instance, folder: bytes, changes: Sequence[Change]) -> None:
+    """The cache holds machine code, so a guest that could write there would be out of its fence."""
+    for change in changes:
+        if any(is_within(os.path.join(folder, change.path), own) for own in instance.places.roots):
+            raise SnapcacheError(
+                f"a guest may not change {quoted(os.fsdecode(change.path))}, which is snapcache's "
+                "own, so nothing was written; keep `snapcache_dir` outside the sandbox"
+            )
 
 
 class _Asking(threading.Event):
@@ -69,10 +83,7 @@ class _Source:
             status = self._storage.lstat(path)
         except FileNotFoundError:
             return None
-        kind = _KINDS.get(stat.S_IFMT(status.st_mode))
-        if kind == LINK:
-            return Info(LINK, link_text=self._storage.readlink(path))
-        return Info(kind, status.st_size, mode=status.st_mode & 0o777) if kind else None
+        return info_of(status, lambda: self._storage.readlink(path))
 
     def list(self, path: bytes) -> dict[bytes, str]:
         names = self._storage.listdir(join(self._folder, path))

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 import socket
+from typing import Any
 
 from snapcache import errors
 from snapcache.backends import messages
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # For a helper. RUN comes with a socket and the command's three streams, DISCARD with one pipe.
 RUN, DISCARD = b"r", b"d"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,13 +12,8 @@ from snapcache.sandbox.opening import places_at
 from snapcache.sandbox.paths import StrPath, encoded
 from snapcache.wasm.errors import WasmError
 from snapcache.wasm.host import Host
-from snapcache.wasm.limits import (
-    DEFAULT_FUEL,
-    DEFAULT_MEMORY,
-    DEFAULT_TIMEOUT,
-    MAX_MODULE_SIZE,
-    Limits,
-)
+from snapcache.wasm.limits import DEFAULT_FUEL, DEFAULT_MEMORY, DEFAULT_TIMEOUT, Limits
+from snapcache.wasm.module import read_module
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +35,14 @@ def call_wasm(
     snapcache_dir: StrPath | None = None,
 ) -> CallResult:
     """Call an export of a module's file, or of its bytes. `on_log` grants `host::log`."""
+    if not isinstance(function, str):
+        raise UsageError(f"`function` must be the name of an export, not {function!r:.80}")
+    if not isinstance(args, Sequence) or not all(isinstance(each, int | float) for each in args):
+        raise UsageError(f"`args` must be a list of numbers, not {args!r:.80}")
     from snapcache.wasm.calls import call_function
 
     result = call_function(
-        module if isinstance(module, bytes) else _read_module(module),
+        module if isinstance(module, bytes) else read_module(encoded(module, "a module")),
         function,
         args,
         limits=Limits(fuel=fuel, timeout=timeout, memory=memory),
@@ -90,12 +88,3 @@ def _failure_of(result: RunResult) -> WasmError:
     vars(error).update(report["error_details"])
     error.fuel_used, error.peak_memory = report["fuel_used"], report["peak_memory"]
     return error
-
-
-def _read_module(path: StrPath) -> bytes:
-    try:
-        with open(encoded(path, "a module"), "rb") as file:
-            return file.read(MAX_MODULE_SIZE + 1)
-    except OSError as error:
-        shown = f"{os.fspath(path)!r:.200}"
-        raise UsageError(f"the module {shown} can't be read ({error.strerror})") from error

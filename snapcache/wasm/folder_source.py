@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from snapcache.errors import UsageError
 from snapcache.wasm.errors import quoted
-from snapcache.wasm.grants import FILE, FOLDER, LINK, Info
+from snapcache.wasm.grants import FILE, FOLDER, LINK, Info, info_of
 
-_KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 
 
@@ -46,10 +44,7 @@ class FolderSource:
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             except FileNotFoundError:
                 return None
-            kind = _KINDS.get(stat.S_IFMT(status.st_mode))
-            if kind == LINK:
-                return Info(LINK, link_text=os.readlink(name, dir_fd=folder))
-        return Info(kind, status.st_size, mode=status.st_mode & 0o777) if kind else None
+            return info_of(status, lambda: os.readlink(name, dir_fd=folder))
 
     def list(self, path: bytes) -> dict[bytes, str]:
         with self._reading(path), os.scandir(self._open_folder(path)) as entries:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import stat
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 FILE, FOLDER, LINK, REMOVED = "f", "d", "l", "-"
+_KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
 
 
 class Info(NamedTuple):
@@ -13,6 +16,14 @@ class Info(NamedTuple):
     size: int = 0  # of a file
     link_text: bytes = b""
     mode: int = 0o644
+
+
+def info_of(status: os.stat_result, read_link: Callable[[], bytes]) -> Info | None:
+    """None for a socket, a FIFO or a device, which a guest does not see."""
+    kind = _KINDS.get(stat.S_IFMT(status.st_mode))
+    if kind == LINK:
+        return Info(LINK, link_text=read_link())
+    return Info(kind, status.st_size, mode=status.st_mode & 0o777) if kind else None
 
 
 class Source(Protocol):

@@ -24,7 +24,7 @@ from snapcache.wasm.imports import LOG, Binding, HostFunction, check_imports
 from snapcache.wasm.interface import Interface, Signature, read_interface
 from snapcache.wasm.limits import Limits, exact_size
 from snapcache.wasm.memory import Memory
-from snapcache.wasm.module import ModuleFile, to_binary
+from snapcache.wasm.module import ModuleFile, read_module, to_binary
 from snapcache.wasm.watch import Watch
 from snapcache_store.digest import digest_bytes
 
@@ -77,7 +77,7 @@ class Guest:
         if code and (found := code.load(self._engine)):
             self._module, self.interface = self._resources.enter_context(found[0]), found[1]
         else:
-            source = source.read() if isinstance(source, ModuleFile) else source
+            source = read_module(source.path) if isinstance(source, ModuleFile) else source
             self._digest = digest_bytes(source)  # A file may have changed since it was hashed.
             self._binary = to_binary(source)
             self.interface = read_interface(self._binary)

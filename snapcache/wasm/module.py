@@ -24,13 +24,15 @@ class ModuleFile:
         self.digest = digest
         self.code = CompiledCode(compiled, digest)
 
-    def read(self) -> bytes:
-        try:
-            with open(self.path, "rb") as file:
-                return file.read(MAX_MODULE_SIZE + 1)
-        except OSError as error:
-            shown = quoted(os.fsdecode(self.path))
-            raise UsageError(f"the module {shown} can't be read ({error.strerror})") from error
+
+def read_module(path: bytes) -> bytes:
+    """One byte more than a module may have, so that `to_binary` refuses a larger one."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_MODULE_SIZE + 1)
+    except OSError as error:
+        shown = quoted(os.fsdecode(path))
+        raise UsageError(f"the module {shown} can't be read ({error.strerror})") from error
 
 
 def to_binary(source: bytes) -> bytes:

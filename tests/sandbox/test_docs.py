@@ -1,5 +1,6 @@
 """docs/api.md is true, and names all that is public."""
 
+import inspect
 import re
 import shutil
 import sys
@@ -22,8 +23,22 @@ def test_an_example_runs_and_prints_nothing(example, world):
     assert (result.stdout, result.stderr) == (b"", b"")
 
 
-def test_every_public_name_is_documented():
-    text = PAGE + (REPOSITORY / "docs/backends.md").read_text()
-    members = [name for kind in (snapcache.Sandbox, snapcache.Files) for name in vars(kind)]
-    names = [name for name in (*snapcache.__all__, *members) if not name.startswith("_")]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+def parts_of(public):
+    """The members, fields and arguments that a caller could come to rely on."""
+    if inspect.isfunction(public):
+        return list(inspect.signature(public).parameters)[public.__qualname__.count(".") :]
+    if not inspect.isclass(public):
+        return []
+    parts = list(getattr(public, "__dataclass_fields__", ()))
+    for name, member in vars(public).items():
+        if not name.startswith("_"):
+            # A storage's methods are called by position, and with `append=`.
+            parts += [name] if public is snapcache.Storage else [name, *parts_of(member)]
+    return parts
+
+
+def test_every_public_name_argument_and_field_is_documented():
+    text = re.sub(r"(?s)```.*?```", "", PAGE + (REPOSITORY / "docs/backends.md").read_text())
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", text))))
+    parts = [part for name in snapcache.__all__ for part in parts_of(getattr(snapcache, name))]
+    assert [name for name in (*snapcache.__all__, *parts) if name not in quoted] == []

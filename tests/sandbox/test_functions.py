@@ -89,3 +89,15 @@ def test_a_call_takes_a_path_or_bytes():
         snapcache.call_wasm(EXAMPLES / "fib.wat", "missing")
     with pytest.raises(snapcache.UsageError):
         snapcache.call_wasm("missing.wasm", "fib")
+    for function, args in ((3, [1]), ("fib", 20), ("fib", "9"), ("fib", ["9"])):
+        with pytest.raises(snapcache.UsageError):
+            snapcache.call_wasm(EXAMPLES / "fib.wat", function, args)
+
+
+def test_every_function_reads_snapcache_dir_alike(world, monkeypatch):
+    monkeypatch.chdir(world.work)
+    monkeypatch.setenv("HOME", str(world.root))
+    snapcache.run("true", snapcache_dir="~/kept")
+    snapcache.open_sandbox(backend="memory", snapcache_dir="~/kept").close()
+    assert sorted(path.name for path in (world.root / "kept").iterdir()) == ["cache", "data"]
+    assert list(world.work.iterdir()) == []

@@ -7,7 +7,9 @@ import warnings
 import pytest
 
 import snapcache
-from support.world import need_overlay, tree_of
+from support.world import REPOSITORY, need_overlay, tree_of
+
+PROBE = REPOSITORY / "snapcache/sandbox/conformance/probe.wat"
 
 
 @pytest.mark.parametrize(
@@ -15,7 +17,7 @@ from support.world import need_overlay, tree_of
     [
         {"folder": "/no/such/folder"},
         {"folder": 3},
-        {"snapshot": "missing"},
+        {"snapcache_dir": ""},
         {"name": "../up"},
         {"name": ""},
         {"name": 3},
@@ -116,6 +118,14 @@ def test_a_store_inside_the_folder_is_no_change_and_in_no_snapshot(backend, worl
         assert [change.path for change in twin.changes()] == ["new"]
     with snapcache.open_sandbox(snapshot=box.snapshot(), backend="copy", snapcache_dir=inside) as b:
         assert b.fs.readdir() == ["file", "new"]
+
+
+def test_wasm_cannot_write_to_a_store_inside_the_folder(world, open_box):
+    world.write({"probe.wat": PROBE.read_bytes()})
+    box = open_box("native", snapcache_dir=world.work / ".snapcache")
+    with pytest.raises(snapcache.SnapcacheError, match="may not change"):
+        box.exec(["probe.wat", "write", ".snapcache/planted"])
+    assert not box.fs.exists(".snapcache/planted")
 
 
 def test_an_unusable_store_gives_our_own_error(backend, world, open_box):

@@ -36,10 +36,11 @@ def test_the_fuel_budget_is_exact(steps):
 
 
 def test_the_timeout_alone_stops_a_loop():
+    threads = set(threading.enumerate())
     with pytest.raises(errors.WasmTimeoutError) as caught:
         call_function(wat("spin"), "spin", limits=TIMEOUT_ALONE)
     assert (caught.value.seconds, caught.value.exit_code) == (0.1, 124)
-    assert "wasm guest" not in [thread.name for thread in threading.enumerate()]
+    assert set(threading.enumerate()) <= threads
 
 
 def test_both_stop_a_loop_in_the_start_function():

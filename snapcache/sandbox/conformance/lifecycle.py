@@ -49,8 +49,10 @@ def check_snapshot(trial: Trial) -> None:
         same(_changes(box), [("modified", "top.txt")])
     remove_snapshot(name, snapcache_dir=trial.snapcache_dir)
     same(box.fs.read("src/a.txt"), b"edited")
-    with raises(UsageError):
+    with raises(NotFoundError):
         trial.open(snapshot=name)
+    with raises(NotFoundError):
+        remove_snapshot(name, snapcache_dir=trial.snapcache_dir)
 
 
 def check_an_empty_sandbox(trial: Trial) -> None:

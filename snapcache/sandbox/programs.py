@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from snapcache.backends import launch
 from snapcache.errors import SnapcacheError
+from snapcache.forks.snapshots import own_paths
 from snapcache.sandbox.contents import mode_at
 from snapcache.sandbox.contract import Command, Storage
 from snapcache.sandbox.errors import own_failures
@@ -47,7 +48,7 @@ def run_wasm_command(instance: Instance, command: Command, timeout: float | None
         )
         changes = result.changes[b"/"]
         if instance.traits.writes_in_place:
-            _spare_own_folders(instance, join(instance.root, command.folder), changes)
+            _spare_own_folders(instance, command.folder, changes)
         for change in _in_safe_order(changes):
             _apply(storage, join(command.folder, change.path), change)
     return result.exit_code
@@ -55,8 +56,9 @@ def run_wasm_command(instance: Instance, command: Command, timeout: float | None
 
 def _spare_own_folders(instance: Instance, folder: bytes, changes: Sequence[Change]) -> None:
     """The cache holds machine code, so a guest that could write there would be out of its fence."""
+    own = own_paths(instance.places, instance.root)
     for change in changes:
-        if any(is_within(os.path.join(folder, change.path), own) for own in instance.places.roots):
+        if any(is_within(join(folder, change.path), each) for each in own):
             raise SnapcacheError(
                 f"a guest may not change {quoted(os.fsdecode(change.path))}, which is snapcache's "
                 "own, so nothing was written; keep `snapcache_dir` outside the sandbox"

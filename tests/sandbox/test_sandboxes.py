@@ -126,6 +126,8 @@ def test_wasm_cannot_write_to_a_store_inside_the_folder(world, open_box):
     with pytest.raises(snapcache.SnapcacheError, match="may not change"):
         box.exec(["probe.wat", "write", ".snapcache/planted"])
     assert not box.fs.exists(".snapcache/planted")
+    with box.fork() as inside_the_store:
+        assert inside_the_store.exec(["probe.wat", "write", "fine"]).exit_code == 0
 
 
 def test_an_unusable_store_gives_our_own_error(backend, world, open_box):

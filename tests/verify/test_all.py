@@ -47,10 +47,9 @@ def test_all_checks_each_matching_record_from_the_same_start(world):
 
 def test_all_leaves_out_a_record_that_is_evicted_before_its_turn(world):
     world.env["SNAPCACHE_PASS_ENV"] = "LATER"
+    evict = "SNAPCACHE_MAX_SIZE=1 snapcache gc > /dev/null 2>&1"
     for word in ("one", "two"):
-        world.run(
-            f'echo {word}; [ -z "$LATER" ] || SNAPCACHE_MAX_SIZE=1 snapcache gc >/dev/null 2>&1'
-        )
+        world.run(f'echo {word}; [ -z "$LATER" ] || {evict}')
     result = world.snapcache("verify", "--all", env=LATER)
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, b"1 record: 1 equal")
     assert b"evicted" in result.stderr
@@ -96,6 +95,12 @@ def test_a_doctored_wasm_record(wasm_world):
         store.refs.set(name, ref_for(name, record))
     check = verify(world, "upper")
     assert (found(check), check["removed"]) == ({("content", "dist/a.txt")}, True)
+
+
+def test_a_wasm_task_that_fails_says_why(world):
+    task = "[tasks.sum]\nwasm = 'add.wat'\ninvoke = 'add'\nargs = [2, 40]\nfuel = 1"
+    world.write({"snapcache.toml": task, "add.wat": wat("add")})
+    assert "used up its fuel" in verify(world, "sum")["reason"]
 
 
 def test_all_finds_a_wasm_call_that_was_typed(world):

@@ -11,15 +11,14 @@ from typing import Any
 
 from snapcache.backends.clock import file_clock_after
 from snapcache.backends.contract import Backend, Difference, Finished, Job
-from snapcache.backends.copying import copy_out
-from snapcache.backends.durable import replace_file
+from snapcache.backends.copying import copy_link, copy_out
 from snapcache.backends.execution import Execution
-from snapcache.backends.rewriting import rewrite_path
+from snapcache.backends.rewriting import rebased, rewrite_path
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.backends.upper import Readable
 from snapcache.errors import UnavailableError
-from snapcache_store.files import remove_tree
+from snapcache_store.files import remove_tree, write_atomically
 from snapcache_store.stat_cache import signature
 
 
@@ -43,6 +42,8 @@ class Copy(Backend):
         self.seen_at = self.view = parent + b"/" + os.path.basename(workspace)
         self._execution = Execution(self.seen_at, ends_leftovers=stack is not None)
         self._survey_file = home and home + b"/survey"
+        layers = stack.layers if stack else ()
+        self._holders = sorted({path for layer in layers for path in layer.holders})
         # Binary files that still hold the workspace's path.
         self.unmoved: list[bytes] = []
         self.copied_ns = file_clock_after(time.time_ns())
@@ -62,9 +63,8 @@ class Copy(Backend):
     def _fill(self, stack: Stack) -> None:
         remove_tree(self.view)
         os.makedirs(os.path.dirname(self.view), exist_ok=True)
-        copy_out(stack, b"", self.view)
-        holders = {path for layer in stack.layers for path in layer.holders}
-        self.unmoved = rewrite_path(self.view, sorted(holders), self.workspace, self.view)
+        copy_out(stack, b"", self.view, relink=self._link_in_copy)
+        self.unmoved = rewrite_path(self.view, self._holders, self.workspace, self.view)
         self._before = {}
         self.settle(lambda path: True)
 
@@ -73,7 +73,7 @@ class Copy(Backend):
         self._before = {path: state for path, state in self._before.items() if not is_settled(path)}
         self._before.update(item for item in _survey(self.view, b"") if is_settled(item[0]))
         if self._survey_file:
-            replace_file(self._survey_file, marshal.dumps(self._before))
+            write_atomically(self._survey_file, marshal.dumps(self._before), sync=True)
 
     def mount(self) -> None:
         """A copy is there for every process."""
@@ -93,6 +93,7 @@ class Copy(Backend):
             self._move(job.folder),
             {name: self._move(value) for name, value in job.environment.items()},
             timeout=job.timeout,
+            stop=job.stop,
             classify=job.classify,
             listener=job.listener,
         )
@@ -104,9 +105,16 @@ class Copy(Backend):
             while (path := os.path.dirname(path)) and path not in changed:
                 changed.add(path)
         return [
-            (path, self.view + b"/" + path if path in after else None)
+            (path, self._source(path) if path in after else None)
             for path in sorted(changed | (self._before.keys() - after.keys()))
         ]
+
+    def moved_back(self) -> bytes:
+        """A folder, until `close`, with the copy's content as it would be in the workspace."""
+        folder = self._spare_name()
+        copy_out(Stack(self.view), b"", folder, relink=self._link_in_workspace)
+        rewrite_path(folder, self._holders, self.view, self.workspace)
+        return folder
 
     def close(self) -> None:
         self._execution.close()
@@ -114,13 +122,32 @@ class Copy(Backend):
 
     def _move(self, text: bytes) -> bytes:
         """Point a path, or each in a list of paths, at the copy."""
-        return b":".join(
-            self.seen_at + part[len(self.workspace) :]
-            if (part + b"/").startswith(self.workspace + b"/")
-            and not (part + b"/").startswith(self.seen_at + b"/")
-            else part
-            for part in text.split(b":")
-        )
+        return b":".join(rebased(part, self.workspace, self.view) for part in text.split(b":"))
+
+    def _link_in_copy(self, text: bytes) -> bytes:
+        """Through an absolute link into the workspace, the command would write to the real one."""
+        if not os.path.isabs(text):
+            return text
+        # What /dev/stdout and its kind lead to depends on who follows them.
+        real = text if text.startswith((b"/dev/", b"/proc/")) else os.path.realpath(text)
+        for path in (os.path.normpath(text), real):
+            if (moved := rebased(path, self.workspace, self.view)) != path:
+                return moved
+        return text
+
+    def _link_in_workspace(self, text: bytes) -> bytes:
+        return rebased(text, self.view, self.workspace)
+
+    def _source(self, path: bytes) -> bytes:
+        """A link into the copy would dangle once that has gone."""
+        source = self.view + b"/" + path
+        if os.path.islink(source) and self._link_in_workspace(text := os.readlink(source)) != text:
+            copy_link(source, spare := self._spare_name(), self._link_in_workspace)
+            return spare
+        return source
+
+    def _spare_name(self) -> bytes:
+        return self._scratch.path + b"/" + os.urandom(8).hex().encode()
 
 
 def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[bytes]) -> None:
@@ -129,11 +156,11 @@ def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[byte
     with open(home + b"/survey", "rb") as file:
         before = marshal.load(file)
     os.mkdir(new_home + b"/copy")
-    copy_out(Stack(old), b"", new)
+    copy_out(Stack(old), b"", new, relink=lambda text: rebased(text, old, new))
     rewrite_path(new, holders, old, new)
     untouched = {path for path, state in _survey(old, b"") if before.get(path) == state}
     before.update(item for item in _survey(new, b"") if item[0] in untouched)
-    replace_file(new_home + b"/survey", marshal.dumps(before))
+    write_atomically(new_home + b"/survey", marshal.dumps(before), sync=True)
 
 
 def _survey(root: bytes, prefix: bytes) -> Iterator[tuple[bytes, bytes | int]]:

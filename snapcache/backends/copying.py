@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from snapcache.backends.stack import Stack
 
     Progress = Callable[[int], None]
+    Relink = Callable[[bytes], bytes]
     # A source and its target.
     Pair = tuple[bytes, bytes]
 
@@ -26,16 +27,24 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def copy_out(
-    stack: Stack, path: bytes, target: bytes, progress: Progress = lambda size: None
+    stack: Stack,
+    path: bytes,
+    target: bytes,
+    progress: Progress = lambda size: None,
+    *,
+    relink: Relink = lambda text: text,
 ) -> int:
-    """Copy a path (empty: the whole) to a free name, and count its files. No socket or device."""
+    """Copy a path (empty: the whole) to a free name, and count its files. No socket or device.
+
+    `relink` gives the text of each link's copy.
+    """
     source = stack.find(path) if path else stack.base
     if source is None:
         return 0
     mode = os.lstat(source).st_mode
     if not S_ISDIR(mode):
         if S_ISLNK(mode):
-            _copy_link(source, target)
+            copy_link(source, target, relink)
         elif S_ISREG(mode):
             progress(_copy_file(source, target))
         return int(S_ISREG(mode))
@@ -50,7 +59,7 @@ def copy_out(
             os.mkdir(pair[1], 0o700)
             folders.append(pair)
         elif entry.is_symlink():
-            _copy_link(*pair)
+            copy_link(*pair, relink)
     _copy_files(files, progress)
     for original, folder in reversed(folders):
         status = os.lstat(original)
@@ -98,9 +107,9 @@ def _await_worker(pid: int, reader: int) -> int | tuple[object, ...]:
     return marshal.loads(answer) if answer else (0, "a copying process was killed")
 
 
-def _copy_link(source: bytes, target: bytes) -> None:
+def copy_link(source: bytes, target: bytes, relink: Relink) -> None:
     status = os.lstat(source)
-    os.symlink(os.readlink(source), target)
+    os.symlink(relink(os.readlink(source)), target)
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 

@@ -10,9 +10,20 @@ from collections.abc import Iterable
 _LARGEST_TEXT = 16 << 20
 
 
+def rebased(path: bytes, old: bytes, new: bytes) -> bytes:
+    """The same place within `new`, if the path is within `old`."""
+    # One may lie within the other, and then the inner one counts.
+    for root in sorted((old, new), key=len, reverse=True):
+        if (path + b"/").startswith(root + b"/"):
+            return new + path[len(root) :]
+    return path
+
+
 def rewrite_path(root: bytes, paths: Iterable[bytes], old: bytes, new: bytes) -> list[bytes]:
     """Replace `old` in these files below `root`. Returns those that are binary, and so keep it."""
-    pattern = re.compile(re.escape(old) + rb"(?![\w-]|\.\w)")
+    # `new` may begin with `old`, and must stay as it is where it stands already.
+    either = b"|".join(map(re.escape, sorted((old, new), key=len, reverse=True)))
+    pattern = re.compile(rb"(?:%s)(?![\w-]|\.\w)" % either)
     kept = []
     for path in paths:
         target = root + b"/" + path

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import shutil
+import signal
 import stat
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import count
 
 from snapcache.backends.contract import Difference
+from snapcache.backends.meanwhile import Meanwhile
+from snapcache.backends.sameness import is_same
 from snapcache.backends.upper import Readable
 from snapcache.errors import SnapcacheError
 
 CONFLICT_SUFFIX = b".snapcache-conflict"
+# With a number and the suffix, a name must fit in 255 bytes.
+_LONGEST_STEM = 220
 
 
 class ConflictError(SnapcacheError):
@@ -29,78 +34,75 @@ class ConflictError(SnapcacheError):
 def write_back(
     differences: Sequence[Difference],
     workspace: bytes,
-    since_ns: int,
+    since_ns: int | Callable[[bytes], int],
     in_place: Container[bytes] = (),
+    *,
+    folders: Mapping[bytes, int] | None = None,
 ) -> None:
-    """A path whose ctime is at least `since_ns` was changed by someone else: a conflict.
+    """A file that someone else has changed since `since_ns`, which may vary by path, is a conflict.
 
-    Files named by `in_place` keep their inode, and so their hard links. All that is not in conflict
-    is applied before ConflictError is raised.
+    `folders` is for Meanwhile. Files named by `in_place` keep their inode, and so their hard links.
+    All that is not in conflict is applied before ConflictError is raised.
     """
+    meanwhile = Meanwhile(workspace, folders or {})
+    # Half of the changes would be worse than a late Ctrl-C.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
     try:
-        with ExitStack() as borrowed:
-            writer = _Writer(workspace, since_ns, in_place, borrowed)
-            writer.apply(differences)
+        # Look at everything first: our own writes move the ctime of folders and hard links.
+        found = {path: meanwhile.find(path) for path, _ in differences}
+        newer = {
+            path
+            for path, status in found.items()
+            if status and not stat.S_ISDIR(status.st_mode)
+            if meanwhile.is_newer(path, since_ns(path) if callable(since_ns) else since_ns)
+        }
+        conflicts = _Writer(differences, workspace, found, newer, in_place).apply()
     except OSError as error:
         raise SnapcacheError(
             f"the command's changes can't be written to {os.fsdecode(error.filename or workspace)} "
             f"({error.strerror}); mend that, and run it again"
         ) from error
-    if writer.conflicts:
-        raise ConflictError(sorted(writer.conflicts))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if conflicts:
+        raise ConflictError(conflicts)
 
 
 class _Writer:
-    def __init__(
-        self, workspace: bytes, since_ns: int, in_place: Container[bytes], borrowed: ExitStack
-    ) -> None:
-        self._root = workspace + b"/"
-        self._since_ns = since_ns
-        self._in_place = in_place
-        self._borrowed = borrowed
-        self._found: dict[bytes, os.stat_result | None] = {}
-        self._written: dict[tuple[int, int], bytes] = {}
-        # Folders that went beside a conflicting file, with all that they hold.
-        self._diverted: dict[bytes, bytes] = {}
-        self._folder_modes: dict[bytes, int] = {}
-        self.conflicts: set[bytes] = set()
+    """`found` is what the workspace has at each path; `newer` are its files that must stay."""
 
-    def apply(self, differences: Sequence[Difference]) -> None:
-        # Look at everything first: our own writes move the ctime of hard links.
-        for path, _ in differences:
-            self._find(path)
-        for path, source in reversed(differences):
-            if source is None:
-                self._delete(path)
-        for path, source in differences:
-            if source is not None:
+    def __init__(
+        self,
+        differences: Sequence[Difference],
+        workspace: bytes,
+        found: Mapping[bytes, os.stat_result | None],
+        newer: Container[bytes],
+        in_place: Container[bytes],
+    ) -> None:
+        self._sources = {path: source for path, source in differences if source is not None}
+        self._deleted = [path for path, source in differences if source is None]
+        self._root = workspace + b"/"
+        self._found = found
+        self._newer = newer
+        self._in_place = in_place
+        self._borrowed = ExitStack()
+        self._written: dict[tuple[int, int], bytes] = {}
+        # Where each folder that met a conflicting file has gone. None: it was there already.
+        self._diverted: dict[bytes, bytes | None] = {}
+        self._folder_modes: dict[bytes, int] = {}
+        self._conflicts: set[bytes] = set()
+
+    def apply(self) -> list[bytes]:
+        """Returns the paths that are in conflict."""
+        for path in reversed(self._deleted):
+            self._delete(path)
+        with self._borrowed:
+            for path, source in self._sources.items():
                 self._bring(path, source)
         for target, mode in sorted(self._folder_modes.items(), reverse=True):
             if os.path.isdir(target) and not os.path.islink(target):
                 os.chmod(target, mode)
-
-    def _find(self, path: bytes) -> os.stat_result | None:
-        """What is at a path, if it is reached through folders alone."""
-        if path not in self._found:
-            parent = os.path.dirname(path)
-            above = self._find(parent) if parent else None
-            try:
-                is_reachable = not parent or (above and stat.S_ISDIR(above.st_mode))
-                self._found[path] = os.lstat(self._root + path) if is_reachable else None
-            except FileNotFoundError:
-                self._found[path] = None
-        return self._found[path]
-
-    def _is_newer(self, path: bytes) -> bool:
-        """Files in a folder that was moved into place keep their times; its ctime alone moves."""
-        found = self._found[path]
-        if found is not None and found.st_ctime_ns >= self._since_ns:
-            return True
-        while path := os.path.dirname(path):
-            above = self._found[path]
-            if above and self._since_ns <= above.st_ctime_ns != above.st_mtime_ns:
-                return True
-        return False
+        return sorted(self._conflicts)
 
     def _open_folder_of(self, target: bytes) -> None:
         folder = os.path.dirname(target)
@@ -114,8 +116,8 @@ class _Writer:
         if found is None:
             return True
         is_folder = stat.S_ISDIR(found.st_mode)
-        if os.listdir(target) if is_folder else self._is_newer(path):
-            self.conflicts.add(path)
+        if os.listdir(target) if is_folder else path in self._newer:
+            self._conflicts.add(path)
             return False
         self._open_folder_of(target)
         (os.rmdir if is_folder else os.unlink)(target)
@@ -124,28 +126,48 @@ class _Writer:
     def _bring(self, path: bytes, source: bytes) -> None:
         status, found = os.lstat(source), self._found[path]
         parent, name = os.path.split(path)
-        target = self._diverted.get(parent, self._root + parent).rstrip(b"/") + b"/" + name
-        is_folder = stat.S_ISDIR(status.st_mode)
-        if is_folder:
+        folder = self._diverted.get(parent, self._root + parent)
+        target = folder and folder.rstrip(b"/") + b"/" + name
+        if target and found and stat.S_IFMT(found.st_mode) != stat.S_IFMT(status.st_mode):
+            target, found = target if self._delete(path) else self._beside(path), None
+        elif target and path in self._newer:
+            if is_same(source, target):
+                return
+            self._conflicts.add(path)
+            target, found = self._beside(path), None
+        if stat.S_ISDIR(status.st_mode):
             self._borrowed.enter_context(Readable(source))
-        if found is not None and stat.S_IFMT(found.st_mode) != stat.S_IFMT(status.st_mode):
-            target, found = target if self._delete(path) else _beside(target), None
-        if is_folder:
             if target != self._root + path:
                 self._diverted[path] = target
-            if found is None:
-                self._open_folder_of(target)
-                os.mkdir(target, status.st_mode & 0o777 | 0o700)
-            if found is None or found.st_mode != status.st_mode:
-                self._folder_modes[target] = stat.S_IMODE(status.st_mode)
-            return
-        with Readable(source):
-            if found is not None and self._is_newer(path):
-                if _is_same(source, status, target, found):
-                    return
-                self.conflicts.add(path)
-                target, found = _beside(target), None
+            if target:
+                self._bring_folder(status, target, found)
+        elif target:
             self._bring_file(path, source, status, target, found)
+
+    def _beside(self, path: bytes) -> bytes | None:
+        """A free name for the command's version of a path; None if an earlier try has left it."""
+        folder, name = os.path.split(self._root + path)
+        parts = {b"": self._sources[path]}
+        if stat.S_ISDIR(os.lstat(parts[b""]).st_mode):
+            below = path + b"/"
+            parts |= {p[len(path) :]: s for p, s in self._sources.items() if p.startswith(below)}
+        for number in count(1):
+            stem = name[:_LONGEST_STEM] + (b".%d" % number if number > 1 else b"")
+            candidate = folder + b"/" + stem + CONFLICT_SUFFIX
+            if not os.path.lexists(candidate):
+                return candidate
+            if all(is_same(source, candidate + rest) for rest, source in parts.items()):
+                break
+        return None
+
+    def _bring_folder(
+        self, status: os.stat_result, target: bytes, found: os.stat_result | None
+    ) -> None:
+        if found is None:
+            self._open_folder_of(target)
+            os.mkdir(target, status.st_mode & 0o777 | 0o700)
+        if found is None or found.st_mode != status.st_mode:
+            self._folder_modes[target] = stat.S_IMODE(status.st_mode)
 
     def _bring_file(
         self,
@@ -160,7 +182,7 @@ class _Writer:
             self._written.setdefault((status.st_dev, status.st_ino), target)
         if found is not None and twin is None:
             # Opening a file for writing copies it up, even if nothing is written.
-            if found.st_mtime_ns == status.st_mtime_ns and _is_same(source, status, target, found):
+            if found.st_mtime_ns == status.st_mtime_ns and is_same(source, target):
                 return
             if path in self._in_place and stat.S_ISREG(status.st_mode):
                 if not os.access(target, os.W_OK):
@@ -188,12 +210,11 @@ def _copy(source: bytes, status: os.stat_result, target: bytes) -> None:
         os.symlink(os.readlink(source), target)
     else:
         if stat.S_ISREG(status.st_mode):
-            os.close(
-                os.open(
-                    target, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, status.st_mode & 0o777 | 0o200
-                )
-            )
-            shutil.copyfile(source, target)
+            # Made first, so that a private file is never open to others.
+            flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+            os.close(os.open(target, flags, status.st_mode & 0o777 | 0o200))
+            with Readable(source):
+                shutil.copyfile(source, target)
         else:
             os.mknod(target, status.st_mode, status.st_rdev)
         if os.geteuid() == 0 and os.lstat(target).st_uid != status.st_uid:
@@ -201,22 +222,3 @@ def _copy(source: bytes, status: os.stat_result, target: bytes) -> None:
         if os.lstat(target).st_mode != status.st_mode:
             os.chmod(target, stat.S_IMODE(status.st_mode))
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-
-
-def _is_same(source: bytes, status: os.stat_result, target: bytes, found: os.stat_result) -> bool:
-    if status.st_mode != found.st_mode:
-        return False
-    if stat.S_ISLNK(status.st_mode):
-        return os.readlink(source) == os.readlink(target)
-    return os.access(target, os.R_OK) and filecmp.cmp(source, target, shallow=False)
-
-
-def _beside(target: bytes) -> bytes:
-    """A free name for the command's version of a conflicting path."""
-    folder, name = os.path.split(target)
-    stem = folder + b"/" + name[:220]
-    candidate, count = stem + CONFLICT_SUFFIX, 1
-    while os.path.lexists(candidate):
-        count += 1
-        candidate = b"%s.%d%s" % (stem, count, CONFLICT_SUFFIX)
-    return candidate

@@ -37,10 +37,11 @@ def play(context: Context, plan: Plan) -> int:
     events = _Console(context, plan)
     with Fork(task, recipe, events) as fork:
         outcome = fork.run()
+        has_run = bool(argv and fork.backend)
     seconds = time.monotonic() - context.began
     for step in outcome.steps:
         append_run(step.task, step.outcome, step.seconds, "fork")
-    if recipe.cache and fork.backend:
+    if recipe.cache and has_run:
         append_run(task, outcome, seconds - sum(step.seconds for step in outcome.steps), "fork")
     for warning in (outcome.warning, events.team.warning if events.team else ""):
         if warning:

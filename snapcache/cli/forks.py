@@ -13,9 +13,9 @@ from snapcache.cli.display import local_time, print_json, print_table, progress
 from snapcache.cli.messages import counted, say
 from snapcache.cli.settings import Settings
 from snapcache.cli.snapshot import show_edits, show_saved
-from snapcache.forks.applying import within_any
-from snapcache.forks.named import NamedFork, list_forks
-from snapcache.forks.steps import some_paths
+from snapcache.forks.homes import list_forks
+from snapcache.forks.named import NamedFork
+from snapcache.forks.paths import some_paths, within_any
 
 
 @click.group("forks")

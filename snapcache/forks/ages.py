@@ -1,7 +1,7 @@
 """Since when a named fork has had its own version of each path.
 
 An edit in the workspace before that time is one that the fork has seen, and so no conflict. The
-file is not synced: if it is lost or old, every time is earlier, which can only add conflicts.
+files are not synced: one that is lost or old can only add conflicts.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Mapping
 
 
 class Ages:
@@ -27,13 +27,9 @@ class Ages:
         self._home = home
         self._since_ns = self._entered_ns = since_ns
         self._times: dict[bytes, int] = {}
-        try:
-            with open(home + b"/ages", "rb") as file:
-                match unpack(file.read()):
-                    case (int(since), int(entered), dict(times)) if since == since_ns:
-                        self._entered_ns, self._times = entered, times
-        except (OSError, DamagedError):
-            pass
+        match _load(home + b"/ages"):
+            case (int(since), int(entered), dict(times)) if since == since_ns:
+                self._entered_ns, self._times = entered, times
 
     def note_upper(self) -> None:
         """Call before each command on an overlay: what is new in its upper is from the last."""
@@ -43,7 +39,7 @@ class Ages:
         self._save()
 
     def note_applied(self, paths: Iterable[bytes]) -> None:
-        """A copy sees no edit, but agrees with the workspace on the files that it has applied."""
+        """The fork now agrees with the workspace on these files, though it keeps its own."""
         self._times.update(dict.fromkeys(paths, file_clock_after(time.time_ns())))
         self._save()
 
@@ -53,8 +49,30 @@ class Ages:
         return self._times.get(path, self._since_ns)
 
     def _save(self) -> None:
-        with open(self._home + b"/ages", "wb") as file:
-            file.write(pack((self._since_ns, self._entered_ns, self._times)))
+        _store(self._home + b"/ages", (self._since_ns, self._entered_ns, self._times))
+
+
+def known_folders(home: bytes) -> dict[bytes, int]:
+    """The inodes of the workspace's folders that the fork has seen, by path."""
+    folders = _load(home + b"/folders")
+    return folders if isinstance(folders, dict) else {}
+
+
+def note_folders(home: bytes, folders: Mapping[bytes, int]) -> None:
+    _store(home + b"/folders", folders)
+
+
+def _load(path: bytes) -> object:
+    try:
+        with open(path, "rb") as file:
+            return unpack(file.read())
+    except (OSError, DamagedError):
+        return None
+
+
+def _store(path: bytes, value: object) -> None:
+    with open(path, "wb") as file:
+        file.write(pack(value))
 
 
 def _own_paths(upper: bytes, prefix: bytes) -> Iterator[bytes]:

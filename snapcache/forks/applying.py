@@ -2,53 +2,41 @@
 
 from __future__ import annotations
 
-import signal
-import time
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
-from snapcache.backends.clock import file_clock_after
 from snapcache.backends.contract import Difference
+from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Stack
-from snapcache.backends.write_back import ConflictError, write_back
-from snapcache.forks.unseen import unseen_files
-
-
-def within_any(path: bytes, roots: Collection[bytes]) -> bytes:
-    """The one of `roots` that the path is in, or empty."""
-    while path and path not in roots:
-        path = path.rpartition(b"/")[0]
-    return path
+from snapcache.backends.write_back import write_back
+from snapcache.forks.paths import within_any
 
 
 def apply_changes(
     differences: Sequence[Difference],
     beneath: Stack,
-    outputs: Collection[bytes],
+    outputs: Container[bytes],
+    *,
     since_ns: Callable[[bytes], int],
+    folders: Mapping[bytes, int],
     applied: Container[bytes] = (),
 ) -> list[bytes]:
     """Returns the `outputs` whose changes were left out: part of an install would spoil another.
 
-    The last two are for `unseen_files`. Raises ConflictError once all else is applied.
+    `since_ns` and `folders` are as for `write_back`. `applied` are the files that this fork has
+    put in the workspace before. Raises ConflictError once all else is applied.
     """
+
+    def last_seen_ns(path: bytes) -> int:
+        # Every file is newer than time 0, and so is kept.
+        return 0 if path not in applied and _is_covered(path, beneath) else since_ns(path)
+
     skipped = {within_any(path, outputs) for path, _ in differences} - {b""}
     wanted = [change for change in differences if not within_any(change[0], skipped)]
-    now_ns = file_clock_after(time.time_ns())
-    unseen = unseen_files((path for path, _ in wanted), beneath, since_ns, applied)
-    contested = [change for change in wanted if within_any(change[0], unseen)]
-    free = [change for change in wanted if not within_any(change[0], unseen)]
-    conflicts: list[bytes] = []
-    # Half of the changes would be worse than a late Ctrl-C.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-    try:
-        # Every file is newer than time 0, and so is kept.
-        for changes, newer_ns in ((contested, 0), (free, now_ns)):
-            try:
-                write_back(changes, beneath.base, newer_ns)
-            except ConflictError as error:
-                conflicts += error.paths
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    if conflicts:
-        raise ConflictError(sorted(conflicts))
+    write_back(wanted, beneath.base, last_seen_ns, folders=folders)
     return sorted(skipped)
+
+
+def _is_covered(path: bytes, beneath: Stack) -> bool:
+    """Whether a fork is shown something else, or nothing, for this file of the workspace."""
+    own, shown = beneath.base + b"/" + path, beneath.find(path)
+    return shown != own and (shown is None or not is_same(shown, own))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 
 from snapcache.backends.contract import Difference
+from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Stack
 
 ADDED, MODIFIED, DELETED = "added", "modified", "deleted"
@@ -18,18 +18,6 @@ def is_folder(path: bytes) -> bool:
     return stat.S_ISDIR(os.lstat(path).st_mode)
 
 
-def is_unchanged(before: bytes, after: bytes) -> bool:
-    mode = os.lstat(before).st_mode
-    if mode != os.lstat(after).st_mode:
-        return False
-    if stat.S_ISLNK(mode):
-        return os.readlink(before) == os.readlink(after)
-    try:
-        return not stat.S_ISREG(mode) or filecmp.cmp(before, after, shallow=False)
-    except PermissionError:
-        return False
-
-
 def edits_of(differences: Sequence[Difference], beneath: Stack) -> list[Edit]:
     edits = []
     for path, source in differences:
@@ -38,7 +26,7 @@ def edits_of(differences: Sequence[Difference], beneath: Stack) -> list[Edit]:
             edits += [(DELETED, path)] if before else []
         elif before is None:
             edits.append((ADDED, path))
-        elif path != b"." and not is_unchanged(before, source):
+        elif path != b"." and not is_same(before, source):
             edits.append((MODIFIED, path))
     return edits
 

@@ -9,9 +9,10 @@ from snapcache.backends.stack import Stack
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
 from snapcache.forks.installers import adjusted_environment, seal_for
 from snapcache.forks.layers import Layers
-from snapcache.forks.opening import COPY, OVERLAY, open_private
+from snapcache.forks.opening import COPY, OVERLAY, open_private, own_folders
+from snapcache.forks.paths import some_paths
 from snapcache.forks.setup import Setup
-from snapcache.forks.steps import some_paths, stack_of
+from snapcache.forks.steps import stack_of
 from snapcache.tasks.jobs import job_for, note_end
 from snapcache.tasks.outcome import HIT, UNCACHED, Outcome
 from snapcache.tasks.task import Task
@@ -68,6 +69,8 @@ class Fork:
         self._events = events
         self.layers = Layers(task, events)
         self._named: NamedFork | None = None
+        # Lets a write-back tell the workspace's folders from others that take their place.
+        self._folders: dict[bytes, int] = {}
         # Where the command ran, once it has.
         self.backend: Private | None = None
 
@@ -100,7 +103,7 @@ class Fork:
             return self._run_on(recipe.backend or OVERLAY, listener)
         except UnavailableError as error:
             if self._named:
-                self._named.clear()
+                self._named.remove()
             if recipe.backend:
                 raise
             self._events.warn(
@@ -132,8 +135,12 @@ class Fork:
             from snapcache.forks.materialize import materialize
 
             outcome.files_restored = materialize(setup)
+        if (self._named or recipe.write_back) and not recipe.snapshot:
+            from snapcache.backends.meanwhile import folder_inodes
+
+            self._folders = folder_inodes(task.workspace, {*stack.hidden, *own_folders(task)})
         if self._named:
-            self._named.create(setup)
+            self._named.create(setup, self._folders)
         elif recipe.materialize and not task.argv:
             return outcome
         else:
@@ -187,8 +194,13 @@ class Fork:
                 # A stack remembers the folders that it has seen, and those may have changed.
                 beneath = Stack(stack.base, stack.layers, stack.hidden)
                 outputs = () if self._recipe.materialize else stack.hidden
-                differences = backend.differences()
-                skipped = apply_changes(differences, beneath, outputs, lambda _: forked_ns)
+                skipped = apply_changes(
+                    backend.differences(),
+                    beneath,
+                    outputs,
+                    since_ns=lambda _: forked_ns,
+                    folders=self._folders,
+                )
         except SnapcacheError as error:
             outcome.error, outcome.status = str(error), error.exit_code
             return

@@ -1,6 +1,7 @@
 """The folder of each named fork: its lock and its state.
 
-Beside `state` it holds an overlay's `upper` and `work`, or a `copy` and its `survey`; and `ages`.
+Beside `state` it holds an overlay's `upper` and `work`, or a `copy` and its `survey`; and the
+files of `ages`.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.names import checked_name, unknown_name
 from snapcache_store import locks
 from snapcache_store.errors import BusyError, DamagedError
-from snapcache_store.packing import unpack
+from snapcache_store.files import remove_tree, write_atomically
+from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,14 +21,79 @@ if TYPE_CHECKING:
 
     from snapcache.places import Places
 
-STATE = b"/state"
+_STATE = b"/state"
 _PATIENCE_SECONDS = 5.0
 _LISTED = ("workspace", "backend", "setup", "snapshot", "created")
 _FIELDS = {*_LISTED, "base", "layers", "records", "since_ns"}
 
 
-def home_of(places: Places, name: str) -> bytes:
-    return places.named_forks + b"/" + checked_name(name, "fork")
+class Home:
+    """Locked until it is closed: two overlays must never share an upper."""
+
+    def __init__(self, places: Places, name: str, *, may_be_new: bool) -> None:
+        self.path = places.named_forks + b"/" + checked_name(name, "fork")
+        self._name = name
+        self._state: dict[str, Any] = {}
+        self._lock = self._take_lock(places, may_be_new=may_be_new)
+        if not self.exists and not may_be_new:
+            self.close()
+            raise _no_such_fork(places, name)
+
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self.path + _STATE)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        try:
+            self._state = self._state or _read_state(self.path)
+        except DamagedError:
+            raise SnapcacheError(
+                f"fork `{self._name}` is damaged; take what you need from "
+                f"{os.fsdecode(self.path)}, then `snapcache forks rm {self._name}`"
+            ) from None
+        return self._state
+
+    def save(self, state: dict[str, Any]) -> None:
+        write_atomically(self.path + _STATE, pack(state), sync=True)
+        self._state = {}
+
+    def mark_used(self) -> None:
+        os.utime(self.path + _STATE)
+
+    def clear(self) -> None:
+        """The state goes first: without it, the rest is only litter."""
+        remove_tree(self.path + _STATE)
+        for name in os.listdir(self.path):
+            remove_tree(self.path + b"/" + name)
+
+    def close(self) -> None:
+        if not self.exists:
+            remove_tree(self.path)
+        os.close(self._lock)
+
+    def _take_lock(self, places: Places, *, may_be_new: bool) -> int:
+        while True:
+            if may_be_new:
+                os.makedirs(places.data, 0o700, exist_ok=True)
+                os.makedirs(self.path, 0o700, exist_ok=True)
+            try:
+                lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+            except FileNotFoundError:
+                if may_be_new:
+                    continue
+                raise _no_such_fork(places, self._name) from None
+            try:
+                locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
+            except BusyError:
+                os.close(lock)
+                raise SnapcacheError(
+                    f"fork `{self._name}` is in use; wait for its command to end"
+                ) from None
+            # Its last holder may have removed it.
+            if os.fstat(lock).st_nlink:
+                return lock
+            os.close(lock)
 
 
 def list_forks(places: Places) -> list[dict[str, Any]]:
@@ -35,7 +102,7 @@ def list_forks(places: Places) -> list[dict[str, Any]]:
     for name in _names(places):
         home = places.named_forks + b"/" + os.fsencode(name)
         try:
-            state, used = read_state(home), os.stat(home + STATE).st_mtime
+            state, used = _read_state(home), os.stat(home + _STATE).st_mtime
         except FileNotFoundError:
             continue
         except DamagedError:
@@ -44,42 +111,19 @@ def list_forks(places: Places) -> list[dict[str, Any]]:
     return forks
 
 
-def read_state(home: bytes) -> dict[str, Any]:
-    with open(home + STATE, "rb") as file:
+def _read_state(home: bytes) -> dict[str, Any]:
+    with open(home + _STATE, "rb") as file:
         state = unpack(file.read())
     if not isinstance(state, dict) or not state.keys() >= _FIELDS:
         raise DamagedError("a fork's state is malformed")
     return state
 
 
-def lock_home(places: Places, name: str, *, may_be_new: bool) -> int:
-    home = home_of(places, name)
-    while True:
-        if may_be_new:
-            os.makedirs(places.data, 0o700, exist_ok=True)
-            os.makedirs(home, 0o700, exist_ok=True)
-        try:
-            lock = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
-        except FileNotFoundError:
-            if may_be_new:
-                continue
-            raise no_such_fork(places, name) from None
-        try:
-            locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
-        except BusyError:
-            os.close(lock)
-            raise SnapcacheError(f"fork `{name}` is in use; wait for its command to end") from None
-        # Its last holder may have removed it.
-        if os.fstat(lock).st_nlink:
-            return lock
-        os.close(lock)
-
-
-def no_such_fork(places: Places, name: str) -> UsageError:
+def _no_such_fork(places: Places, name: str) -> UsageError:
     return unknown_name(name, "fork", _names(places), "forks")
 
 
 def _names(places: Places) -> list[str]:
     folder = places.named_forks
     names = os.listdir(folder) if os.path.isdir(folder) else ()
-    return sorted(os.fsdecode(n) for n in names if os.path.exists(folder + b"/" + n + STATE))
+    return sorted(os.fsdecode(n) for n in names if os.path.exists(folder + b"/" + n + _STATE))

@@ -17,8 +17,9 @@ from snapcache.forks import staleness
 from snapcache.forks.installers import ignored_paths, output_root
 from snapcache.forks.layering import find_holders, find_outputs, sort_changes
 from snapcache.forks.opening import open_private, own_folders
+from snapcache.forks.paths import some_paths
 from snapcache.forks.setup_records import explain, store_step
-from snapcache.forks.steps import Step, some_paths, stack_of
+from snapcache.forks.steps import Step, stack_of
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks.declared import check_inputs, declared_outputs, observe_inputs
 from snapcache.tasks.disk import Disk

@@ -1,18 +1,24 @@
-"""Changes the writes that a named fork has kept, while nothing has them mounted."""
+"""Applies or clones the writes that a named fork has kept, while nothing has them mounted."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Mapping
-from typing import Any
+import time
+from collections.abc import Collection, Container
 
+from snapcache.backends.clock import file_clock_after
 from snapcache.backends.copy import Copy, clone_copy
 from snapcache.backends.copying import copy_out
+from snapcache.backends.meanwhile import folder_inodes
 from snapcache.backends.stack import Stack
 from snapcache.backends.upper import OPAQUE, is_opaque, is_whiteout
-from snapcache.forks.applying import within_any
+from snapcache.backends.write_back import ConflictError
+from snapcache.forks.ages import Ages, known_folders, note_folders
+from snapcache.forks.applying import apply_changes
 from snapcache.forks.comparing import is_folder
+from snapcache.forks.homes import Home
+from snapcache.forks.paths import within_any
 from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
@@ -20,21 +26,63 @@ if TYPE_CHECKING:
     from snapcache.forks.opening import Private
 
 
-def forget_changes(backend: Private, home: bytes, layered: Collection[bytes]) -> None:
-    """Once applied, they would only hide later edits. Those over a layer have to stay."""
+def move_to_workspace(home: Home, backend: Private, beneath: Stack) -> list[bytes]:
+    """Returns the output folders that were left out. After a conflict the fork keeps all it had."""
+    state = home.state
+    differences, ages = backend.differences(), Ages(home.path, state["since_ns"])
+    if not isinstance(backend, Copy):
+        ages.note_upper()
+    paths = [path for path, _ in differences if not within_any(path, beneath.hidden)]
+    root, folders = beneath.base + b"/", known_folders(home.path)
+    new_paths = [path for path in paths if not os.path.lexists(root + path)]
+    # Of the paths that the setup made, those whose version in the workspace is from here.
+    applied = set(state.get("applied", ()))
+    made = {path for _, details in state["layers"] for path in details["made"]}
+
+    def note_agreement(conflicts: Container[bytes]) -> None:
+        agreed = [path for path in paths if not within_any(path, conflicts)]
+        ages.note_applied(path for path in agreed if not os.path.isdir(root + path))
+        for path in new_paths:
+            if os.path.isdir(root + path):
+                folders[path] = os.lstat(root + path).st_ino
+        note_folders(home.path, folders)
+        applied.update(path for path in agreed if within_any(path, made))
+        home.save({**state, "applied": sorted(applied)})
+
+    try:
+        skipped = apply_changes(
+            differences,
+            beneath,
+            beneath.hidden,
+            since_ns=ages.since_ns,
+            folders=folders,
+            applied=applied,
+        )
+    except ConflictError as error:
+        note_agreement(set(error.paths))
+        raise
+    note_agreement(())
+    # Changes that are applied would only hide later edits. Those over a layer have to stay.
+    layered = {*beneath.hidden, *made}
     if isinstance(backend, Copy):
         backend.settle(lambda path: not within_any(path, layered))
-    elif os.path.isdir(home + b"/upper"):
-        _prune(home + b"/upper", b"", layered)
+    else:
+        if os.path.isdir(home.path + b"/upper"):
+            _prune(home.path + b"/upper", b"", layered)
+        # Unlike a copy, an overlay now shows the workspace as it is.
+        note_folders(home.path, folder_inodes(beneath.base, beneath.hidden))
+        home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
+    return skipped
 
 
-def clone_changes(home: bytes, new_home: bytes, state: Mapping[str, Any]) -> None:
-    if os.path.isdir(home + b"/upper"):
-        os.mkdir(new_home + b"/work")
-        _clone_upper(home + b"/upper", new_home + b"/upper")
-    elif os.path.isdir(home + b"/copy"):
-        holders = [path for _, details in state["layers"] for path in details["holders"]]
-        clone_copy(home, new_home, os.path.basename(state["workspace"]), holders)
+def clone_changes(home: Home, twin: Home) -> None:
+    if os.path.isdir(home.path + b"/upper"):
+        os.mkdir(twin.path + b"/work")
+        _clone_upper(home.path + b"/upper", twin.path + b"/upper")
+    elif os.path.isdir(home.path + b"/copy"):
+        holders = [path for _, details in home.state["layers"] for path in details["holders"]]
+        clone_copy(home.path, twin.path, os.path.basename(home.state["workspace"]), holders)
+    note_folders(twin.path, known_folders(home.path))
 
 
 def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes]) -> None:

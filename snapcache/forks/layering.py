@@ -6,11 +6,12 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from snapcache.backends.contract import Difference
+from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Stack
 from snapcache.forks import lists
-from snapcache.forks.applying import within_any
-from snapcache.forks.comparing import is_folder, is_unchanged
+from snapcache.forks.comparing import is_folder
 from snapcache.forks.installers import output_root
+from snapcache.forks.paths import within_any
 from snapcache.forks.steps import Installed
 from snapcache.tasks.relocation import mentions
 
@@ -63,7 +64,7 @@ def sort_changes(
             made.append(path)
             new.add(path)
             layered.add(path)
-        elif before is None or not is_unchanged(before, source):
+        elif before is None or not is_same(before, source):
             unlayered.append(path)
             # What replaced a file of the workspace is left out whole.
             if before is None or not is_folder(before):

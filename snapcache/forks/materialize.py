@@ -9,6 +9,7 @@ from snapcache.backends.copying import copy_out
 from snapcache.backends.stack import Layer, Stack
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installers import output_root
+from snapcache.forks.owning import check_replaceable, remember_files
 from snapcache.forks.steps import stack_of
 from snapcache.forks.turns import WORKSPACES, Turn
 from snapcache_store.digest import digest_bytes
@@ -35,15 +36,19 @@ def materialize(setup: Setup) -> int:
         declared = declared_outputs(task)
     made = [path for step in setup.steps for path in step.installed.made]
     outputs = [path for path in sorted(stack.hidden) if output_root(path, declared) == path]
+    chosen = [path for path in outputs if not output_root(path) and stack.find(path)]
     try:
         with (
             Turn(task.places, WORKSPACES, digest_bytes(task.workspace)),
             setup.events.progress("materializing") as advance,
         ):
+            check_replaceable(task, stack, chosen)
             # A new folder may hold an output folder, which is copied in its own turn.
             rest = Stack(stack.base, [*stack.layers, Layer(b"", outputs)], stack.hidden)
             count = sum(_fill_in(rest, path, task.workspace, advance) for path in made)
-            return count + sum(_replace(stack, path, task.workspace, advance) for path in outputs)
+            count += sum(_replace(stack, path, task.workspace, advance) for path in outputs)
+            remember_files(task, stack, chosen)
+            return count
     except OSError as error:
         place = os.fsdecode(error.filename or task.workspace)
         raise SnapcacheError(

@@ -6,11 +6,9 @@ import os
 import time
 
 from snapcache.backends.clock import file_clock_after
-from snapcache.backends.durable import replace_file
 from snapcache.errors import SnapcacheError, UsageError
-from snapcache.forks import homes
-from snapcache.forks.ages import Ages
-from snapcache.forks.homes import list_forks
+from snapcache.forks.ages import Ages, note_folders
+from snapcache.forks.homes import Home, list_forks
 from snapcache.forks.installers import seal_for
 from snapcache.forks.layers import Layers
 from snapcache.forks.names import checked_name
@@ -18,9 +16,7 @@ from snapcache.forks.opening import OVERLAY, open_private
 from snapcache.forks.recipe import Events, Recipe
 from snapcache.forks.steps import Installed, stack_of
 from snapcache.tasks.task import Options, Task
-from snapcache_store.errors import DamagedError
-from snapcache_store.files import remove_tree, sync_folder
-from snapcache_store.packing import pack
+from snapcache_store.files import sync_folder
 from snapcache_store.refs import Ref
 
 TYPE_CHECKING = False
@@ -42,19 +38,14 @@ FORKS = b"fork/"
 
 
 class NamedFork:
-    """Holds the fork's lock until it is closed: two overlays must never share an upper."""
+    """Nobody else can use the fork until this is closed."""
 
     def __init__(self, places: Places, name: str, *, may_be_new: bool = False) -> None:
         self.name = name
         self._places = places
-        self._home = homes.home_of(places, name)
-        self._lock = homes.lock_home(places, name, may_be_new=may_be_new)
+        self._home = Home(places, name, may_be_new=may_be_new)
         self._layers: Layers | None = None
         self._backend: Private | None = None
-        self._loaded: dict[str, Any] = {}
-        if not self.exists and not may_be_new:
-            self.close()
-            raise homes.no_such_fork(places, name)
 
     def __enter__(self) -> NamedFork:
         return self
@@ -66,25 +57,26 @@ class NamedFork:
         self._leave()
         if self._layers:
             self._layers.close()
-        if not self.exists:
-            remove_tree(self._home)
-        os.close(self._lock)
+        self._home.close()
 
     @property
     def exists(self) -> bool:
-        return os.path.exists(self._home + homes.STATE)
+        return self._home.exists
 
     @property
     def backend_name(self) -> str:
-        return str(self._state["backend"])
+        return str(self._home.state["backend"])
 
     @property
     def workspace(self) -> bytes:
-        return bytes(self._state["workspace"])
+        return bytes(self._home.state["workspace"])
 
-    def create(self, setup: Setup) -> None:
-        """Its layers go into the data store, so that no eviction can take them."""
-        self.clear()
+    def create(self, setup: Setup, folders: Mapping[bytes, int] | None = None) -> None:
+        """Its layers go into the data store, so that no eviction can take them.
+
+        `folders` are the workspace's, as `folder_inodes` gives them.
+        """
+        self._home.clear()
         with self._places.open_data() as store:
             layers = []
             for step in setup.steps:
@@ -98,7 +90,7 @@ class NamedFork:
                 base = _keep(store, setup.base, setup.events)
             trees = [tree for tree, _ in layers] + ([base] if base else [])
             store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
-        self._save(
+        self._home.save(
             {
                 "workspace": setup.task.workspace,
                 "backend": setup.backend,
@@ -112,9 +104,14 @@ class NamedFork:
             }
         )
         sync_folder(self._places.named_forks)
+        if folders:
+            note_folders(self._home.path, folders)
 
     def check_fits(self, task: Task, recipe: Recipe) -> None:
-        state, remedy = self._state, f"choose another name, or `snapcache forks rm {self.name}`"
+        state, remedy = (
+            self._home.state,
+            f"choose another name, or `snapcache forks rm {self.name}`",
+        )
         if task.workspace != self.workspace:
             where = os.fsdecode(self.workspace)
             raise UsageError(f"fork `{self.name}` belongs to {where}; go there, {remedy}")
@@ -152,12 +149,12 @@ class NamedFork:
             self._beneath(events or Events()),
             recipe,
             seal=seal_for(task, with_cache=recipe.cache) if is_sealed else None,
-            home=self._home,
+            home=self._home.path,
             volatile=volatile,
         )
         if is_sealed:
-            self._ages().note_upper()
-        os.utime(self._home + homes.STATE)
+            Ages(self._home.path, self._home.state["since_ns"]).note_upper()
+        self._home.mark_used()
         return self._backend
 
     def changes(self) -> list[Edit]:
@@ -167,43 +164,27 @@ class NamedFork:
 
     def apply(self) -> list[bytes]:
         """Move its changes to the workspace. Returns the output folders that were left out."""
-        from snapcache.forks.applying import apply_changes, within_any
-        from snapcache.forks.lasting import forget_changes
+        from snapcache.forks.lasting import move_to_workspace
 
         self._check_has_workspace()
-        backend, stack = self._open(), self._beneath(Events())
-        differences, ages = backend.differences(), self._ages()
-        paths = [path for path, _ in differences if not within_any(path, stack.hidden)]
-        if self.backend_name == OVERLAY:
-            ages.note_upper()
-        # Of the paths that the setup made, those whose version in the workspace is from here.
-        applied = set(self._state.get("applied", ()))
-        skipped = apply_changes(differences, stack, stack.hidden, ages.since_ns, applied)
-        made = {path for _, details in self._state["layers"] for path in details["made"]}
-        applied.update(path for path in paths if within_any(path, made))
-        state = {**self._state, "applied": sorted(applied)}
-        forget_changes(backend, self._home, {*stack.hidden, *made})
-        if self.backend_name == OVERLAY:
-            state["since_ns"] = file_clock_after(time.time_ns())
-        else:
-            ages.note_applied(p for p in paths if not os.path.isdir(self.workspace + b"/" + p))
-        self._save(state)
-        return skipped
+        return move_to_workspace(self._home, self._open(), self._beneath(Events()))
 
     def staleness(self) -> str:
         """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
         from snapcache.forks.setup import first_failure
 
-        return first_failure(self._places, self.workspace, self._state["records"])
+        return first_failure(self._places, self.workspace, self._home.state["records"])
 
     def commit(self, name: str, progress: Callable[[int], None] | None = None) -> dict[str, Any]:
         """Save all that the fork shows as a named snapshot."""
+        from snapcache.backends.copy import Copy
         from snapcache.forks import snapshots
 
         checked_name(name, "snapshot")
         backend = self._open()
         backend.call(lambda: None)
-        return snapshots.save(self._places, name, backend.view, progress, source=self.workspace)
+        folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
+        return snapshots.save(self._places, name, folder, progress, source=self.workspace)
 
     def clone(self, name: str) -> None:
         from snapcache.forks.lasting import clone_changes
@@ -211,41 +192,18 @@ class NamedFork:
         with NamedFork(self._places, name, may_be_new=True) as twin:
             if twin.exists:
                 raise UsageError(f"there is a fork `{name}` already; choose another name")
-            twin.clear()
-            clone_changes(self._home, twin._home, self._state)
+            twin._home.clear()
+            clone_changes(self._home, twin._home)
             with self._places.open_data() as store:
                 ref = store.refs.get(FORKS + self.name.encode()) or Ref()
                 store.refs.set(FORKS + name.encode(), ref)
-            twin._save({**self._state, "created": time.time()})
+            twin._home.save({**self._home.state, "created": time.time()})
 
     def remove(self) -> None:
-        self.clear()
+        self._leave()
+        self._home.clear()
         with self._places.open_data() as store:
             store.refs.delete([FORKS + self.name.encode()])
-
-    def clear(self) -> None:
-        """The state goes first: without it, the rest is only litter."""
-        self._leave()
-        for name in (b"state", *os.listdir(self._home)):
-            remove_tree(self._home + b"/" + name)
-
-    @property
-    def _state(self) -> dict[str, Any]:
-        try:
-            self._loaded = self._loaded or homes.read_state(self._home)
-        except DamagedError:
-            raise SnapcacheError(
-                f"fork `{self.name}` is damaged; take what you need from "
-                f"{os.fsdecode(self._home)}, then `snapcache forks rm {self.name}`"
-            ) from None
-        return self._loaded
-
-    def _ages(self) -> Ages:
-        return Ages(self._home, self._state["since_ns"])
-
-    def _save(self, state: dict[str, Any]) -> None:
-        replace_file(self._home + homes.STATE, pack(state))
-        self._loaded = {}
 
     def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
         workspace = self.workspace
@@ -264,7 +222,7 @@ class NamedFork:
 
     def _beneath(self, events: Events) -> Stack:
         self._layers = layers = self._layers or Layers(self._task({}, Options()), events)
-        state = self._state
+        state = self._home.state
         with self._places.open_data() as store:
             return stack_of(
                 layers.hold(store, state["base"]) if state["base"] else self.workspace,
@@ -277,7 +235,7 @@ class NamedFork:
     def _open(self) -> Private:
         self._leave()
         task, stack = self._task({}, Options()), self._beneath(Events())
-        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=self._home)
+        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=self._home.path)
         return self._backend
 
     def _leave(self) -> None:
@@ -286,7 +244,7 @@ class NamedFork:
         self._backend = None
 
     def _check_has_workspace(self) -> None:
-        if self._state["base"]:
+        if self._home.state["base"]:
             raise UsageError(
                 f"fork `{self.name}` was made from a snapshot, not from the workspace; "
                 "use `snapcache forks commit`, then `snapcache snapshot restore`"

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 from snapcache.errors import UsageError
 from snapcache.forks import snapshots
-from snapcache.forks.applying import within_any
 from snapcache.forks.comparing import ADDED, DELETED, Edit, edits_between, without_implied
-from snapcache.forks.steps import some_paths
+from snapcache.forks.paths import some_paths, within_any
 from snapcache.places import Places
 from snapcache_store.files import remove_tree
 from snapcache_store.folders import restore_tree
@@ -40,14 +39,15 @@ def restore(
             if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
         ]
         # No snapshot holds a pipe or a socket, but one may be in the way.
-        lost = [
-            path
-            for how, path in without_implied(edits)
+        lost = without_implied(
+            (how, path)
+            for how, path in edits
             if how != ADDED or os.path.lexists(folder + b"/" + path)
-        ]
+        )
         if lost and not force:
+            shown = some_paths(path for _, path in lost)
             raise UsageError(
-                f"{os.fsdecode(folder)} holds other content ({some_paths(lost)}); name an empty "
+                f"{os.fsdecode(folder)} holds other content ({shown}); name an empty "
                 "folder, or pass --force to overwrite and delete what differs"
             )
         if not edits:

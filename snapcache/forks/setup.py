@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from snapcache.forks.steps import Installed, Step, some_paths, step_key, step_task
+from snapcache.forks.paths import some_paths
+from snapcache.forks.steps import Installed, Step, step_key, step_task
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.lookup import Match, Miss, find_match
 from snapcache.tasks.matching import failures

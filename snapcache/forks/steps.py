@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from snapcache.backends.stack import Layer, Stack
 from snapcache.forks import lists
 from snapcache.tasks.environment import name_matcher, visible_variables
@@ -108,11 +106,6 @@ def step_key(task: Task, backend: str, base: Digest | None, step_before: bytes) 
         "the lists in the settings": options.ignore,
     }
     return Key(task.argv, task.relative_folder, parts)
-
-
-def some_paths(paths: Sequence[bytes]) -> str:
-    more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
-    return ", ".join(map(os.fsdecode, paths[:3])) + more
 
 
 def _expands(line: bytes, name: bytes) -> bool:

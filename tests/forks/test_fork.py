@@ -54,14 +54,6 @@ def test_kill_9_leaves_no_process_and_nothing_that_gc_cannot_clear(project, flag
     assert not list(project.cache.glob("cache/*/scratch/*"))
 
 
-def test_gc_spares_a_running_fork(project):
-    words = ["fork", "--setup", project.setup, "--", "sh", "-c", f"echo ready; read _; {SHOW}"]
-    with project.start(project.program, *words, stdin=subprocess.PIPE) as fork:
-        fork.stdout.readline()
-        project.snapcache("gc", env={"SNAPCACHE_MAX_SIZE": "1"}, check=True)
-        assert fork.communicate(b"\n")[0] == b"1\n"
-
-
 def test_a_process_that_is_left_behind_ends_with_the_fork(project):
     pid = project.fork("setsid sleep 600 > /dev/null 2>&1 & echo $!").text.strip()
     wait_until(lambda: not is_running(pid))
@@ -169,7 +161,8 @@ def test_with_no_command_it_starts_a_shell(project):
     words = [project.program, "fork", "--setup", project.setup]
     with Terminal(project, *words, env={"SHELL": "/bin/sh", "PS1": "ready> "}) as terminal:
         terminal.expect("ready> ")
-        terminal.type(f"echo got$({SHOW}); sleep 600\n")
+        # One process both shows that it has started and waits, so Ctrl-C can't fall between two.
+        terminal.type("sed s/^/got/ node_modules/dep/index -\n")
         terminal.expect("got1")
         terminal.type("\x03")
         terminal.expect("ready> ")

@@ -160,10 +160,54 @@ def test_a_file_of_the_setup_can_be_applied_again(project, backend):
 
 
 @BACKENDS
-@pytest.mark.parametrize("script", ["rm -r src", "echo fork > src/a"])
-def test_apply_spares_old_files_in_a_folder_that_was_moved_in(project, backend, script):
+@pytest.mark.parametrize(
+    ("script", "then"), [("rm -r src", "true"), ("echo fork > src/a", "touch src/added")]
+)
+def test_apply_spares_old_files_in_a_folder_that_was_moved_in(project, backend, script, then):
     project.write({"other/a": "mine\n"})
     project.fork(script, "--name", "a", "--backend", backend, setup=())
-    project.sh("mv src before; mv other src")
+    project.sh(f"mv src before; mv other src; {then}")
     assert project.snapcache("forks", "apply", "a").returncode == 125
     assert project.read("src/a") == "mine\n"
+
+
+@BACKENDS
+def test_new_files_beside_and_above_a_changed_one_are_no_conflict(project, backend):
+    project.fork("mkdir new; echo 0 | tee new/f src/a", "--name", "a", "--backend", backend)
+    for turn in "12":
+        project.snapcache("forks", "apply", "a", check=True)
+        enter(project, f"echo {turn} | tee new/f src/a")
+        project.sh(f"touch mine{turn} src/mine{turn} new/mine{turn}")
+    project.snapcache("forks", "apply", "a", check=True)
+    assert project.sh("cat new/f src/a") == "2\n2\n"
+
+
+@BACKENDS
+def test_a_conflicted_apply_can_be_tried_again(project, backend):
+    script = "mkdir -p d/e; echo fork | tee d/e/f src/a calm"
+    project.fork(script, "--name", "a", "--backend", backend, setup=())
+    project.write({"src/a": "mine\n", "d": "mine\n"})
+
+    def copies():
+        assert project.snapcache("forks", "apply", "a").returncode == 125
+        return sorted(path.name for path in project.work.rglob("*.snapcache-conflict"))
+
+    assert copies() == copies() == ["a.snapcache-conflict", "d.snapcache-conflict"]
+    enter(project, "echo more | tee -a d/e/f calm")
+    assert copies() == ["a.snapcache-conflict", "d.2.snapcache-conflict", "d.snapcache-conflict"]
+    assert project.sh("cat d src/a calm") == "mine\nmine\nfork\nmore\n"
+
+
+def test_a_copys_link_into_the_workspace_stays_in_each_fork_and_comes_back_as_it_was(project):
+    target = project.work / "src/a"
+    (project.work / "link").symlink_to(target)
+    project.fork("echo a >> link; cp -P link src/twin", "--name", "a", "--backend", "copy")
+    with NamedFork(Places({b"SNAPCACHE_DIR": bytes(project.cache)}), "a") as fork:
+        fork.clone("b")
+    assert enter(project, "echo b >> src/twin; cat link", "b").text == "a\na\nb\n"
+    assert (enter(project, "cat link").text, project.read("link")) == ("a\na\n", "a\n")
+    project.snapcache("forks", "commit", "b", check=True)
+    project.snapcache("snapshot", "restore", "b", "../restored", check=True)
+    project.snapcache("forks", "apply", "b", check=True)
+    for link in ("work/link", "work/src/twin", "restored/link"):
+        assert (project.root / link).readlink() == target

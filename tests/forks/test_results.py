@@ -2,11 +2,17 @@
 
 import shutil
 import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from snapcache.tasks.journal import recent_runs
+from snapcache_store.store import Store
+from support.faults import places_of
 from support.terminal import Terminal
-from support.world import tree_of
+from support.world import tree_of, wait_until
 
 BACKENDS = pytest.mark.parametrize("backend", ["overlay", "copy"])
 BUILD = "mkdir out; cat node_modules/dep/index src/a > out/all; ln -s all out/link; cat out/all"
@@ -32,6 +38,24 @@ def test_write_back_keeps_both_sides_of_a_conflict(project):
     assert project.sh("cat src/a src/a.snapcache-conflict") == "mine\nfork\n"
 
 
+@pytest.mark.parametrize("verb", [["fork", "--write-back"], ["run", "--backend", "overlay"]])
+def test_write_back_spares_a_folder_that_was_moved_in_and_added_to(project, verb):
+    project.write({"../mine/a": "mine\n"})
+    words = [*verb, "--", "sh", "-c", "echo fork > src/a; echo ready; read _"]
+    with project.start(project.program, *words, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        project.sh("mv src before; mv ../mine src; touch src/added")
+        process.communicate(b"\n")
+    assert (process.returncode, project.read("src/a")) == (125, "mine\n")
+
+
+@pytest.mark.parametrize("top", ["work", "alias"])
+def test_an_absolute_link_does_not_lead_out_of_a_copy(project, top):
+    project.sh(f"ln -s work ../alias; ln -s {project.root}/{top}/src link")
+    result = project.fork("echo fork > link/a; cat src/a", "--backend", "copy")
+    assert (result.text, project.read("src/a")) == ("fork\n", "a\n")
+
+
 @BACKENDS
 def test_cache_replays_the_command(project, backend):
     def build(*flags):
@@ -46,6 +70,8 @@ def test_cache_replays_the_command(project, backend):
     assert not (project.work / "out").exists()
     assert build("--write-back") == ("hit", "2\nb\n")
     assert project.read("out/link") == "2\nb\n"
+    runs = recent_runs(places_of(project))
+    assert sum(BUILD.encode() in run["argv"] for run in runs) == 5
 
 
 def test_a_team_cache_serves_the_steps_and_the_command(project):
@@ -87,6 +113,18 @@ def test_materialize_an_output_within_a_new_folder(project):
     assert (result.report["files_restored"], project.sh("cat a/b/c a/d")) == (2, "1\n")
 
 
+def test_materialize_deletes_from_a_declared_output_only_what_it_put_there(project):
+    words = ("--materialize", "--output", "src", "--setup", "mkdir src node_modules")
+    before, refused = tree_of(project.work), project.snapcache("fork", *words)
+    assert (refused.returncode, tree_of(project.work)) == (125, before)
+    assert b"would delete src/a" in refused.stderr
+    for name in "12":
+        project.write({"lock": name})
+        setup = ["mkdir gen; touch gen/$(cat lock)"]
+        project.fork("", "--materialize", "--output", "gen", setup=setup, check=True)
+        assert project.sh("ls gen").split() == [name]
+
+
 def test_an_edit_to_a_materialized_file_stays_out_of_the_cache(project):
     project.fork("", "--materialize")
     project.sh("echo edited >> node_modules/dep/index")
@@ -105,13 +143,17 @@ def test_materialize_spares_a_folder_that_the_setup_did_not_make(project):
 
 
 def test_a_long_capture_shows_progress_on_a_terminal(project):
-    # Stopping and continuing it makes it long on any machine.
-    project.sh("for n in $(seq 60); do head -c 1000000 /dev/urandom > $n; done")
+    def is_waiting():
+        with suppress(FileNotFoundError):
+            descriptors = Path(f"/proc/{terminal.process.pid}/fd").iterdir()
+            return any(path.readlink().match("data/*/use.lock") for path in descriptors)
+
+    # Having to wait for the store makes it long on any machine.
+    store = Store(places_of(project).data, durable=True, exclusive=True)
     with Terminal(project, project.program, "snapshot", "save", "big") as terminal:
-        project.sh(
-            f"until [ -d {project.cache}/data/v1/blobs ]; do sleep 0.01; done; "
-            f"kill -STOP {terminal.process.pid}; sleep 0.6; kill -CONT {terminal.process.pid}"
-        )
+        with store:
+            wait_until(is_waiting)
+            time.sleep(0.6)
         terminal.expect("saving big")
         assert terminal.finish() == 0
 

@@ -52,8 +52,9 @@ def test_restore_fills_in_what_is_missing(saved):
     assert saved.json("snapshot restore", "base", ".") == [{"change": "added", "path": "src/a"}]
 
 
-def test_restore_does_not_take_a_pipe_for_nothing(saved):
-    saved.sh("rm lock; mkfifo lock")
+@pytest.mark.parametrize("path", ["lock", "src"])
+def test_restore_does_not_take_a_pipe_for_nothing(saved, path):
+    saved.sh(f"rm -r {path}; mkfifo {path}")
     assert saved.snapcache("snapshot", "restore", "base", ".").returncode == 125
 
 

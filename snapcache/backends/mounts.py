@@ -75,12 +75,3 @@ def mount_overlay(
     finally:
         for handle in handles:
             os.close(handle)
-
-
-def mount_points() -> list[bytes]:
-    with open("/proc/self/mountinfo", "rb") as table:
-        escaped = [line.split(b" ")[4] for line in table]
-    return [
-        point.decode("unicode_escape").encode("latin-1") if b"\\" in point else point
-        for point in escaped
-    ]

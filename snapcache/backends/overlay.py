@@ -10,6 +10,7 @@ from snapcache.backends.execution import Execution
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
+from snapcache_store.network import mount_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class Overlay(Backend):
         from snapcache.backends import mounts
         from snapcache.backends.lowers import make_lowers, take_attributes
 
-        points = mounts.mount_points()
+        points = [point for _, point, _ in mount_table()]
         for point in points:
             if point.startswith(self._stack.base + b"/"):
                 raise UnavailableError(

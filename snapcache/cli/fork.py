@@ -79,7 +79,7 @@ def command(context: Context, /, words: tuple[str, ...], report: str | None, **f
         "remote": None,
     }
     if settings["remote"]:
-        from snapcache.cli.team_link import remote_plan
+        from snapcache.cli.team_settings import remote_plan
 
         plan["remote"] = remote_plan(settings)
     return remember_and_play(context, "fork", plan)

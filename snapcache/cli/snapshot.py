@@ -38,7 +38,7 @@ def command() -> None:
 @options.json_option
 @click.pass_obj
 def save(context: Context, /, name: str, folder: str | None, as_json: bool, **flags: Any) -> None:
-    """Save a folder (by default the workspace), replacing any snapshot of that name."""
+    """Save a folder. By default it is the workspace. A snapshot of that name is replaced."""
     quiet = Settings(context, flags)["quiet"]
     path = context.workspace if folder is None else _path(folder)
     with progress(f"saving {name}", quiet=quiet) as advance:
@@ -74,7 +74,7 @@ def list_(context: Context, /, as_json: bool) -> None:
 @options.json_option
 @click.pass_obj
 def diff(context: Context, /, name: str, other: str | None, as_json: bool) -> None:
-    """List what OTHER has changed: a snapshot, or a folder (by default the one that was saved)."""
+    """List what OTHER has changed. It is a snapshot or a folder, by default the one saved."""
     places = context.places
     is_snapshot = any(one["name"] == other for one in snapshots.list_snapshots(places))
     if other is None:

@@ -108,7 +108,7 @@ class Fork:
                 raise
             self._events.warn(
                 f"{str(error).partition(';')[0]}, so the copy backend stands in: the workspace is "
-                "at another path, and the host is not read-only"
+                "at another path, and the host is not read-only; run `snapcache doctor`"
             )
             self._close_backend()
             return self._run_on(COPY, listener)

@@ -8,7 +8,7 @@ import time
 from snapcache.backends.clock import file_clock_after
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.ages import Ages, note_folders
-from snapcache.forks.homes import Home, list_forks
+from snapcache.forks.homes import Home
 from snapcache.forks.installers import seal_for
 from snapcache.forks.layers import Layers
 from snapcache.forks.names import checked_name
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from snapcache.places import Places
     from snapcache_store.digest import Digest
     from snapcache_store.store import Store
-
-__all__ = ["NamedFork", "list_forks"]
 
 FORKS = b"fork/"
 
@@ -108,10 +106,8 @@ class NamedFork:
             note_folders(self._home.path, folders)
 
     def check_fits(self, task: Task, recipe: Recipe) -> None:
-        state, remedy = (
-            self._home.state,
-            f"choose another name, or `snapcache forks rm {self.name}`",
-        )
+        state = self._home.state
+        remedy = f"choose another name, or `snapcache forks rm {self.name}`"
         if task.workspace != self.workspace:
             where = os.fsdecode(self.workspace)
             raise UsageError(f"fork `{self.name}` belongs to {where}; go there, {remedy}")

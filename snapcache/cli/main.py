@@ -35,6 +35,7 @@ COMMANDS = (
     "completion",
 )
 _MODULE_NAMES = {"import": "import_"}
+_LONGEST_SUMMARY = 200
 
 
 class _LazyGroup(click.Group):
@@ -46,6 +47,9 @@ class _LazyGroup(click.Group):
             return None
         module = import_module(f"snapcache.cli.{_MODULE_NAMES.get(cmd_name, cmd_name)}")
         found: click.Command = module.command
+        # click would cut a summary short, rather than wrap it.
+        for each in (found, *getattr(found, "commands", {}).values()):
+            each.short_help = each.get_short_help_str(_LONGEST_SUMMARY)
         return found
 
     def resolve_command(
@@ -54,7 +58,7 @@ class _LazyGroup(click.Group):
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            close = get_close_matches(args[0], COMMANDS, 1, 0.7)
+            close = get_close_matches(args[0], (*COMMANDS, "--help", "--version"), 1, 0.7)
             hint = (
                 f"Did you mean '{close[0]}'?"
                 if close
@@ -85,6 +89,10 @@ def group() -> None:
 
 def run_command_line(context: Context) -> int:
     """A command's function takes the Context as click's object, and may return an exit status."""
+    if b"_SNAPCACHE_COMPLETE" in context.environment:
+        from snapcache.cli.completion import offer_files_too
+
+        offer_files_too()
     try:
         status = group.main(list(context.words), "snapcache", standalone_mode=False, obj=context)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -23,7 +23,13 @@ def test_help_has_examples_and_a_bad_option_a_hint(world, command):
 
 def test_a_mistyped_command_is_guessed(world):
     assert b"Did you mean 'verify'?" in world.snapcache("verfy").stderr
+    assert b"Did you mean '--help'?" in world.snapcache("help").stderr
     assert b"snapcache run -- CMD" in world.snapcache("make").stderr
+
+
+def test_no_summary_is_cut_short(world):
+    for words in (["--help"], ["snapshot", "--help"]):
+        assert b"..." not in world.snapcache(*words).stdout.partition(b"Commands:")[2]
 
 
 def test_completion_in_bash(world):
@@ -33,6 +39,9 @@ def test_completion_in_bash(world):
         "_snapcache_completion snapcache; echo ${COMPREPLY[@]}"
     )
     assert world.call("bash", "-c", script).stdout == b"--refresh\n"
+    asked = {"_SNAPCACHE_COMPLETE": "bash_complete", "COMP_CWORD": "4"}
+    result = world.snapcache(env=asked | {"COMP_WORDS": "snapcache run -- cat sr"})
+    assert result.stdout == b"file,sr\n"
 
 
 def test_nothing_of_linux_alone_is_loaded_by_the_commands(world):

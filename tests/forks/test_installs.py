@@ -13,6 +13,7 @@ def fork(world, project, script=""):
     result = world.reported("fork", *words, check=True)
     assert result.report["backend"] == "overlay"
     assert result.report["warning"] is None
+    assert result.outcome != "uncached", result.reason
     return result.outcome, result.stdout.decode()
 
 

@@ -6,6 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
+from snapcache.upkeep.loose import is_still_at
 from snapcache_store import locks
 from snapcache_store.digest import Digest, digest_file
 from snapcache_store.errors import DamagedError
@@ -35,10 +36,7 @@ def layer_fault(store: Store, layer: bytes, progress: Progress) -> str:
         # A collection holds the lock for as long as the removal takes.
         if not locks.try_acquire(lock, exclusive=False, patience=locks.PATIENCE_SECONDS):
             return ""
-        is_still_there = False
-        with suppress(FileNotFoundError):
-            is_still_there = os.path.samestat(os.fstat(lock), os.stat(layer))
-        return _first_difference(store, layer, progress) if is_still_there else ""
+        return _first_difference(store, layer, progress) if is_still_at(layer, lock) else ""
     finally:
         os.close(lock)
 

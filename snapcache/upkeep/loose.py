@@ -46,6 +46,14 @@ def is_in_use(path: bytes) -> bool:
         return not is_ours and os.path.lexists(path)
 
 
+def is_still_at(path: bytes, descriptor: int) -> bool:
+    """Between opening a layer and locking it, someone may remove it and unpack another there."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.lstat(path))
+    except OSError:
+        return False
+
+
 def remove_layer(path: bytes) -> bool:
     """False if a fork has it mounted."""
     with _claimed(path) as is_ours:
@@ -113,7 +121,7 @@ def _claimed(path: bytes) -> Iterator[bool]:
         yield False
         return
     try:
-        yield locks.try_acquire(descriptor, exclusive=True) and os.path.lexists(path)
+        yield locks.try_acquire(descriptor, exclusive=True) and is_still_at(path, descriptor)
     finally:
         os.close(descriptor)
 

@@ -20,6 +20,7 @@ from snapcache.sandbox.remote import Helper
 from snapcache.sandbox.requests import (
     CHANGES,
     CLONE,
+    COMMIT,
     OPEN,
     payload_from,
     send_payload,
@@ -88,7 +89,11 @@ class Forked(Instance):
         return list(self._ask(CHANGES, None))
 
     def snapshot(self, name: str) -> None:
-        snapshots.save(self.places, name, self.storage.folder, source=self._workspace)
+        if self.backend == COPY:
+            self._ask(COMMIT, name)  # It takes the copy's own path out of links and files.
+        else:
+            # An overlay must not be mounted a second time.
+            snapshots.save(self.places, name, self.storage.folder, source=self._workspace)
 
     def fork(self, name: str | None) -> Instance:
         with ExitStack() as stack:

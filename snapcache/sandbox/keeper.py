@@ -1,4 +1,4 @@
-"""The process that holds a sandbox's fork: it makes, compares, clones and removes it.
+"""The process that holds a sandbox's fork: it makes, compares, clones, saves and removes it.
 
 Its child mounts the fork and is the sandbox's `helper`, so the keeper itself still sees the
 workspace as it is. Standard input is a socket to the caller; when that ends, so does the sandbox.
@@ -23,6 +23,7 @@ from snapcache.sandbox import helper
 from snapcache.sandbox.requests import (
     CHANGES,
     CLONE,
+    COMMIT,
     name_taken,
     next_request,
     payload_from,
@@ -144,6 +145,8 @@ def _answer(caller: socket.socket, fork: NamedFork, places: _Places) -> None:
             if request == CLONE:
                 name, places.scratch_for_forks = payload
                 fork.clone(name)
+            elif request == COMMIT:
+                fork.commit(payload)
             send_payload(line, fork.changes() if request == CHANGES else None)
         except _FAILURES as error:
             send_failure(line, error)

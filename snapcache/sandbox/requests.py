@@ -12,7 +12,7 @@ from snapcache.backends import messages
 # For a helper. RUN comes with a socket and the command's three streams, DISCARD with one pipe.
 RUN, DISCARD = b"r", b"d"
 # For a keeper. Each comes with a socket, and OPEN also with one for the helper.
-OPEN, CHANGES, CLONE = b"o", b"c", b"k"
+OPEN, CHANGES, CLONE, COMMIT = b"o", b"c", b"k", b"s"
 _DONE, _FAILED = range(2)
 _DIED = "a helper process of the sandbox died; if that lasts, close it and open it again"
 

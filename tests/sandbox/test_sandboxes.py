@@ -191,3 +191,9 @@ def test_copy_points_the_folders_path_at_the_copy(world, open_box):
     box = open_box("copy")
     box.exec(["touch", world.work / "made"])
     assert (box.fs.exists("made"), os.listdir(world.work)) == (True, [])
+
+
+def test_a_snapshot_of_a_copy_keeps_a_link_into_the_folder(world, open_box):
+    world.sh('echo > file; ln -s "$PWD/file" link')
+    with snapcache.open_sandbox(snapshot=open_box("copy").snapshot(), backend="memory") as box:
+        assert box.fs.readlink("link") == str(world.work / "file")

@@ -6,7 +6,6 @@ import os
 
 from snapcache.cli.reporting import check_report_path, conclude
 from snapcache.errors import UsageError
-from snapcache.tasks.outcome import HIT
 from snapcache.tasks.task import Options
 from snapcache.tasks.wasm_replay import replay_if_recorded
 from snapcache.tasks.wasm_task import WasmOutcome, WasmTask
@@ -23,7 +22,14 @@ _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 def play(context: Context, plan: Plan) -> int:
     task = task_of(context, plan)
     check_report_path(plan["report"])
-    outcome = _carry_out(context, task, plan)
+    may_hit = not (task.options.no_cache or task.options.refresh or is_observed())
+    found = replay_if_recorded(task) if may_hit else None
+    if isinstance(found, WasmOutcome):
+        outcome = found
+    else:
+        from snapcache.cli.wasm_miss import fetch_or_run
+
+        outcome = fetch_or_run(context, task, plan, found)
     failure = outcome.failure
     fields = {
         "fuel_used": outcome.fuel_used,
@@ -34,7 +40,8 @@ def play(context: Context, plan: Plan) -> int:
     status = conclude(
         context, task, outcome, quiet=plan["quiet"], report=plan["report"], more_fields=fields
     )
-    if outcome.kind != HIT and not is_observed():
+    # A hit from the team cache has filled ours too.
+    if outcome is not found and not is_observed():
         from snapcache.cli.upkeep_trigger import after_storing
 
         after_storing(context, plan["cache_limits"])
@@ -68,13 +75,3 @@ def _variables(context: Context, plan: Plan) -> dict[bytes, bytes]:
         if equals or name in context.environment:
             variables[name] = value if equals else context.environment[name]
     return variables
-
-
-def _carry_out(context: Context, task: WasmTask, plan: Plan) -> WasmOutcome:
-    may_hit = not (task.options.no_cache or task.options.refresh or is_observed())
-    found = replay_if_recorded(task) if may_hit else None
-    if isinstance(found, WasmOutcome):
-        return found
-    from snapcache.cli.wasm_miss import fetch_or_run
-
-    return fetch_or_run(context, task, plan, found)

@@ -1,75 +1,14 @@
-"""The entry point. It tries a replay before anything heavy is imported."""
-
-from __future__ import annotations
+"""The entry point."""
 
 import gc
-import os
-import sys
 
-from snapcache.cli import quick_import
-from snapcache.errors import SnapcacheError
-from snapcache.signals import signal
+from snapcache.quick_import import load
 
 
 def main() -> None:
-    # A hit allocates little garbage and lives for milliseconds.
+    # A hit makes little garbage and lives for milliseconds.
     gc.disable()
-    # A parent may have left it ignored, and we could then wait for no child.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    quick_import.install()
-    from snapcache.cli import messages
-
-    try:
-        status = _dispatch(sys.argv[1:])
-        _flush()
-    except SnapcacheError as error:
-        messages.say(f"error: {error}")
-        status = error.exit_code
-    except KeyboardInterrupt:
-        status = -signal.SIGINT
-    except BrokenPipeError:
-        status = -signal.SIGPIPE
-    except OSError as error:
-        place = (
-            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        )
-        messages.say(f"error: {place}{error.strerror or error}")
-        status = SnapcacheError.exit_code
-    _exit(status)
-
-
-def _dispatch(words: list[str]) -> int:
-    """Returns an exit code, or minus the signal to die by."""
-    from snapcache.cli.context import Context
-    from snapcache.cli.shortcuts import take_shortcut
-
-    context = Context(words)
-    status = take_shortcut(context)
-    if status is None:
-        gc.enable()
-        from snapcache.cli.main import run_command_line
-
-        status = run_command_line(context)
-    return status
-
-
-def _flush() -> None:
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.flush()
-
-
-def _exit(status: int) -> None:
-    if status < 0:
-        import resource
-
-        # The caller must see the death that the command died; a core of ours would mislead.
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
-        os.kill(os.getpid(), -status)
-    # Python's own clean-up would add a tenth to a hit.
-    os._exit(status if status >= 0 else 128 - status)
+    load("snapcache.cli.entry").main()
 
 
 if __name__ == "__main__":

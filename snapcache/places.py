@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Places:
     """`cache` holds what can be recomputed; `data` holds named snapshots and named forks."""
 
-    __slots__ = ("cache", "data", "roots")
+    __slots__ = ("_left_open", "cache", "data", "roots")
 
     def __init__(self, environment: Mapping[bytes, bytes]) -> None:
         home = environment.get(b"HOME") or os.path.expanduser(b"~")
@@ -27,9 +27,20 @@ class Places:
             self.cache = _xdg(environment.get(b"XDG_CACHE_HOME"), home + b"/.cache")
             self.data = _xdg(environment.get(b"XDG_DATA_HOME"), home + b"/.local/share")
             self.roots = (self.cache, self.data)
+        self._left_open: Store | None = None
 
     def open_cache(self) -> Store:
-        return Store(self.cache)
+        store, self._left_open = self._left_open, None
+        return store or Store(self.cache)
+
+    def leave_open(self, cache: Store) -> None:
+        """Hand it to the next `open_cache`, which must come soon: collection waits for it."""
+        self._left_open = cache
+        os.register_at_fork(before=self.close_left_open)
+
+    def close_left_open(self) -> None:
+        if self._left_open:
+            self.open_cache().close()
 
     def open_data(self) -> Store:
         return Store(self.data, durable=True)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from snapcache_store.blobs import Blobs, BlobWriter
+from snapcache_store.blobs import Blobs
 from snapcache_store.digest import Digest
 from snapcache_store.trees import FILE, FOLDER, Entry, encode_tree, read_tree
+from snapcache_store.writer import BlobWriter
 
 
 @dataclass(slots=True, eq=False)

@@ -39,21 +39,28 @@ def take_shortcut(context: Context) -> int | None:
     if not context.words or context.words[0] not in PLAYERS or is_observed():
         return None
     try:
+        remembered = _recall(context)
+        return _play(context, *remembered) if remembered else None
+    finally:
+        context.places.close_left_open()
+
+
+def _recall(context: Context) -> tuple[str, Plan] | None:
+    """Leaves the cache open, since a player begins by looking for a record."""
+    try:
         name = _name(context)
-        with context.places.open_cache() as store:
-            ref = store.refs.get(name)
-        if ref is None:
-            return None
-        player, plan = unpack(ref.note)
+        store = context.places.open_cache()
+        context.places.leave_open(store)
+        ref = store.refs.get(name)
+        return unpack(ref.note) if ref else None
     except (StoreError, UsageError, OSError):
         return None
-    return _play(context, player, plan)
 
 
 def remember_and_play(context: Context, player: str, plan: Plan) -> int:
     """The plan must follow from the words, the folder, the settings files and SNAPCACHE_* alone."""
     note = pack((player, plan))
-    if not is_observed():
+    if not is_observed() and not plan["options"].get("no_cache"):
         try:
             with context.places.open_cache() as store:
                 store.refs.set(_name(context), Ref(note=note))

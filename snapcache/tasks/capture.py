@@ -13,7 +13,7 @@ from snapcache.tasks.changes import check_changes, store_changes
 from snapcache.tasks.declared import check_inputs, declared_outputs
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.key import input_files
-from snapcache.tasks.log import LogWriter
+from snapcache.tasks.log_writer import LogWriter
 from snapcache.tasks.observing import climbed_paths, observations_of
 from snapcache.tasks.ordering import orders_of
 from snapcache.tasks.policy import Policy

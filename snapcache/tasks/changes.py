@@ -15,7 +15,7 @@ from snapcache.tasks.survey import State, Survey
 from snapcache.tracing import trace
 from snapcache.tracing.attributes import attributes_of, has_attributes
 from snapcache.tracing.trace import NO_STAMP, UNLINKED, Touch, stamp_of
-from snapcache_store.blobs import BlobWriter
+from snapcache_store.writer import BlobWriter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -117,9 +117,10 @@ def _store_file(
     name: bytes, touch: Touch, state: State, survey: Survey, writer: BlobWriter
 ) -> Change:
     source, mode = survey.source(touch.path), S_IMODE(state[0])
+    size = state[1][1]
     try:
-        digest, size = writer.add_file(source)
-        is_whole = stamp_of(os.lstat(source)) == state[1]
+        digest, after = writer.add_file(source, size)
+        is_whole = stamp_of(after) == state[1]
     except PermissionError as error:
         if error.filename != source:
             raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.tracing.listings import read_listing
-from snapcache_store.digest import digest_bytes
+from snapcache_store.digest import READ_FLAGS, digest_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 UNREADABLE = b""
 _READ_AT_ONCE = 256 << 10
 _MOST_KEPT = 20_000
+# Noting the time of access is a quarter of a small file's read. Only the owner may go without.
+_READ_OWN = READ_FLAGS | getattr(os, "O_NOATIME", 0)
 
 
 class Disk:
@@ -33,7 +35,8 @@ class Disk:
         return path if path[:1] == b"/" else self._prefix + path
 
     def prefetch(self, paths: Iterable[bytes]) -> None:
-        self._stat_cache.prefetch(map(self.absolute, paths))
+        prefix = self._prefix
+        self._stat_cache.prefetch([path if path[:1] == b"/" else prefix + path for path in paths])
 
     def status(self, path: bytes) -> os.stat_result | None:
         try:
@@ -73,7 +76,8 @@ class Disk:
         known = self._digests.get(path)
         if known is None or known[0] != status.st_ctime_ns:
             try:
-                descriptor = os.open(self.absolute(path), os.O_RDONLY | os.O_NONBLOCK)
+                flags = _READ_OWN if status.st_uid == self.user else READ_FLAGS
+                descriptor = os.open(path if path[:1] == b"/" else self._prefix + path, flags)
                 try:
                     known = status.st_ctime_ns, digest_bytes(os.read(descriptor, size + 1))
                 finally:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from snapcache.backends import descriptors
-from snapcache.tasks.environment import keyed_variables
 from snapcache.version import __version__
 from snapcache_store.digest import digest_bytes, digest_descriptor
 from snapcache_store.files import current_umask
@@ -23,7 +22,7 @@ OUTPUT_PARTS = (
     "the kind or width of stderr",
     "whether stdout and stderr are joined",
 )
-_PART_SIZE = 16
+PART_SIZE = 16
 
 
 class Key:
@@ -36,7 +35,7 @@ class Key:
     __slots__ = ("command_prefix", "digest", "parts", "prefix")
 
     def __init__(self, argv: Sequence[bytes], folder: bytes, parts: Mapping[str, object]) -> None:
-        self.parts = {name: digest_bytes(pack(value))[:_PART_SIZE] for name, value in parts.items()}
+        self.parts = {name: _part_digest(value) for name, value in parts.items()}
         self.command_prefix = command_prefix(argv, folder)
         self._name()
 
@@ -51,15 +50,26 @@ class Key:
         self.prefix = self.command_prefix + self.digest + b"/"
 
 
+def _part_digest(value: object) -> bytes:
+    # Most parts are variables, which need no packing. No packed value begins with 0xC1.
+    return digest_bytes(b"\xc1" + value if isinstance(value, bytes) else pack(value))[:PART_SIZE]
+
+
 def command_prefix(argv: Sequence[bytes], folder: bytes) -> bytes:
     return b"%s%s/" % (RECORDS, digest_bytes(pack((argv, folder))).hex()[:32].encode())
 
 
 def key_digest(command: bytes, parts: Mapping[str, bytes]) -> bytes:
-    return digest_bytes(pack((command, sorted(parts.items())))).hex().encode()
+    names = sorted(parts)
+    text = "\0".join(names).encode("utf-8", "surrogateescape")
+    digests = b"".join(map(parts.__getitem__, names))
+    return digest_bytes(pack((command, text, digests))).hex().encode()
 
 
 def key_of(task: Task) -> Key:
+    # A wasm hit has a key of its own, and is spared the lists.
+    from snapcache.tasks.environment import keyed_variables
+
     options = task.options
     parts: dict[str, object] = {
         **host_parts(),
@@ -87,9 +97,10 @@ def host_parts() -> dict[str, object]:
 
 
 def variable_parts(variables: Mapping[bytes, bytes], workspace: bytes) -> dict[str, object]:
+    """A NUL, which no value can hold, stands for the workspace."""
+    place = workspace if workspace != b"/" else b"\0"
     return {
-        "$" + os.fsdecode(name): value.split(workspace) if workspace != b"/" else value
-        for name, value in variables.items()
+        "$" + os.fsdecode(name): value.replace(place, b"\0") for name, value in variables.items()
     }
 
 
@@ -98,13 +109,14 @@ def input_files() -> list[int]:
 
 
 def _stream_parts() -> dict[str, object]:
+    inherited = descriptors.inherited_descriptors()
     outputs = (_output_kind(1), _output_kind(2), descriptors.outputs_are_joined())
     parts: dict[str, object] = {
         "the kind of stdin": descriptors.kind_of(0),
         **dict(zip(OUTPUT_PARTS, outputs, strict=True)),
-        "the set of inherited descriptors": descriptors.inherited_descriptors(),
+        "the set of inherited descriptors": inherited,
     }
-    for number in input_files():
+    for number in filter(descriptors.is_input_file, inherited):
         try:
             content = (digest_descriptor(number), os.lseek(number, 0, os.SEEK_CUR))
         except OSError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snapcache.tasks import tables
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
 from snapcache_store.packing import pack, unpack
@@ -44,6 +45,8 @@ MAKE_LINK = 6
 HARD_LINK = 7
 WRITES = (WRITE, REWRITE, OVERWRITE)
 
+_TABLES = {"observations": tables.OBSERVATIONS, "changes": tables.CHANGES}
+
 
 class Record:
     argv: Sequence[bytes] = ()
@@ -74,7 +77,10 @@ class Record:
         vars(self).update(fields)
 
     def encode(self) -> bytes:
-        return pack(vars(self))
+        fields = dict(vars(self))
+        for name, layout in _TABLES.items():
+            fields[name] = tables.encode_table(getattr(self, name), layout)
+        return pack(fields)
 
     @staticmethod
     def decode(data: bytes) -> Record:
@@ -82,6 +88,8 @@ class Record:
         fields = unpack(data)
         if not isinstance(fields, dict) or not fields.keys() <= Record.__annotations__.keys():
             raise DamagedError("a record is malformed")
+        for name, layout in _TABLES.items():
+            fields[name] = tables.decode_table(fields.get(name), layout)
         return Record(**fields)
 
     def blobs(self) -> list[Digest]:

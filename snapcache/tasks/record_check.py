@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.tasks import record as kinds
-from snapcache.tasks.key import command_prefix, key_digest
+from snapcache.tasks.key import PART_SIZE, command_prefix, key_digest
 from snapcache.tasks.record import Record
 from snapcache.tasks.restore import is_safe_change
 from snapcache_store.digest import DIGEST_SIZE, digest_bytes
@@ -37,7 +37,7 @@ def _is_well_formed(record: Record) -> bool:
         and all(map(_are_paths, (record.argv, record.climbed, record.outputs)))
         and _are_paths((record.folder, record.workspace))
         and isinstance(record.parts, dict)
-        and all(isinstance(k, str) and isinstance(v, bytes) for k, v in record.parts.items())
+        and all(map(_is_part, record.parts.items()))
         and all(
             isinstance(n, int | float) and 0 <= n < 1e11 for n in (record.created, record.seconds)
         )
@@ -60,6 +60,13 @@ def _are_paths(paths: object) -> bool:
 
 def _is_digest(value: object) -> bool:
     return isinstance(value, bytes) and len(value) == DIGEST_SIZE
+
+
+def _is_part(item: tuple[object, object]) -> bool:
+    match item:
+        case (str(name), bytes(digest)):
+            return "\0" not in name and len(digest) == PART_SIZE
+    return False
 
 
 def _is_observation(row: object) -> bool:

@@ -16,7 +16,7 @@ from snapcache.tasks.declared import observe_inputs
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.jobs import job_for, note_end
 from snapcache.tasks.key import Key
-from snapcache.tasks.log import LogWriter
+from snapcache.tasks.log_writer import LogWriter
 from snapcache.tasks.outcome import MISS, UNCACHED, Outcome
 from snapcache.tasks.policy import Policy
 from snapcache.tasks.shelf import drop_record, save_record

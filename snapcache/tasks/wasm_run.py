@@ -15,7 +15,7 @@ from snapcache.errors import SnapcacheError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.explaining import explain_miss
-from snapcache.tasks.log import LogWriter
+from snapcache.tasks.log_writer import LogWriter
 from snapcache.tasks.lookup import Miss
 from snapcache.tasks.outcome import MISS, UNCACHED
 from snapcache.tasks.record import Record

@@ -11,10 +11,10 @@ from snapcache.team.formats import SHORT_DIGEST_SIZE, Entry, Index, Place
 from snapcache.team.layout import EntryName, pack_key
 from snapcache.team.memos import Memos
 from snapcache.team.remote import Remote
-from snapcache_store.blobs import INLINE_LIMIT, MAX_IN_MEMORY, Blobs
+from snapcache_store.blobs import MAX_IN_MEMORY, Blobs
 from snapcache_store.closure import closure
 from snapcache_store.digest import Digest
-from snapcache_store.entries import CHUNKED, size_in
+from snapcache_store.entries import CHUNKED, INLINE_LIMIT, size_in
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
 from snapcache_store.packs import read_items, store_items
 from snapcache_store.refs import Ref

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _MAX_LINKS = 40
 _KERNEL_FOLDERS = (b"/proc/", b"/sys/", b"/dev/")
-_NOT_NAMES = (b"", b".", b"..")
+_NOT_NAMES = frozenset((b"", b".", b".."))
 
 
 def is_kernel_path(path: bytes) -> bool:
@@ -54,6 +54,8 @@ class Resolver:
         self.blocked = False
         # After `resolve` gave None: the kernel's own path that it led to, if any.
         self.kernel_path = b""
+        # Found absent since `resolve` began, so that one call need not look twice.
+        self._just_missed: Touch | None = None
 
     def forget_folders(self) -> None:
         self._folders.clear()
@@ -71,6 +73,7 @@ class Resolver:
         try:
             status = os.lstat(path)
         except FileNotFoundError:
+            self._just_missed = touch
             return touch
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG and len(path) >= 4096:
@@ -86,7 +89,7 @@ class Resolver:
     def mode_now(self, touch: Touch) -> int:
         if touch.mode and not touch.flags & WRITTEN:
             return touch.mode
-        if not os.access(touch.path, os.F_OK, follow_symlinks=False):
+        if touch is self._just_missed or not os.access(touch.path, os.F_OK, follow_symlinks=False):
             return 0
         if not touch.flags & WRITTEN:
             touch.flags |= FOREIGN
@@ -97,12 +100,14 @@ class Resolver:
 
     def resolve(self, tracee: Tracee, path: bytes, follow: bool) -> Touch | None:
         """The touch of an absolute path. None for the kernel's own files and for a link loop."""
+        self._just_missed = None
         spelled, _, name = path.rpartition(b"/")
         folder = self._folders.get(spelled)
         if folder is not None and name not in _NOT_NAMES:
             real = folder + name
             touch = self._touches.get(real)
-            if touch is None and not is_kernel_path(real):
+            # The kernel's own folders are never among those that are remembered.
+            if touch is None and (folder != b"/" or not is_kernel_path(real)):
                 touch = self.touch(real)
             if touch is not None and not (follow and S_ISLNK(self.mode_now(touch))):
                 self.blocked = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-import struct
+from _struct import Struct
 
 from snapcache.tracing.kernel import checked, libc
 
@@ -30,22 +30,25 @@ WAIT_ALL = 0x40000000
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _RESULT_REGISTER = {"x86_64": 10, "aarch64": 0}
 
-# Without argtypes ctypes is twice as fast, and ints pass as C ints, which is all that is needed.
-request = libc.ptrace
+# For each stop's requests, which fail only if the tracee has been killed. It keeps neither errno
+# nor argtypes, and holds the GIL: each would add to the cost. Ints pass as C ints.
+request = ctypes.PyDLL(None).ptrace
 
 _info = ctypes.create_string_buffer(88)
 _info_words = memoryview(_info).cast("B").cast("I")
-_unpack_call = struct.Struct("<24x7Q").unpack_from
+_info_address = ctypes.byref(_info)
+_unpack_call = Struct("<24x7Q").unpack_from
 
 
 def seize(pid: int) -> None:
-    checked(request(_SEIZE, pid, None, ctypes.c_ulong(_OPTIONS)))
+    checked(libc.ptrace(_SEIZE, pid, None, ctypes.c_ulong(_OPTIONS)))
 
 
 def read_call(tid: int) -> tuple[int, ...]:
     """At a syscall stop: the number, then six arguments."""
-    checked(request(_GET_SYSCALL_INFO, tid, 88, _info))
-    return _unpack_call(_info)
+    if request(_GET_SYSCALL_INFO, tid, 88, _info_address) == -1:
+        raise ProcessLookupError
+    return _unpack_call(_info_words)
 
 
 def is_stopped(tid: int) -> bool:
@@ -67,13 +70,13 @@ def last_result() -> int:
 
 def event_message(tid: int) -> int:
     message = ctypes.c_ulong()
-    checked(request(_GET_EVENT_MESSAGE, tid, None, ctypes.byref(message)))
+    checked(libc.ptrace(_GET_EVENT_MESSAGE, tid, None, ctypes.byref(message)))
     return message.value
 
 
 def set_result(tid: int, result: int) -> None:
     registers = (ctypes.c_long * 64)()
     vector = (ctypes.c_ulong * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
-    checked(request(_GET_REGISTERS, tid, 1, vector))
+    checked(libc.ptrace(_GET_REGISTERS, tid, 1, vector))
     registers[_RESULT_REGISTER[os.uname().machine]] = result
-    checked(request(_SET_REGISTERS, tid, 1, vector))
+    checked(libc.ptrace(_SET_REGISTERS, tid, 1, vector))

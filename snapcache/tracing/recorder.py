@@ -94,12 +94,11 @@ class Recorder:
 
     def create(self, touch: Touch, program: Program) -> bool:
         """A call that fails if the path exists. Returns whether it may succeed."""
-        if self.resolver.mode_now(touch):
-            self.probe(touch, program)
-            return False
+        is_absent = not self.resolver.mode_now(touch)
         self.probe(touch, program)
-        self._write(touch, program, first=MADE_EXCLUSIVELY)
-        return True
+        if is_absent:
+            self._write(touch, program, first=MADE_EXCLUSIVELY)
+        return is_absent
 
     def create_after_all(self, touch: Touch, program: Program) -> None:
         """A call that lacked a folder has succeeded: another thread had just made it."""
@@ -196,9 +195,9 @@ class Recorder:
             return
         if touch.flags & INSPECTED and S_ISREG(touch.mode):
             self._hash_now(touch)
-        is_own = all(claimant.started(program) for claimant in touch.claimants)
-        if not is_own and not touch.flags & CLEARED:
-            touch.flags |= STRICT
+        for claimant in touch.claimants:
+            if not claimant.started(program) and not touch.flags & CLEARED:
+                touch.flags |= STRICT
         touch.claimants += (program,)
         touch.flags |= WRITTEN | first | self._place_in_listing(touch, program)
 

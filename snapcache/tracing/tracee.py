@@ -41,12 +41,13 @@ class Process:
 
 
 class Tracee:
-    __slots__ = ("on_exit", "process", "tid")
+    __slots__ = ("_folder_link", "on_exit", "process", "tid")
 
     def __init__(self, tid: int, process: Process) -> None:
         self.tid = tid
         self.process = process
         self.on_exit: ExitHook | None = None
+        self._folder_link = b"/proc/%d/cwd" % tid
         process.threads.add(tid)
 
     def read(self, address: int, size: int) -> bytes:
@@ -59,17 +60,16 @@ class Tracee:
             raise BadCallError from None
 
     def read_text(self, address: int) -> bytes:
-        text, end, _ = self.read(address, 256).partition(b"\0")
-        if not end:
-            text, end, _ = self.read(address, _PATH_MAX).partition(b"\0")
-            if not end:
-                raise BadCallError
-        return text
+        for size in (256, _PATH_MAX):
+            data = self.read(address, size)
+            if (end := data.find(0)) >= 0:
+                return data[:end]
+        raise BadCallError
 
     def descriptor_link(self, descriptor: int) -> bytes:
         descriptor &= _LOW_32
         if descriptor == AT_FDCWD:
-            return b"/proc/%d/cwd" % self.tid
+            return self._folder_link
         return b"/proc/%d/fd/%d" % (self.tid, descriptor)
 
     def path(self, folder: int, address: int) -> bytes:

@@ -8,8 +8,8 @@ import time
 from snapcache.places import Places
 from snapcache.upkeep import loose
 from snapcache_store import locks
-from snapcache_store.blobs import FILE_BYTES
 from snapcache_store.database import decode_count, encode_count
+from snapcache_store.entries import FILE_BYTES
 from snapcache_store.store import Store, check_format, version_folder
 
 # Room for the folders, locks and first pages that even an empty cache has.

@@ -12,9 +12,7 @@ from snapcache_store.entries import (
     CHUNK_LIMIT,
     CHUNKED,
     COMPRESSED,
-    FILE_BYTES,
     IN_FILE,
-    INLINE_LIMIT,
     MAX_BLOB_SIZE,
     TABLE,
     chunks_in,
@@ -25,23 +23,13 @@ from snapcache_store.entries import (
     size_in,
 )
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
-from snapcache_store.writer import BlobWriter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
     from snapcache_store.database import Database
-
-__all__ = [
-    "FILE_BYTES",
-    "INLINE_LIMIT",
-    "MAX_IN_MEMORY",
-    "TABLE",
-    "BlobWriter",
-    "Blobs",
-    "joined_chunks",
-]
+    from snapcache_store.writer import BlobWriter
 
 MAX_IN_MEMORY = 512 << 20
 
@@ -55,6 +43,8 @@ class Blobs:
         self.folder = database.folder + b"/" + BLOB_FOLDER
 
     def writer(self) -> BlobWriter:
+        from snapcache_store.writer import BlobWriter
+
         return BlobWriter(self)
 
     def put(self, data: bytes) -> Digest:

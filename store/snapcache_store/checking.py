@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from snapcache_store.blobs import TABLE, joined_chunks
+from snapcache_store.blobs import joined_chunks
 from snapcache_store.digest import Digest
-from snapcache_store.entries import CHUNKED, content_of
+from snapcache_store.entries import CHUNKED, TABLE, content_of
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
 from snapcache_store.inventory import Inventory
 from snapcache_store.store import Store

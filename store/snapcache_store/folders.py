@@ -47,8 +47,8 @@ def save_folder(
     def save_file(writer: BlobWriter, path: bytes, status: os.stat_result) -> Digest:
         digest = store.stat_cache.lookup(path, status) if use_stat_cache else None
         if digest is None or not is_stored(digest):
-            digest, _ = writer.add_file(path)
-            if signature(os.lstat(path)) != signature(status):
+            digest, after = writer.add_file(path, status.st_size)
+            if signature(after) != signature(status):
                 raise StoreError(f"{os.fsdecode(path)} changed while it was being saved")
             if use_stat_cache:
                 store.stat_cache.remember(path, status, digest)

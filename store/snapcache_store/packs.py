@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from struct import Struct
 from typing import BinaryIO
 
-from snapcache_store.blobs import MAX_IN_MEMORY, TABLE, Blobs, joined_chunks
+from snapcache_store.blobs import MAX_IN_MEMORY, Blobs, joined_chunks
 from snapcache_store.digest import Digest
 from snapcache_store.entries import (
     CHUNKED,
     HEADER_SIZE,
+    TABLE,
     chunks_in,
     content_of,
     damaged,

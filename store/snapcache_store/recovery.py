@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from struct import Struct
 
-from snapcache_store import blobs, locks, refs
+from snapcache_store import blobs, entries, locks, refs
 from snapcache_store.database import BLOB_FOLDER, FILE_NAME, MAX_KEY_SIZE, encode_count
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.entries import CHUNKED, HEADER_SIZE, IN_FILE, chunks_in, content_of
@@ -85,7 +85,7 @@ def _sound_rows(pages: _Pages) -> Iterator[Row]:
         table, name = key[:1], key[1:]
         if key in taken:
             continue
-        if table == blobs.TABLE and _is_sound_blob(Digest(name), value):
+        if table == entries.TABLE and _is_sound_blob(Digest(name), value):
             taken.add(key)
             yield key, value
         elif table == refs.TABLE and refs.checked_ref(name, value):

@@ -6,15 +6,14 @@ library's to handle.
 
 from __future__ import annotations
 
-from struct import Struct
+from _struct import Struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Past these, the library is faster even with its import.
-_MOST_VALUES = 2000
-_MOST_BYTES = 24 << 10
+# Past this, the library is faster even with its import.
+_MOST_VALUES = 4000
 _DEEPEST = 16
 _DOUBLE = Struct(">d")
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
@@ -48,14 +47,14 @@ def pack_small(value: object) -> bytes:
 
 
 def unpack_small(data: bytes) -> Any:
-    if len(data) <= _MOST_BYTES:
-        try:
-            value, end = _read(data, 0, 0)
-        except IndexError:
-            raise DeclinedError from None
-        if end == len(data):
-            return value
-    raise DeclinedError
+    reader = _Reader(data)
+    try:
+        value = reader.read(0)
+    except IndexError:
+        raise DeclinedError from None
+    if reader.offset != len(data):
+        raise DeclinedError
+    return value
 
 
 def _write(value: Any, pieces: list[bytes], depth: int) -> None:
@@ -106,43 +105,53 @@ def _integer(number: int) -> bytes:
     raise DeclinedError
 
 
-def _read(data: bytes, start: int, depth: int) -> tuple[Any, int]:
-    """A value and where it ends, which is past the data's end if that is cut short."""
-    tag, start = data[start], start + 1
-    kind: type
-    if tag < 0x80 or tag >= 0xE0:
-        return tag if tag < 0x80 else tag - 0x100, start
-    if tag in _SIZED:
-        kind, width = _SIZED[tag]
-        size, start = int.from_bytes(data[start : start + width], "big"), start + width
-    elif tag < 0xC0:
-        kind = dict if tag < 0x90 else tuple if tag < 0xA0 else str
-        size = tag - _TAGS[kind][0]
-    elif tag in _CONSTANTS:
-        return _CONSTANTS[tag], start
-    elif 0xCC <= tag <= 0xD3:
-        end = start + (1 << (tag & 3))
-        return int.from_bytes(data[start:end], "big", signed=tag >= 0xD0), end
-    elif tag == 0xCB and start + 8 <= len(data):
-        return _DOUBLE.unpack_from(data, start)[0], start + 8
-    else:
-        raise DeclinedError
-    if kind is bytes:
-        return data[start : start + size], start + size
-    if kind is str:
-        return data[start : start + size].decode("utf-8", "surrogateescape"), start + size
-    return _read_container(data, start, depth + 1, kind, size)
+class _Reader:
+    """`offset` ends up past the end of data that is cut short."""
 
+    __slots__ = ("_data", "_values_left", "offset")
 
-def _read_container(data: bytes, start: int, depth: int, kind: type, size: int) -> tuple[Any, int]:
-    if depth > _DEEPEST:
-        raise DeclinedError
-    items = []
-    for _ in range(size if kind is tuple else 2 * size):
-        item, start = _read(data, start, depth)
-        items.append(item)
-    if kind is tuple:
-        return tuple(items), start
-    if not all(isinstance(key, str | bytes) for key in items[::2]):
-        raise DeclinedError
-    return dict(zip(items[::2], items[1::2], strict=True)), start
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._values_left = _MOST_VALUES
+        self.offset = 0
+
+    def read(self, depth: int) -> Any:
+        data, start = self._data, self.offset + 1
+        tag, self.offset = data[start - 1], start
+        kind: type
+        if tag < 0x80 or tag >= 0xE0:
+            return tag if tag < 0x80 else tag - 0x100
+        if tag in _SIZED:
+            kind, width = _SIZED[tag]
+            size = int.from_bytes(self._take(width), "big")
+        elif tag < 0xC0:
+            kind = dict if tag < 0x90 else tuple if tag < 0xA0 else str
+            size = tag - _TAGS[kind][0]
+        elif tag in _CONSTANTS:
+            return _CONSTANTS[tag]
+        elif 0xCC <= tag <= 0xD3:
+            return int.from_bytes(self._take(1 << (tag & 3)), "big", signed=tag >= 0xD0)
+        elif tag == 0xCB and start + 8 <= len(data):
+            return _DOUBLE.unpack(self._take(8))[0]
+        else:
+            raise DeclinedError
+        if kind is bytes:
+            return self._take(size)
+        if kind is str:
+            return self._take(size).decode("utf-8", "surrogateescape")
+        return self._read_container(depth + 1, kind, size if kind is tuple else 2 * size)
+
+    def _take(self, size: int) -> bytes:
+        self.offset += size
+        return self._data[self.offset - size : self.offset]
+
+    def _read_container(self, depth: int, kind: type, count: int) -> Any:
+        self._values_left -= count
+        if depth > _DEEPEST or self._values_left < 0:
+            raise DeclinedError
+        items = [self.read(depth) for _ in range(count)]
+        if kind is tuple:
+            return tuple(items)
+        if not set(map(type, items[::2])) <= {str, bytes}:
+            raise DeclinedError
+        return dict(zip(items[::2], items[1::2], strict=True))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from struct import Struct
+from _struct import Struct
 
-from snapcache_store.digest import DIGEST_SIZE, Digest, digest_bytes, digest_file
+from snapcache_store.digest import DIGEST_SIZE, READ_FLAGS, Digest, digest_bytes, digest_descriptor
 from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
@@ -71,11 +71,16 @@ class StatCache:
         `source` is where to read it, if not at `path`. Raises OSError if it can't be read.
         """
         digest = self.lookup(path, status)
-        if digest is None:
-            digest = digest_file(source or path)
-            if signature(os.lstat(source or path)) != signature(status):
+        if digest is not None:
+            return digest
+        descriptor = os.open(source or path, READ_FLAGS)
+        try:
+            digest = digest_descriptor(descriptor, status.st_size)
+            if signature(os.fstat(descriptor)) != signature(status):
                 return None
-            self.remember(path, status, digest)
+        finally:
+            os.close(descriptor)
+        self.remember(path, status, digest)
         return digest
 
     def save(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator
 
-from snapcache_store import blobs, refs, stat_cache
+from snapcache_store import entries, refs, stat_cache
 from snapcache_store.database import encode_count
 from snapcache_store.digest import Digest
 from snapcache_store.errors import FullDiskError
@@ -50,7 +50,7 @@ def sweep(
     entries together, and the files that they named go last.
     """
     kept: dict[bytes, Collection[bytes]] = {
-        blobs.TABLE: digests,
+        entries.TABLE: digests,
         refs.TABLE: names,
         refs.USE_TABLE: names,
         stat_cache.TABLE: stats,
@@ -60,7 +60,7 @@ def sweep(
 
     def rows() -> Iterator[tuple[bytes, bytes]]:
         for key, value in store.database.scan(b""):
-            if key == blobs.FILE_BYTES:
+            if key == entries.FILE_BYTES:
                 yield key, encode_count(file_bytes)
             elif key[:1] not in kept or key[1:] in kept[key[:1]]:
                 yield key, value

@@ -7,7 +7,7 @@ import os
 from blake3 import blake3
 
 from snapcache_store.compression import compress
-from snapcache_store.digest import Digest, digest_bytes
+from snapcache_store.digest import READ_FLAGS, Digest, digest_bytes
 from snapcache_store.entries import (
     CHUNK_LIMIT,
     CHUNKED,
@@ -84,16 +84,20 @@ class BlobWriter:
         """The caller has checked it. A CHUNKED entry must come after its chunks."""
         self._hold(digest, entry, is_entry=True)
 
-    def add_file(self, path: bytes) -> tuple[Digest, int]:
-        """Store a file; return its digest and size."""
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        with open(descriptor, "rb", buffering=0) as file:
-            size = os.fstat(descriptor).st_size
-            _check_size(size)
-            if size > CHUNK_LIMIT:
-                return self.add_stream(file)
-            data = file.read() or b""
-        return self.add(data), len(data)
+    def add_file(self, path: bytes, size: int) -> tuple[Digest, os.stat_result]:
+        """`size` is from an earlier stat. Returns the stat after reading, to compare with that."""
+        _check_size(size)
+        descriptor = os.open(path, READ_FLAGS | os.O_NOFOLLOW)
+        try:
+            data = os.pread(descriptor, size + 1, 0) if size <= CHUNK_LIMIT else b""
+            if len(data) == size:
+                digest = self.add(data)
+            else:
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    digest, _ = self.add_stream(file)
+            return digest, os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
 
     def add_stream(self, stream: BinaryIO) -> tuple[Digest, int]:
         """Cut by content, so that a small change to a large file stores little."""

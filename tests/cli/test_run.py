@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
 import sys
 
 import pytest
 
+import snapcache
+import snapcache_store
 from support.hosts import denying
 from support.world import need_overlay, tree_of
 
@@ -34,12 +37,26 @@ def test_the_report(world):
 
 
 def test_a_hit_loads_neither_click_nor_the_tracer(world):
-    command = (sys.executable, "-Ximporttime", "-m", "snapcache", "run", "--", "sh", "-c", ": >f")
+    script = "for n in $(seq 2000); do : >f$n; done"
+    command = (sys.executable, "-Ximporttime", "-m", "snapcache", "run", "--", "sh", "-c", script)
     assert b" click\n" in world.call(*command).stderr
     hit = world.call(*command).stderr.decode()
     assert "snapcache: hit" in hit
     loaded = set(re.findall(r"\| +(\S+)$", hit, re.M))
-    assert not loaded & {"click", "ctypes", "json", "rich", "snapcache.tracing.tracer", "zstandard"}
+    assert "snapcache.tasks.replay" in loaded
+    assert not loaded & {"click", "ctypes", "msgpack", "snapcache.tracing.tracer", "zstandard"}
+    assert not loaded & {"json", "rich", "typing"}
+
+
+def test_outdated_or_missing_bytecode_is_not_run(world):
+    packages = world.work / "packages"
+    for package in (snapcache, snapcache_store):
+        shutil.copytree(package.__path__[0], packages / package.__name__)
+    world.call(sys.executable, "-m", "compileall", "-q", "packages", check=True)
+    (packages / "snapcache/version.py").write_text('__version__ = "edited"\n')
+    shutil.rmtree(packages / "snapcache_store/__pycache__")
+    result = world.call(sys.executable, "-m", "snapcache", "--version", cwd="packages", check=True)
+    assert b"edited" in result.stdout
 
 
 def test_outputs_get_fresh_times_in_their_order(world):

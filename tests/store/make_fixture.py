@@ -12,7 +12,7 @@ from pathlib import Path
 from snapcache.places import Places
 from snapcache.tasks import record as kinds
 from snapcache.tasks.key import Key
-from snapcache.tasks.log import LogWriter
+from snapcache.tasks.log_writer import LogWriter
 from snapcache.tasks.shelf import save_record
 from snapcache.upkeep.exporting import export_archive
 from snapcache_store.digest import digest_bytes

@@ -27,8 +27,11 @@ def test_a_blob_comes_back_and_has_one_name_however_it_came(store, tmp_path, siz
     data = make(size)
     (tmp_path / "file").write_bytes(data)
     with store.blobs.writer() as writer:
-        ways = [writer.add_file(bytes(tmp_path / "file")), writer.add_stream(io.BytesIO(data))]
-    assert ways == [(digest_bytes(data), size)] * 2
+        # A file may have grown or shrunk since its size was taken.
+        for stated in (size, size // 2, size + 1):
+            digest, status = writer.add_file(bytes(tmp_path / "file"), stated)
+            assert (digest, status.st_size) == (digest_bytes(data), size)
+        assert writer.add_stream(io.BytesIO(data)) == (digest_bytes(data), size)
     assert store.blobs.get(digest_bytes(data)) == data
     assert store.blobs.put(data) == digest_bytes(data)
 

@@ -169,7 +169,7 @@ def test_fuzzing_every_decoder_ends_in_typed_errors(world, store):
         ((name, _),) = cache.refs.last_uses(b"record/")
         record, ref = load_record(cache, name), cache.refs.get(name)
         log, listing = cache.blobs.get(record.log), data.blobs.get(tree)
-    record.observations, record.parts = record.observations[:6], {"part": b"0"}
+    record.observations, record.parts = record.observations[:6], {"part": bytes(16)}
     command = command_prefix(record.argv, record.folder)
     prefix = command + key_digest(command, record.parts) + b"/"
     forger = Forger()

@@ -1,0 +1,101 @@
+"""Loads our own modules from their bytecode, with less ceremony than importlib.
+
+A hit loads fifty small modules, and this spares it a tenth of its time. The modules that it loads
+import through it in turn, and no others do. Anything unusual is left to importlib: missing or
+outdated bytecode, -O, -X importtime, and a process with threads, which would need its locks.
+"""
+
+import _thread
+import builtins
+import marshal
+import os
+import sys
+from _frozen_importlib import ModuleSpec
+from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import CodeType
+    from typing import Any
+
+_OURS = ("snapcache.", "snapcache_store.")
+_LARGEST_BYTECODE = 1 << 16
+_ENDING = f"{sys.implementation.cache_tag}.pyc"
+_IS_UNUSUAL = sys.flags.optimize or sys.pycache_prefix or "importtime" in sys._xoptions
+_plain_import = builtins.__import__
+
+
+def load(name: str) -> "Any":
+    """The module of that full name."""
+    return _import(name, fromlist=("__name__",))
+
+
+def _import(
+    name: str,
+    scope: "Any" = None,
+    local_scope: "Any" = None,
+    fromlist: "Sequence[str] | None" = (),
+    level: int = 0,
+) -> "Any":
+    module = None if level else sys.modules.get(name) or _load_ours(name)
+    if module is not None and fromlist and not _thread._count():
+        names = vars(module)
+        for wanted in fromlist:
+            if wanted not in names and not ("__path__" in names and _load_ours(f"{name}.{wanted}")):
+                break
+        else:
+            return module
+    return _plain_import(name, scope, local_scope, fromlist or (), level)
+
+
+_BUILTINS = {**vars(builtins), "__import__": _import}
+
+
+def _load_ours(name: str) -> "Any":
+    """None if it is not ours to load."""
+    if not name.startswith(_OURS) or name in sys.modules or _thread._count() or _IS_UNUSUAL:
+        return None
+    package_name, _, leaf = name.rpartition(".")
+    package = sys.modules.get(package_name) or load(package_name)
+    for place in getattr(package, "__path__", ())[:1]:
+        for folder, stem in ((place, leaf), (f"{place}/{leaf}", "__init__")):
+            source = f"{folder}/{stem}.py"
+            if code := _current_code(source, f"{folder}/__pycache__/{stem}.{_ENDING}"):
+                module = _execute(name, source, code, [folder] if folder != place else None)
+                setattr(package, leaf, module)
+                return module
+    return None
+
+
+def _current_code(source: str, cached: str) -> "CodeType | None":
+    try:
+        status = os.stat(source)
+        descriptor = os.open(cached, os.O_RDONLY)
+        try:
+            data = os.read(descriptor, _LARGEST_BYTECODE)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    # PEP 552: no flags, then the source's mtime and size.
+    stamp = (int(status.st_mtime) & 0xFFFFFFFF) << 32 | status.st_size << 64
+    if data[:16] != MAGIC_NUMBER + stamp.to_bytes(12, "little") or len(data) == _LARGEST_BYTECODE:
+        return None
+    code: CodeType = marshal.loads(data[16:])
+    return code
+
+
+def _execute(name: str, source: str, code: "CodeType", path: "list[str] | None") -> "Any":
+    module = sys.modules[name] = type(sys)(name)
+    spec = ModuleSpec(name, SourceFileLoader(name, source), origin=source)
+    names = vars(module)
+    names.update(__spec__=spec, __loader__=spec.loader, __file__=source, __builtins__=_BUILTINS)
+    if path:
+        names["__path__"] = spec.submodule_search_locations = path
+    try:
+        exec(code, names)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

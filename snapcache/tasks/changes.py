@@ -10,7 +10,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from snapcache.backends.contract import Backend
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks import record as kinds
-from snapcache.tasks.restore import is_safe_change
+from snapcache.tasks.record import is_safe_change
 from snapcache.tasks.survey import State, Survey
 from snapcache.tracing import trace
 from snapcache.tracing.attributes import attributes_of, has_attributes

@@ -13,7 +13,7 @@ from snapcache.tasks import record as kinds
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.matching import counted_entries
 from snapcache.tasks.policy import Policy
-from snapcache.tasks.restore import is_safe_change
+from snapcache.tasks.record import is_safe_change
 from snapcache.tasks.task import Task, is_within, record_path
 
 TYPE_CHECKING = False

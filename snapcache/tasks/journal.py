@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.tasks.outcome import HIT
 from snapcache_store.errors import DamagedError
 from snapcache_store.packing import pack, unpack
 
@@ -40,7 +41,7 @@ _FIELDS = {
 
 
 def saved_seconds(outcome: Outcome, seconds: float) -> float:
-    return max(outcome.command_seconds - seconds, 0.0) if outcome.kind == "hit" else 0.0
+    return max(outcome.command_seconds - seconds, 0.0) if outcome.kind == HIT else 0.0
 
 
 def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") -> None:

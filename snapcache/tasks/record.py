@@ -45,6 +45,7 @@ MAKE_LINK = 6
 HARD_LINK = 7
 WRITES = (WRITE, REWRITE, OVERWRITE)
 
+_UNSAFE_PARTS = (b"/./", b"/../", b"/.git/")
 _TABLES = {"observations": tables.OBSERVATIONS, "changes": tables.CHANGES}
 
 
@@ -96,3 +97,20 @@ class Record:
         """Those that a replay may need."""
         written = {Digest(change[3]) for change in self.changes if change[1] in WRITES}
         return sorted(written | {self.log} if self.log else written)
+
+
+def is_safe_change(change: Change) -> bool:
+    """It stays in the workspace, out of its .git, and sets no setuid or setgid bit on a file."""
+    path, action, mode, content, _ = change
+    if mode & ~(0o3777 if action == MAKE_FOLDER else 0o777):
+        return False
+    if action == HARD_LINK and not is_safe_path(content):
+        return False
+    return is_safe_path(path) or (path == b"." and action == MAKE_FOLDER)
+
+
+def is_safe_path(path: bytes) -> bool:
+    framed = b"/%s/" % path
+    if b"//" in framed or b"\0" in path:
+        return False
+    return b"/." not in framed or not any(part in framed for part in _UNSAFE_PARTS)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from snapcache.tasks import record as kinds
 from snapcache.tasks.key import PART_SIZE, command_prefix, key_digest
-from snapcache.tasks.record import Record
-from snapcache.tasks.restore import is_safe_change
+from snapcache.tasks.record import Record, is_safe_change
 from snapcache_store.digest import DIGEST_SIZE, digest_bytes
 from snapcache_store.errors import DamagedError
 

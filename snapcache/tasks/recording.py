@@ -43,20 +43,24 @@ def run_uncached(task: Task, reason: Reason, detail: str = "") -> Outcome:
 
 def run_and_record(task: Task, key: Key, reason: Reason, detail: str, untraced: str) -> Outcome:
     """`reason` is why it missed. `untraced` is why it can't be traced, if that is known."""
+
+    def record(backend: str, *, is_traced: bool) -> Outcome:
+        return _record(task, key, Outcome(MISS, backend, reason, detail), is_traced=is_traced)
+
     if not untraced:
         try:
-            return _record(task, key, Outcome(MISS, task.options.backend, reason, detail), True)
+            return record(task.options.backend, is_traced=True)
         except TracingDeniedError as error:
             untraced = f"this host denies tracing: {error}; see `snapcache doctor`"
     if not task.options.inputs:
         return run_uncached(task, Reason.UNTRACED, untraced)
+    if task.options.backend != "native":
+        return record(task.options.backend, is_traced=False)
     # In place, nothing would show what it changed.
-    if task.options.backend == "native":
-        try:
-            return _record(task, key, Outcome(MISS, "overlay", reason, detail), False)
-        except UnavailableError:
-            return _record(task, key, Outcome(MISS, "copy", reason, detail), False)
-    return _record(task, key, Outcome(MISS, task.options.backend, reason, detail), False)
+    try:
+        return record("overlay", is_traced=False)
+    except UnavailableError:
+        return record("copy", is_traced=False)
 
 
 def check_end(task: Task, finished: Finished) -> None:
@@ -84,7 +88,7 @@ def check_end(task: Task, finished: Finished) -> None:
             raise UncacheableError(Reason[name], detail)
 
 
-def _record(task: Task, key: Key, outcome: Outcome, is_traced: bool) -> Outcome:
+def _record(task: Task, key: Key, outcome: Outcome, *, is_traced: bool) -> Outcome:
     log = LogWriter(task.scratch_parents)
     try:
         declared_ns, declared = _observe_declared(task, with_program=not is_traced)
@@ -131,7 +135,6 @@ def _true_reason(task: Task, error: UncacheableError) -> Reason:
 def _observe_declared(task: Task, *, with_program: bool) -> tuple[int, Sequence[Observation]]:
     if not task.options.inputs:
         return 0, ()
-
     since_ns = file_clock_after(time.time_ns())
     with task.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
@@ -173,7 +176,6 @@ def _tidy(task: Task, key: Key, outcome: Outcome) -> None:
     is_withdrawn = outcome.record_name and outcome.kind == UNCACHED
     if not is_withdrawn and outcome.reason is not Reason.UNTRACEABLE:
         return
-
     try:
         with task.places.open_cache() as store:
             if is_withdrawn:

@@ -1,4 +1,4 @@
-"""Applies a record's changes. All is planned and checked before the first one is made."""
+"""Plans and checks a record's changes, all of them before the first is made."""
 
 from __future__ import annotations
 
@@ -6,45 +6,35 @@ import os
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.tasks import record as kinds
-from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, WRITES
+from snapcache.tasks.placing import Placer
+from snapcache.tasks.record import (
+    DELETE,
+    MAKE_FOLDER,
+    OVERWRITE,
+    WRITES,
+    is_safe_change,
+    is_safe_path,
+)
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
-from snapcache_store.files import current_umask, remove_tree, write_all
+from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from snapcache.tasks.disk import Disk
+    from snapcache.tasks.placing import Step
     from snapcache.tasks.record import Change, Record
     from snapcache_store.blobs import Blobs
 
 # Checked blobs are kept for writing up to this much; the rest are read a second time.
 _HELD_BYTES = 64 << 20
 _LARGEST_HELD = 4 << 20
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_UNSAFE_PARTS = (b"/./", b"/../", b"/.git/")
 
 
 class NotReplayableError(Exception):
     """The disk would not let the changes be made as the command made them. None has been."""
-
-
-def is_safe_change(change: Change) -> bool:
-    """It stays in the workspace, out of its .git, and sets no setuid or setgid bit on a file."""
-    path, action, mode, content, _ = change
-    if mode & ~(0o3777 if action == MAKE_FOLDER else 0o777):
-        return False
-    if action == kinds.HARD_LINK and not _is_safe_path(content):
-        return False
-    return _is_safe_path(path) or (path == b"." and action == MAKE_FOLDER)
-
-
-def _is_safe_path(path: bytes) -> bool:
-    framed = b"/%s/" % path
-    if b"//" in framed or b"\0" in path:
-        return False
-    return b"/." not in framed or not any(part in framed for part in _UNSAFE_PARTS)
 
 
 class Restoration:
@@ -64,7 +54,6 @@ class Restoration:
         self._writable: set[bytes] = set()
         self._made_links: set[bytes] = set()
         self._inodes: dict[tuple[int, int], list[bytes]] | None = None
-        # Each change, the mode that is at its path (0: nothing), and whether the bytes are right.
         self._steps = [self._plan(change) for change in record.changes]
         self._strays = self._find_strays()
         self._check_blobs()
@@ -72,42 +61,11 @@ class Restoration:
     def apply(self) -> int:
         """Returns the number of files restored. Raises OSError if the disk refuses."""
         root = self._disk.absolute(b"")
-        umask = current_umask()
-        late_modes = []
-        files = 0
         for path in self._strays:
             remove_tree(root + path)
-        for (path, action, mode, content, _), found, is_right in self._with_deletions_last():
-            target = root + path
-            if action == DELETE:
-                self._remove(path, found)
-            elif action == MAKE_FOLDER:
-                if not S_ISDIR(found):
-                    self._remove(path, found)
-                    os.mkdir(target, mode | 0o700)
-                else:
-                    os.utime(target)
-                late_modes.append((target, mode))
-            else:
-                files += 1
-                if is_right or action == kinds.SET_MODE:
-                    if action != OVERWRITE and found & 0o7777 != mode:
-                        os.chmod(target, mode)
-                    if action != kinds.SET_MODE:
-                        os.utime(target)
-                elif S_ISREG(found) and action in (kinds.REWRITE, OVERWRITE):
-                    self._rewrite(target, content, found, None if action == OVERWRITE else mode)
-                elif found and not S_ISDIR(found):
-                    self._replace(target, action, mode, content, umask)
-                else:
-                    self._remove(path, found)
-                    self._create(target, action, mode, content, umask)
-        for target, mode in reversed(late_modes):
-            if os.lstat(target).st_mode & 0o7777 != mode:
-                os.chmod(target, mode)
-        return files
+        return Placer(root, self._pieces).place(self._with_deletions_last())
 
-    def _with_deletions_last(self) -> list[tuple[Change, int, bool]]:
+    def _with_deletions_last(self) -> list[Step]:
         """So that a move on a full disk keeps its source. Only what is in the way goes first."""
         in_the_way = tuple(
             change[0] + b"/"
@@ -119,7 +77,7 @@ class Restoration:
             key=lambda step: step[0][1] == DELETE and not step[0][0].startswith(in_the_way),
         )
 
-    def _plan(self, change: Change) -> tuple[Change, int, bool]:
+    def _plan(self, change: Change) -> Step:
         if not is_safe_change(change):
             raise DamagedError("a record holds an unsafe path or mode")
         path, action, _, content, size = change
@@ -193,7 +151,7 @@ class Restoration:
         """What a declared output holds beyond the record's changes."""
         changed = {change[0] for change in self._record.changes} if self._record.outputs else set()
         strays = []
-        pending = [path for path in self._record.outputs if _is_safe_path(path)]
+        pending = [path for path in self._record.outputs if is_safe_path(path)]
         while pending:
             folder = pending.pop()
             for entry in self._disk.listing(folder) if self._is_real_folder(folder) else ():
@@ -227,50 +185,3 @@ class Restoration:
     def _pieces(self, digest: bytes) -> Iterable[bytes]:
         held = self._held.get(digest)
         return self._blobs.stream(Digest(digest)) if held is None else (held,)
-
-    def _remove(self, path: bytes, found: int) -> None:
-        # Never recursive: what a folder holds was observed, and has deletions of its own.
-        if found:
-            (os.rmdir if S_ISDIR(found) else os.unlink)(self._disk.absolute(path))
-
-    def _create(self, target: bytes, action: int, mode: int, content: bytes, umask: int) -> None:
-        if action == kinds.MAKE_LINK:
-            os.symlink(content, target)
-        elif action == kinds.HARD_LINK:
-            os.link(self._disk.absolute(content), target, follow_symlinks=False)
-        else:
-            descriptor = os.open(target, _CREATE, mode)
-            try:
-                for piece in self._pieces(content):
-                    write_all(descriptor, piece)
-                if mode & umask:
-                    os.fchmod(descriptor, mode)
-            except OSError:
-                os.unlink(target)  # so that the real command can still run in our place
-                raise
-            finally:
-                os.close(descriptor)
-
-    def _replace(self, target: bytes, action: int, mode: int, content: bytes, umask: int) -> None:
-        fresh = b"%s/.snapcache-%s" % (os.path.dirname(target), os.urandom(6).hex().encode())
-        try:
-            self._create(fresh, WRITE if action in WRITES else action, mode, content, umask)
-            os.rename(fresh, target)
-        finally:
-            # Renaming one link of a file over another leaves both.
-            if os.path.lexists(fresh):
-                os.unlink(fresh)
-
-    def _rewrite(self, target: bytes, content: bytes, found: int, mode: int | None) -> None:
-        if mode is not None and not found & 0o200:
-            os.chmod(target, found & 0o777 | 0o200)
-        # No O_TRUNC: on ext4 that forces a flush when the file is closed.
-        descriptor = os.open(target, os.O_WRONLY | os.O_NOFOLLOW)
-        try:
-            for piece in self._pieces(content):
-                write_all(descriptor, piece)
-            os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR))
-            if mode is not None and (found & 0o7777 != mode or not found & 0o200):
-                os.fchmod(descriptor, mode)
-        finally:
-            os.close(descriptor)

@@ -10,8 +10,8 @@ from snapcache.errors import SnapcacheError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tasks import record as kinds
 from snapcache.tasks.disk import Disk
-from snapcache.tasks.record import Record
-from snapcache.tasks.restore import NotReplayableError, Restoration, is_safe_change
+from snapcache.tasks.record import Record, is_safe_change
+from snapcache.tasks.restore import NotReplayableError, Restoration
 from snapcache.tasks.task import record_path
 from snapcache.tasks.wasm_replay import fit_changes
 from snapcache.tasks.wasm_task import WasmTask

@@ -8,9 +8,9 @@ from stat import S_ISDIR
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.lookup import Miss, find_match
 from snapcache.tasks.outcome import HIT
-from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE
+from snapcache.tasks.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, is_safe_change
 from snapcache.tasks.replay import replay
-from snapcache.tasks.restore import NotReplayableError, is_safe_change
+from snapcache.tasks.restore import NotReplayableError
 from snapcache.tasks.task import is_within
 from snapcache.tasks.wasm_task import BACKEND, STDIN_PART, WasmOutcome, keys_to_try
 from snapcache_store.errors import StoreError

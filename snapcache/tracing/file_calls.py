@@ -1,4 +1,4 @@
-"""Turns the arguments of file syscalls into the recorder's operations."""
+"""Turns the syscalls that open, examine or alter a file into the recorder's operations."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from snapcache.tracing.trace import (
     WRITTEN,
     Touch,
 )
-from snapcache.tracing.tracee import AT_FDCWD, Tracee
+from snapcache.tracing.tracee import AT_FDCWD, AT_FOLLOW, AT_NO_FOLLOW, Tracee
 from snapcache_store.files import current_umask
 
 TYPE_CHECKING = False
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from snapcache.tracing.streams import Streams
     from snapcache.tracing.tracee import ExitHook, Handler
 
-_NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = 0x100, 0x200, 0x400
-_NO_REPLACE, _EXCHANGE = 1, 2
 _RESOLVE_IN_ROOT = 0x10
 _CREATE_EXCLUSIVELY = os.O_CREAT | os.O_EXCL
 _MAX_INTERPRETERS = 6
@@ -55,14 +53,14 @@ class FileCalls:
             "openat": lambda t, a: self._open(t, a[1], a[2], a[3], a[4]),
             "openat2": lambda t, a: self._open_how(t, a[1], a[2], a[3]),
             "stat": lambda t, a: inspect(t, here, a[1], 0),
-            "lstat": lambda t, a: inspect(t, here, a[1], _NO_FOLLOW),
+            "lstat": lambda t, a: inspect(t, here, a[1], AT_NO_FOLLOW),
             "newfstatat": lambda t, a: inspect(t, a[1], a[2], a[4]),
             "statx": lambda t, a: inspect(t, a[1], a[2], a[3]),
             "access": lambda t, a: self._access(t, here, a[1], a[2], 0),
             "faccessat": lambda t, a: self._access(t, a[1], a[2], a[3], 0),
             "faccessat2": lambda t, a: self._access(t, a[1], a[2], a[3], a[4]),
-            "readlink": lambda t, a: probe(t, here, a[1], _NO_FOLLOW),
-            "readlinkat": lambda t, a: probe(t, a[1], a[2], _NO_FOLLOW),
+            "readlink": lambda t, a: probe(t, here, a[1], AT_NO_FOLLOW),
+            "readlinkat": lambda t, a: probe(t, a[1], a[2], AT_NO_FOLLOW),
             "getdents": lambda t, a: self._list(t, a[1]),
             "getdents64": lambda t, a: self._list(t, a[1]),
             "chdir": lambda t, a: probe(t, here, a[1], 0),
@@ -72,26 +70,12 @@ class FileCalls:
             "execve": lambda t, a: self._execute(t, here, a[1]),
             "execveat": lambda t, a: self._execute(t, a[1], a[2]),
             "truncate": lambda t, a: set_attribute(t, here, a[1], 0, 0),
-            "mkdir": lambda t, a: self.create(t, t.path(here, a[1])),
-            "mkdirat": lambda t, a: self.create(t, t.path(a[1], a[2])),
-            "mknod": lambda t, a: self.create(t, t.path(here, a[1])),
-            "mknodat": lambda t, a: self.create(t, t.path(a[1], a[2])),
-            "symlink": lambda t, a: self.create(t, t.path(here, a[2])),
-            "symlinkat": lambda t, a: self.create(t, t.path(a[2], a[3])),
-            "link": lambda t, a: self._link(t, here, a[1], here, a[2], 0),
-            "linkat": lambda t, a: self._link(t, a[1], a[2], a[3], a[4], a[5]),
-            "unlink": lambda t, a: self._remove(t, here, a[1], 0),
-            "unlinkat": lambda t, a: self._remove(t, a[1], a[2], a[3]),
-            "rmdir": lambda t, a: self._remove(t, here, a[1], _REMOVE_FOLDER),
-            "rename": lambda t, a: self._rename(t, here, a[1], here, a[2], 0),
-            "renameat": lambda t, a: self._rename(t, a[1], a[2], a[3], a[4], 0),
-            "renameat2": lambda t, a: self._rename(t, a[1], a[2], a[3], a[4], a[5]),
             "chmod": lambda t, a: set_attribute(t, here, a[1], 0, MODE_SET),
             "fchmod": lambda t, a: set_attribute(t, a[1], 0, 0, MODE_SET),
             "fchmodat": lambda t, a: set_attribute(t, a[1], a[2], 0, MODE_SET),
             "fchmodat2": lambda t, a: set_attribute(t, a[1], a[2], a[4], MODE_SET),
             "chown": lambda t, a: set_attribute(t, here, a[1], 0, ATTRIBUTES_SET),
-            "lchown": lambda t, a: set_attribute(t, here, a[1], _NO_FOLLOW, ATTRIBUTES_SET),
+            "lchown": lambda t, a: set_attribute(t, here, a[1], AT_NO_FOLLOW, ATTRIBUTES_SET),
             "fchown": lambda t, a: set_attribute(t, a[1], 0, 0, ATTRIBUTES_SET),
             "fchownat": lambda t, a: set_attribute(t, a[1], a[2], a[5], ATTRIBUTES_SET),
             "utime": lambda t, a: set_attribute(t, here, a[1], 0, TIMES_SET),
@@ -100,47 +84,34 @@ class FileCalls:
             "utimensat": lambda t, a: set_attribute(t, a[1], a[2], a[4], TIMES_SET),
             # An access list is an attribute, and sets the mode.
             "setxattr": lambda t, a: set_attribute(t, here, a[1], 0, attributes),
-            "lsetxattr": lambda t, a: set_attribute(t, here, a[1], _NO_FOLLOW, attributes),
+            "lsetxattr": lambda t, a: set_attribute(t, here, a[1], AT_NO_FOLLOW, attributes),
             "fsetxattr": lambda t, a: set_attribute(t, a[1], 0, 0, attributes),
             "setxattrat": lambda t, a: set_attribute(t, a[1], a[2], a[3], attributes),
             "removexattr": lambda t, a: set_attribute(t, here, a[1], 0, attributes),
-            "lremovexattr": lambda t, a: set_attribute(t, here, a[1], _NO_FOLLOW, attributes),
+            "lremovexattr": lambda t, a: set_attribute(t, here, a[1], AT_NO_FOLLOW, attributes),
             "fremovexattr": lambda t, a: set_attribute(t, a[1], 0, 0, attributes),
             "removexattrat": lambda t, a: set_attribute(t, a[1], a[2], a[3], attributes),
             "getxattr": lambda t, a: inspect(t, here, a[1], 0),
-            "lgetxattr": lambda t, a: inspect(t, here, a[1], _NO_FOLLOW),
+            "lgetxattr": lambda t, a: inspect(t, here, a[1], AT_NO_FOLLOW),
             "getxattrat": lambda t, a: inspect(t, a[1], a[2], a[3]),
             "listxattr": lambda t, a: inspect(t, here, a[1], 0),
-            "llistxattr": lambda t, a: inspect(t, here, a[1], _NO_FOLLOW),
+            "llistxattr": lambda t, a: inspect(t, here, a[1], AT_NO_FOLLOW),
             "listxattrat": lambda t, a: inspect(t, a[1], a[2], a[3]),
             "file_getattr": lambda t, a: inspect(t, a[1], a[2], a[5]),
             "umask": lambda t, a: self._note_umask(a[1]),
         }
 
-    def create(self, tracee: Tracee, path: bytes) -> ExitHook | None:
-        touch = self._resolver.resolve(tracee, path.rstrip(b"/") or b"/", False)
-        if touch is not None and self._resolver.blocked:
-            return self._if_created(tracee, touch)
-        if touch is not None:
-            self._recorder.create(touch, tracee.process.program)
-        return None
-
-    def _if_created(self, tracee: Tracee, touch: Touch) -> ExitHook:
-        recorder, program = self._recorder, tracee.process.program
-        return lambda result: recorder.create_after_all(touch, program) if result >= 0 else None
-
-    def _reachable(self, tracee: Tracee, path: bytes, *, follow: bool) -> Touch | None:
-        """The touch that a write would reach, or None if it fails on the way."""
-        touch = self._resolver.resolve(tracee, path, follow)
-        return None if self._resolver.blocked else touch
-
     def _probe(self, tracee: Tracee, folder: int, address: int, flags: int) -> None:
-        touch = self._resolver.resolve(tracee, tracee.path(folder, address), not flags & _NO_FOLLOW)
+        touch = self._resolver.resolve(
+            tracee, tracee.path(folder, address), not flags & AT_NO_FOLLOW
+        )
         if touch is not None:
             self._recorder.probe(touch, tracee.process.program)
 
     def _inspect(self, tracee: Tracee, folder: int, address: int, flags: int) -> None:
-        touch = self._resolver.resolve(tracee, tracee.path(folder, address), not flags & _NO_FOLLOW)
+        touch = self._resolver.resolve(
+            tracee, tracee.path(folder, address), not flags & AT_NO_FOLLOW
+        )
         if touch is not None:
             self._recorder.inspect(touch, tracee.process.program)
 
@@ -152,7 +123,7 @@ class FileCalls:
             path = os.readlink(tracee.descriptor_link(descriptor))
         except FileNotFoundError:
             return
-        touch = self._reachable(tracee, path, follow=False) if path[:1] == b"/" else None
+        touch = self._resolver.reach(tracee, path, follow=False) if path[:1] == b"/" else None
         if touch is not None:
             self._recorder.list(touch, tracee.process.program)
 
@@ -181,7 +152,7 @@ class FileCalls:
             self._streams.read_file(touch.path)
         elif self._resolver.blocked:
             recorder.probe(touch, program)
-            return self._if_created(tracee, touch)
+            return self._recorder.if_created(touch, tracee.process.program)
         else:
             self._open_for_writing(tracee, touch, flags, mode)
         return None
@@ -218,8 +189,8 @@ class FileCalls:
         self, tracee: Tracee, folder: int, address: int, flags: int, effect: int
     ) -> None:
         path = tracee.path(folder, address)
-        follow = not flags & _NO_FOLLOW or path == tracee.descriptor_link(folder)
-        touch = self._reachable(tracee, path, follow=follow)
+        follow = not flags & AT_NO_FOLLOW or path == tracee.descriptor_link(folder)
+        touch = self._resolver.reach(tracee, path, follow=follow)
         if touch is None:
             return
         if not self._resolver.mode_now(touch):
@@ -228,63 +199,6 @@ class FileCalls:
         if effect & ATTRIBUTES_SET and not touch.flags & WRITTEN and has_attributes(touch.path):
             self._recorder.doubt(Reason.UNSUPPORTED_CHANGE, attributes_of(touch.path))
         self._recorder.modify(touch, tracee.process.program, effect)
-
-    def _link(
-        self, tracee: Tracee, folder: int, address: int, new_folder: int, new: int, flags: int
-    ) -> None:
-        program, path = tracee.process.program, tracee.path(folder, address)
-        follow = bool(flags & _FOLLOW) or path == tracee.descriptor_link(folder)
-        source = self._reachable(tracee, path, follow=follow)
-        if source is not None and not self._resolver.mode_now(source):
-            self._recorder.read(source, program)
-            return
-        if source is not None:
-            self._recorder.link_from(source, program)
-        self.create(tracee, tracee.path(new_folder, new))
-
-    def _remove(self, tracee: Tracee, folder: int, address: int, flags: int) -> None:
-        touch = self._reachable(tracee, tracee.path(folder, address).rstrip(b"/"), follow=False)
-        if touch is None:
-            return
-        program, found = tracee.process.program, self._resolver.mode_now(touch)
-        if S_ISDIR(found) != bool(flags & _REMOVE_FOLDER):
-            self._recorder.probe(touch, program)
-        elif S_ISDIR(found) and _has_entries(touch.path):
-            self._recorder.list(touch, program)
-        else:
-            self._recorder.remove(touch, program)
-
-    def _rename(
-        self, tracee: Tracee, folder: int, address: int, new_folder: int, new: int, flags: int
-    ) -> ExitHook | None:
-        recorder, program = self._recorder, tracee.process.program
-        source = self._reachable(tracee, tracee.path(folder, address).rstrip(b"/"), follow=False)
-        target = self._reachable(tracee, tracee.path(new_folder, new).rstrip(b"/"), follow=False)
-        found = self._resolver.mode_now(source) if source else 0
-        if source is None or target is None or not found or source is target:
-            for touch in filter(None, (source, target)):
-                recorder.probe(touch, program)
-            return None
-        replaced = self._resolver.mode_now(target)
-        if flags & (_NO_REPLACE | _EXCHANGE):
-            recorder.probe(target, program)
-            if bool(replaced) == bool(flags & _NO_REPLACE):
-                recorder.probe(source, program)
-                return None
-        if flags & _EXCHANGE:
-            recorder.read(source, program)
-            recorder.read(target, program)
-            if S_ISDIR(found) or S_ISDIR(replaced):
-                recorder.doubt(Reason.INCOMPLETE_TRACE, "two folders were exchanged")
-                return None
-            recorder.move(target, source, program)
-        if target.path.startswith(source.path + b"/"):
-            recorder.probe(source, program)
-            return None
-        recorder.move(source, target, program)
-        if S_ISREG(found) and not S_ISLNK(replaced):
-            return None
-        return lambda _: recorder.forget_folders()
 
     def _execute(self, tracee: Tracee, folder: int, address: int) -> None:
         path = tracee.path(folder, address)
@@ -308,12 +222,4 @@ class FileCalls:
 
 
 def _follows_if_asked(flags: int) -> int:
-    return 0 if flags & _FOLLOW else _NO_FOLLOW
-
-
-def _has_entries(folder: bytes) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return next(entries, None) is not None
-    except OSError:
-        return False
+    return 0 if flags & AT_FOLLOW else AT_NO_FOLLOW

@@ -7,6 +7,7 @@ import os
 from snapcache.reasons import Reason
 from snapcache.tracing import seccomp, syscalls
 from snapcache.tracing.file_calls import FileCalls
+from snapcache.tracing.name_calls import NameCalls
 from snapcache.tracing.process_calls import ProcessCalls
 from snapcache.tracing.recorder import Recorder
 from snapcache.tracing.sockets import Sockets
@@ -42,9 +43,9 @@ class Observer:
         self.own_pids: set[int] = set()
         self.filter = seccomp.observing_filter(machine, inherited, terminals)
 
-        files, processes = FileCalls(recorder, streams), ProcessCalls(recorder, self.own_pids)
-        named = files.handlers() | Sockets(recorder, files, streams).handlers()
-        named |= processes.handlers() | streams.handlers()
+        names, processes = NameCalls(recorder), ProcessCalls(recorder, self.own_pids)
+        named = FileCalls(recorder, streams).handlers() | names.handlers() | processes.handlers()
+        named |= Sockets(recorder, names, streams).handlers() | streams.handlers()
         stream_calls = syscalls.READS | syscalls.TRANSFERS | syscalls.WAITS
         table = syscalls.FILES | syscalls.SOCKETS | syscalls.PROCESSES | syscalls.UNFOLLOWED
         numbers = syscalls.numbers(table | stream_calls | syscalls.DUPLICATES, machine)

@@ -114,6 +114,11 @@ class Resolver:
                 return touch
         return self._walk(tracee, path, follow)
 
+    def reach(self, tracee: Tracee, path: bytes, *, follow: bool) -> Touch | None:
+        """The touch that a write would reach, or None if it fails on the way."""
+        touch = self.resolve(tracee, path, follow)
+        return None if self.blocked else touch
+
     def _walk(self, tracee: Tracee, path: bytes, follow: bool) -> Touch | None:
         program = tracee.process.program
         pending = path.split(b"/")[::-1]

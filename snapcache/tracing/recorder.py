@@ -40,6 +40,10 @@ from snapcache.tracing.trace import (
 )
 from snapcache_store.digest import digest_file
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.tracing.tracee import ExitHook
+
 
 class Recorder:
     def __init__(self, workspace: bytes) -> None:
@@ -100,11 +104,16 @@ class Recorder:
             self._write(touch, program, first=MADE_EXCLUSIVELY)
         return is_absent
 
-    def create_after_all(self, touch: Touch, program: Program) -> None:
-        """A call that lacked a folder has succeeded: another thread had just made it."""
-        self._write(touch, program)
-        touch.flags &= ~FOREIGN
-        self.interference.expect(touch.path)
+    def if_created(self, touch: Touch, program: Program) -> ExitHook:
+        """A call that lacks a folder may yet succeed, if another thread is just making it."""
+
+        def on_exit(result: int) -> None:
+            if result >= 0:
+                self._write(touch, program)
+                touch.flags &= ~FOREIGN
+                self.interference.expect(touch.path)
+
+        return on_exit
 
     def truncate(self, touch: Touch, program: Program, creation_mode: int | None) -> None:
         if not touch.flags & WRITTEN:

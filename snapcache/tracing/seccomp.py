@@ -7,6 +7,7 @@ import errno
 import struct
 
 from snapcache.tracing import kernel, nesting, syscalls
+from snapcache.tracing.tracee import AT_FDCWD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _STOP, _FAIL = 0x7FFF0000, 0x7FF00000, 0x00050000
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 
-_AT_FDCWD = 0xFFFFFF9C
 _AT_EMPTY_PATH = 0x1000
 _CLONE_UNTRACED = 0x800000
 # FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR change a file through a read-only descriptor.
@@ -53,7 +53,7 @@ def _stop_if(tests: Sequence[Test]) -> bytes:
 def _stop_unless_by_descriptor(flags: int) -> bytes:
     """libc's fstat is a path call with AT_EMPTY_PATH, on a file whose opening was seen."""
     by_descriptor = _if_any([(flags, _IF_ANY_BIT, _AT_EMPTY_PATH)], _ALLOW, _ALWAYS_STOP)
-    return _if_any([(0, _IF_EQUAL, _AT_FDCWD)], _STOP, by_descriptor)
+    return _if_any([(0, _IF_EQUAL, AT_FDCWD)], _STOP, by_descriptor)
 
 
 def _on_descriptors(name: str, descriptors: Sequence[int]) -> bytes:

@@ -10,7 +10,7 @@ from snapcache.tracing.tracee import AT_FDCWD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from snapcache.tracing.file_calls import FileCalls
+    from snapcache.tracing.name_calls import NameCalls
     from snapcache.tracing.recorder import Recorder
     from snapcache.tracing.streams import Streams
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
@@ -28,9 +28,9 @@ _NAME_SERVICES = (
 
 
 class Sockets:
-    def __init__(self, recorder: Recorder, files: FileCalls, streams: Streams) -> None:
+    def __init__(self, recorder: Recorder, names: NameCalls, streams: Streams) -> None:
         self._recorder = recorder
-        self._files = files
+        self._names = names
         self._streams = streams
         self._own_inodes: set[bytes] = set()
         self._own_names: set[bytes] = set()
@@ -54,7 +54,7 @@ class Sockets:
         if _family(address) != _UNIX:
             return
         if path := _unix_path(tracee, address):
-            self._files.create(tracee, path)
+            self._names.create(tracee, path)
             touch = self._recorder.resolver.resolve(tracee, path, False)
             self._own_names.add(touch.path if touch else path)
         else:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     Handler = Callable[..., ExitHook | None]
 
 AT_FDCWD = 0xFFFFFF9C
+AT_NO_FOLLOW, AT_FOLLOW = 0x100, 0x400
 _LOW_32 = 0xFFFFFFFF
 _WITHOUT_TAG = (1 << 56) - 1  # aarch64 ignores a pointer's top byte
 _PATH_MAX = 4096

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from snapcache_store import entries
 from snapcache_store.closure import closure
 from snapcache_store.digest import DIGEST_SIZE, Digest
-from snapcache_store.entries import CHUNKED, IN_FILE, chunks_in, missing, size_in
+from snapcache_store.entries import CHUNKED, IN_FILE, TABLE, chunks_in, missing, size_in
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
@@ -30,7 +29,7 @@ class Inventory:
         self.files: dict[Digest, int] = {}
         # Each file in the folder of blobs that no entry names, with its bytes on disk.
         self.strays = dict(_blob_files(store))
-        for key, entry in store.database.scan(entries.TABLE):
+        for key, entry in store.database.scan(TABLE):
             digest = Digest(key)
             if not entry:
                 continue

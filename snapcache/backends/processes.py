@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
+
+from snapcache.signals import signal
 
 
 def descendants(ancestor: int) -> dict[int, str]:
@@ -36,3 +40,16 @@ def signal_descendants(ancestor: int, number: int) -> bool:
         except OSError:
             pass
     return reached
+
+
+def adopt_orphans() -> None:
+    """So that a daemon stays among our descendants."""
+    if sys.platform == "linux":
+        from snapcache.tracing import kernel
+
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+
+
+def kill_descendants() -> None:
+    while signal_descendants(os.getpid(), signal.SIGKILL):
+        time.sleep(0.002)

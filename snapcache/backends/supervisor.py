@@ -12,7 +12,7 @@ import time
 
 from snapcache.backends import descriptors, launch, messages
 from snapcache.backends.clock import file_clock_after
-from snapcache.backends.processes import descendants, signal_descendants
+from snapcache.backends.processes import adopt_orphans, descendants, signal_descendants
 from snapcache.errors import UnavailableError
 from snapcache.signals import signal
 
@@ -91,7 +91,7 @@ class Supervisor:
             if self._job.classify:
                 self._observer = self._make_observer(workspace, self._job.classify)
             self._tracer = Tracer(self._observer, mend_renames=mend_renames)
-        self._adopt_orphans()
+        adopt_orphans()
         failures = self._start(signal_mask)
         if failures is None:
             return
@@ -123,12 +123,6 @@ class Supervisor:
             output_files=output_files,
             ask=lambda request: messages.send(self._reports, messages.REQUEST, request),
         )
-
-    def _adopt_orphans(self) -> None:
-        if sys.platform == "linux":
-            from snapcache.tracing import kernel
-
-            kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
 
     def _start(self, signal_mask: set[int | signal.Signals]) -> int | None:
         """Returns a pipe that will hold the errno if the command can't start."""

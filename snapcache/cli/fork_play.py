@@ -53,7 +53,7 @@ def play(context: Context, plan: Plan) -> int:
     if plan["report"] is not None:
         outcome.warning = "; ".join(events.warnings)
         write_report(plan["report"], _report(outcome, recipe, seconds))
-    if fork.layers.has_unpacked or (recipe.cache and outcome.kind != HIT):
+    if fork.layers.has_unpacked or events.team or (recipe.cache and outcome.kind != HIT):
         from snapcache.cli.upkeep_trigger import after_storing
 
         after_storing(context)

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from snapcache.tasks.task import Task
 
 
-def check_report_path(path: str | None) -> None:
+def check_report_path(path: str | None, flag: str = "--report") -> None:
     """Refuse before the command runs, not after."""
     if path is None:
         return
     place = path if os.path.exists(path) else os.path.dirname(path) or "."
     if not path or os.path.isdir(path) or not os.access(place, os.W_OK):
-        raise UsageError(f"--report {path} can't be written; name a file in a writable folder")
+        raise UsageError(f"{flag} {path} can't be written; name a file in a writable folder")
 
 
 def conclude(

@@ -67,7 +67,7 @@ def command(
         "remote": None,
     }
     if settings["remote"]:
-        from snapcache.cli.team_link import remote_plan
+        from snapcache.cli.team_settings import remote_plan
 
         plan["remote"] = remote_plan(settings)
     return remember_and_play(context, "run", plan)

@@ -34,7 +34,7 @@ def play(context: Context, plan: Plan) -> int:
         outcome = run_cached(context, task, key, plan["remote"])
         outcome.warning = warning or outcome.warning
     status = conclude(context, task, outcome, quiet=plan["quiet"], report=plan["report"])
-    if outcome.kind != HIT and not is_observed():
+    if (outcome.kind != HIT or outcome.is_from_team) and not is_observed():
         from snapcache.cli.upkeep_trigger import after_storing
 
         after_storing(context, plan["limits"])
@@ -54,6 +54,7 @@ def run_cached(context: Context, task: Task, key: Key, remote: Any) -> Outcome:
     if not task.options.refresh and team.fetch(task, key):
         result = replay_if_recorded(task, key)
     outcome = run_after_miss(task, key, result) if isinstance(result, Miss) else result
+    outcome.is_from_team = outcome.kind == HIT
     if outcome.kind == MISS:
         team.upload(task, outcome.record_name)
     outcome.warning = outcome.warning or team.warning

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.cli.messages import duration
 from snapcache.cli.team_session import Session
-from snapcache.cli.team_settings import remote_plan
 from snapcache.errors import SnapcacheError
 from snapcache.team.errors import (
     DownError,
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from snapcache.tasks.key import Key
     from snapcache.tasks.task import Task
     from snapcache.team.team import Team
-
-__all__ = ["TeamLink", "remote_plan"]
 
 T = TypeVar("T")
 

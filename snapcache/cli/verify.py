@@ -17,7 +17,7 @@ from snapcache.cli.schema import parse_text
 from snapcache.cli.settings import Settings
 from snapcache.cli.upkeep_trigger import after_storing
 from snapcache.cli.verify_common import rules_from, tidy_on_signals
-from snapcache.errors import EXIT_OWN_FAILURE, UsageError
+from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.tasks.task import Options, Task, record_path
 from snapcache.verify import report
 from snapcache.verify.check import EQUAL, NOT_COMPARED, Check, overall_verdict
@@ -91,7 +91,7 @@ def command(
         raise click.UsageError("Give only one of --all, --write-back and --setup.")
     if every and words:
         raise click.UsageError("--all finds its own commands; leave out the one, or --all.")
-    _check_junit_path(junit)
+    check_report_path(junit, "--junit")
     settings = Settings(context, options.flags_from(context, flags))
     rules = rules_from(settings, normalize, [_from_workspace(context, path) for path in ignored])
     quiet = settings["quiet"]
@@ -196,10 +196,3 @@ def _from_workspace(context: Context, path: str) -> str:
         return path
     whole = os.path.normpath(os.path.join(context.folder, os.fsencode(path)))
     return os.fsdecode(record_path(whole, context.workspace))
-
-
-def _check_junit_path(path: str | None) -> None:
-    try:
-        check_report_path(path)
-    except UsageError as error:
-        raise UsageError(str(error).replace("--report", "--junit", 1)) from None

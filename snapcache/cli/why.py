@@ -17,7 +17,7 @@ from snapcache.cli.settings import Settings
 from snapcache.errors import UsageError
 from snapcache.tasks.diagnosis import Diagnosis, diagnose, with_outputs_as_recorded
 from snapcache.tasks.disk import Disk
-from snapcache.tasks.journal import is_run_of, recent_runs
+from snapcache.tasks.journal import MOST_WORDS, is_run_of, recent_runs
 from snapcache.tasks.key import key_of
 from snapcache.tasks.lookup import find_match
 from snapcache.tasks.outcome import HIT, MISS, UNCACHED
@@ -52,7 +52,7 @@ def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags:
         answer = _explain_wasm(context, words, flags)
     elif words:
         answer = _explain(context, *options.resolve_task(context, words, flags))
-    elif (last := _last_run(context))["verb"] == "run":
+    elif (last := _last_run(context))["verb"] == "run" and len(last["argv"]) < MOST_WORDS:
         folder = os.path.normpath(os.path.join(context.workspace, last["folder"]))
         task = context.task(last["argv"], Options(**last["options"]), folder)
         answer = _explain(context, task, Settings(context))

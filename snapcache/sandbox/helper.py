@@ -10,15 +10,13 @@ import os
 import select
 import signal
 import socket
-import sys
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from snapcache.backends import launch
 from snapcache.backends.contract import Job
 from snapcache.backends.execution import Execution
-from snapcache.backends.processes import signal_descendants
+from snapcache.backends.processes import adopt_orphans, kill_descendants
 from snapcache.errors import SnapcacheError
 from snapcache.sandbox.requests import (
     DISCARD,
@@ -126,15 +124,3 @@ def _silence() -> None:
     for number in range(3):
         os.dup2(null, number)
     os.close(null)
-
-
-def adopt_orphans() -> None:
-    if sys.platform == "linux":
-        from snapcache.tracing import kernel
-
-        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
-
-
-def kill_descendants() -> None:
-    while signal_descendants(os.getpid(), signal.SIGKILL):
-        time.sleep(0.002)

@@ -11,6 +11,7 @@ import socket
 from typing import TYPE_CHECKING
 
 from snapcache.backends.contract import Job
+from snapcache.backends.processes import adopt_orphans, kill_descendants
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installers import adjusted_environment
 from snapcache.forks.layers import Layers
@@ -51,7 +52,7 @@ class _Places(Places):
 
 def main() -> None:
     caller = helper.take_over_stdin()
-    helper.adopt_orphans()
+    adopt_orphans()
     if descriptors := next_request(caller)[1]:
         line, control = descriptors
         try:
@@ -80,7 +81,7 @@ def _keep(caller: socket.socket, line: int, control: socket.socket) -> None:
             send_payload(line, (backend.name, backend.workspace, backend.seen_at, child))
             _answer(caller, fork, places)
         finally:
-            helper.kill_descendants()
+            kill_descendants()
             if child:
                 os.waitpid(child, 0)
             if scratch or (recipe and not child):

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _MARKER = b"\xc1run\xc1"
 # About 15,000 runs. One older file is kept.
 _ROTATE_BYTES = 4 << 20
-_LONGEST_COMMAND = 200
+# Of a longer command, only the beginning is kept.
+MOST_WORDS = 200
 _FIELDS = {
     "time": float,
     "workspace": bytes,
@@ -50,7 +51,7 @@ def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") 
         time.time(),
         task.workspace,
         task.relative_folder,
-        task.argv[:_LONGEST_COMMAND],
+        task.argv[:MOST_WORDS],
         outcome.kind,
         outcome.reason.code if outcome.reason else "",
         outcome.sentence if outcome.reason else "",
@@ -94,5 +95,5 @@ def recent_runs(places: Places) -> Iterator[dict[str, Any]]:
 
 
 def is_run_of(run: dict[str, Any], task: Task) -> bool:
-    command = (task.workspace, task.relative_folder, task.argv[:_LONGEST_COMMAND])
+    command = (task.workspace, task.relative_folder, task.argv[:MOST_WORDS])
     return (run["workspace"], run["folder"], run["argv"]) == command

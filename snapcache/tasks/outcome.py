@@ -23,6 +23,7 @@ class Outcome:
         self.command_seconds = 0.0  # of this run, or for a hit of the recorded one
         self.files_restored = 0
         self.record_name = b""
+        self.is_from_team = False
         # A fault of the cache or the host that the user should know of. There is at most one.
         self.warning = ""
         # Our own failure, shown even when quiet.

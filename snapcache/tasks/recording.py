@@ -161,15 +161,11 @@ def _write_back(task: Task, backend: Backend, finished: Finished, outcome: Outco
 
     touches = finished.trace.touches.values() if finished.trace else ()
     in_place = {record_path(t.path, backend.seen_at) for t in touches if is_written_in_place(t)}
-    # Half of a command's changes would be worse than a late Ctrl-C.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
     try:
         write_back(backend.differences(), task.workspace, finished.forked_ns, in_place)
     except SnapcacheError as error:
         outcome.error, outcome.status = str(error), error.exit_code
         outcome.mark_uncached(Reason.CHANGED_DURING_RUN, "an output")
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _tidy(task: Task, key: Key, outcome: Outcome) -> None:

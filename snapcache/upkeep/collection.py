@@ -14,7 +14,7 @@ from snapcache.places import Places
 from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.key import RECORDS
 from snapcache.team.shared import memo_name
-from snapcache.upkeep import loose
+from snapcache.upkeep import loose, sizes
 from snapcache.upkeep.eviction import Candidate, Choice, choose
 from snapcache.upkeep.limits import (
     OVERHEAD,
@@ -101,15 +101,15 @@ class Collector:
             is_full = isinstance(error, FullDiskError)
             cause = "its disk had no room to compact it" if is_full else "its database was damaged"
             self._result.warnings.append(f"the cache has been emptied, because {cause}")
-            before = loose.disk_usage(self._places.cache)
+            before = sizes.disk_usage(self._places.cache)
             empty_cache(self._places.cache)
             self._places.open_cache().close()
-            self._result.freed += max(before - loose.disk_usage(self._places.cache), 0)
+            self._result.freed += max(before - sizes.disk_usage(self._places.cache), 0)
             self._evict()
 
     def _evict(self) -> None:
-        layers = loose.layers(self._places, keep_sizes=not self._dry_run)
-        modules = loose.compiled_modules(self._places)
+        layers = sizes.layers(self._places, keep_sizes=not self._dry_run)
+        modules = sizes.compiled_modules(self._places)
         evicted: set[bytes] = set()
         try:
             with self._open(self._places.cache, durable=False) as store:
@@ -155,7 +155,7 @@ class Collector:
             parts = partial(_parts_of, inventory, name, refs.get(name), companions)
             yield Candidate(name, uses.get(name, 0.0), parts, companions=companions)
 
-    def _remove(self, items: list[loose.Item], evicted: set[bytes], *, are_layers: bool) -> int:
+    def _remove(self, items: list[sizes.Item], evicted: set[bytes], *, are_layers: bool) -> int:
         count = 0
         for item in items:
             is_gone = item.path in evicted
@@ -220,7 +220,7 @@ class Collector:
         return after
 
 
-def _unpacked(layers: list[loose.Item], modules: list[loose.Item]) -> Iterator[Candidate]:
+def _unpacked(layers: list[sizes.Item], modules: list[sizes.Item]) -> Iterator[Candidate]:
     """They are named by their absolute paths, which no ref's name resembles."""
     for item in layers + modules:
         parts = {item.path: item.size}.copy

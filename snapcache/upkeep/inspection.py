@@ -10,7 +10,7 @@ from typing import NamedTuple
 from snapcache.places import Places
 from snapcache.tasks.key import RECORDS
 from snapcache.tasks.shelf import record_id
-from snapcache.upkeep import loose
+from snapcache.upkeep import sizes
 from snapcache.upkeep.layer_check import has_tree_of, layer_fault
 from snapcache.upkeep.limits import has_store
 from snapcache_store.checking import Findings, check_store
@@ -43,7 +43,7 @@ class Inspection:
 def inspect(places: Places, progress: Progress) -> Inspection:
     """Changes nothing, and is safe beside running builds."""
     inspection = Inspection()
-    unchecked = [layer.path for layer in loose.layers(places, keep_sizes=False)]
+    unchecked = [layer.path for layer in sizes.layers(places, keep_sizes=False)]
     for which in (CACHE, DATA):
         try:
             if not (has_cache(places.cache) if which == CACHE else has_store(places.data)):

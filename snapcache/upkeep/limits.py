@@ -6,7 +6,7 @@ import os
 import time
 
 from snapcache.places import Places
-from snapcache.upkeep import loose
+from snapcache.upkeep import sizes
 from snapcache_store import locks
 from snapcache_store.database import decode_count, encode_count
 from snapcache_store.entries import FILE_BYTES
@@ -34,14 +34,14 @@ def has_store(root: bytes) -> bool:
 
 def is_over_size(places: Places, store: Store, limits: Limits) -> bool:
     """Reads no more than two folders. Leaves out what killed runs have left."""
-    items = loose.layers(places) + loose.compiled_modules(places)
+    items = sizes.layers(places) + sizes.compiled_modules(places)
     files = decode_count(store.database.get(FILE_BYTES))
     size = os.stat(store.database.path).st_size + files + sum(item.size for item in items)
     return size + OVERHEAD // 2 > limits.size
 
 
 def size_on_disk(store: Store) -> int:
-    return loose.disk_usage(store.database.path) + loose.disk_usage(store.blobs.folder)
+    return sizes.disk_usage(store.database.path) + sizes.disk_usage(store.blobs.folder)
 
 
 def is_collection_due(places: Places, limits: Limits) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from snapcache.places import Places
 from snapcache.upkeep import loose
 from snapcache.upkeep.inspection import CACHE, DATA, Inspection, open_store
-from snapcache_store import blobs as blob_table
+from snapcache_store import entries
 from snapcache_store.checking import Findings, check_store
 from snapcache_store.errors import DamagedError, StoreError
 from snapcache_store.files import remove_tree
@@ -59,7 +59,7 @@ def _drop_damage(store: Store, findings: Findings) -> None:
             store.refs.mark_used(name)
     # A damaged snapshot may yet be mended, and its chunk lists would then be needed.
     if not (store.blobs.durable and findings.bad_refs):
-        store.database.write({blob_table.TABLE + digest: None for digest in findings.bad_blobs})
+        store.database.write({entries.TABLE + digest: None for digest in findings.bad_blobs})
         for digest in findings.bad_blobs:
             remove_tree(store.blobs.file_path(digest))
 

@@ -14,7 +14,7 @@ from snapcache.tasks.key import RECORDS
 from snapcache.tasks.outcome import HIT, MISS
 from snapcache.tasks.record import WRITES
 from snapcache.tasks.shelf import load_record, record_digest
-from snapcache.upkeep import loose
+from snapcache.upkeep import sizes
 from snapcache.upkeep.limits import has_store, size_on_disk
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
@@ -72,7 +72,7 @@ def count_runs(journal: Iterable[Mapping[str, Any]]) -> Runs:
 
 
 def measure_holdings(places: Places) -> Holdings:
-    layers, modules = loose.layers(places), loose.compiled_modules(places)
+    layers, modules = sizes.layers(places), sizes.compiled_modules(places)
     holdings = Holdings(
         layers=len(layers),
         compiled_modules=len(modules),
@@ -87,7 +87,7 @@ def measure_holdings(places: Places) -> Holdings:
     if has_store(places.data):
         with places.open_data() as store:
             _add_content(holdings, store)
-            holdings.data_bytes = size_on_disk(store) + loose.disk_usage(places.named_forks)
+            holdings.data_bytes = size_on_disk(store) + sizes.disk_usage(places.named_forks)
     return holdings
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
-from snapcache.backends.processes import signal_descendants
+from snapcache.backends.processes import adopt_orphans, kill_descendants
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.tasks.key import input_files
 from snapcache.verify.check import CannotCompareError, describe_error
@@ -66,10 +66,10 @@ def call_in_child(action: Callable[[], Value], streams: Streams, stem: bytes) ->
 def _serve(action: Callable[[], object], stand_ins: StandIns, stem: bytes) -> NoReturn:
     try:
         signal.signal(_ABANDON, lambda *_: _leave())
+        adopt_orphans()
         if sys.platform == "linux":
             from snapcache.tracing import kernel
 
-            kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
             kernel.prctl(kernel.PR_SET_PDEATHSIG, _ABANDON)
         stand_ins.adopt()
         answer = _attempt(action)
@@ -102,8 +102,7 @@ def _await_children() -> None:
 def _leave() -> NoReturn:
     """A daemon that stayed would serve the user's next build from a copy that is gone."""
     try:
-        while signal_descendants(os.getpid(), signal.SIGKILL):
-            time.sleep(0.005)
+        kill_descendants()
         _await_children()
     finally:
         os._exit(0)

@@ -149,6 +149,15 @@ class Database:
         if entries:
             self._transact(apply, write=True, places=len(entries))
 
+    def write_beside(self, other_key: bytes, key: bytes, value: bytes) -> None:
+        """Put an entry, unless the other has been deleted."""
+
+        def apply(transaction: Any) -> None:
+            if transaction.get(other_key) is not None:
+                transaction.put(key, value)
+
+        self._transact(apply, write=True, places=2)
+
     def audit(self) -> None:
         """Check every page, whatever the seal says."""
         with self._mutex:

@@ -88,7 +88,8 @@ class Refs:
         return sorted(uses, key=lambda use: -use[1])
 
     def mark_used(self, name: bytes) -> None:
-        self._database.write({USE_TABLE + name: _now()})
+        """Refs are listed by their uses, so this must not revive one that has just gone."""
+        self._database.write_beside(TABLE + name, USE_TABLE + name, _now())
 
     def delete(self, names: Iterable[bytes]) -> None:
         self._database.write({table + name: None for name in names for table in (TABLE, USE_TABLE)})

@@ -95,3 +95,9 @@ def test_doctor_gives_remedies(world, denied, failing):
     failed = [check for check in json.loads(result.stdout)["checks"] if not check["ok"]]
     assert (result.returncode, [check["name"] for check in failed]) == (1, failing)
     assert all(check["remedy"] for check in failed)
+
+
+def test_why_does_not_judge_a_long_command_by_its_beginning(world):
+    world.snapcache("run", "--", "true", *["word"] * 300, check=True)
+    answer = world.json("why")
+    assert (answer["would_hit"], answer["last_run"]["outcome"]) == (None, "miss")

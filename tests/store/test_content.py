@@ -143,3 +143,11 @@ def test_removal_gets_its_turn_among_overlapping_users(tmp_path):
         stop.set()
         for user in users:
             user.join()
+
+
+def test_marking_a_use_does_not_revive_a_ref(store):
+    store.refs.set_all({b"kept": Ref(), b"gone": Ref()})
+    store.refs.delete([b"gone"])
+    for name in (b"kept", b"gone"):
+        store.refs.mark_used(name)
+    assert [name for name, _ in store.refs.last_uses()] == [b"kept"]

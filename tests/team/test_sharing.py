@@ -3,8 +3,8 @@
 import pytest
 
 from support.servers import stored
-from support.stores import noise
-from support.world import tree_of
+from support.stores import du, noise
+from support.world import tree_of, wait_until
 
 BUILD = "mkdir -p out; tr a-z A-Z < in.txt > out/big.txt; ln -s big.txt out/link; echo built"
 COPY = "cat in.txt data.bin > out.bin; cp data.bin copy.bin"
@@ -168,3 +168,11 @@ def test_a_record_that_verify_found_wrong_does_not_come_back(machine, folder):
     laptop = machine(folder)
     assert laptop.run(script).stdout == recorded.stdout
     assert laptop.run(script, "--verify-rate", "1").stdout != recorded.stdout
+
+
+def test_a_machine_that_only_hits_still_keeps_to_its_size(machine, folder):
+    files = {"data.bin": noise(2 << 20)}
+    machine(folder, write=True, files=files).run("cp data.bin copy.bin")
+    laptop = machine(folder, files=files)
+    assert laptop.run("cp data.bin copy.bin", env={"SNAPCACHE_MAX_SIZE": "1M"}).outcome == "hit"
+    wait_until(lambda: du(laptop.cache) < 1 << 20)

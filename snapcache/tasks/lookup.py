@@ -8,7 +8,7 @@ from snapcache_store.errors import DamagedDatabaseError, DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Container, Iterator, Mapping
 
     from snapcache.tasks.disk import Disk
     from snapcache.tasks.key import Key
@@ -47,12 +47,15 @@ def find_match(
     strict: bool = False,
 ) -> Match | Miss:
     miss = Miss()
+    suspects: set[bytes] = set()
     uses = store.refs.last_uses(key.prefix)
     for name, _ in uses[:MAX_TRIES]:
         try:
             record = load_record(store, name)
-            if failure := next(all_failures(record, disk, environment, strict=strict), None):
+            found = all_failures(record, disk, environment, strict=strict, suspects=suspects)
+            if failure := next(found, None):
                 miss.failure = miss.failure or failure
+                suspects.add(failure[0])
             elif binding := binding_of(store, name, record, disk):
                 miss.binding = miss.binding or binding
             else:
@@ -67,8 +70,18 @@ def find_match(
 
 
 def all_failures(
-    record: Record, disk: Disk, environment: Mapping[bytes, bytes], *, strict: bool
+    record: Record,
+    disk: Disk,
+    environment: Mapping[bytes, bytes],
+    *,
+    strict: bool,
+    suspects: Container[bytes] = (),
 ) -> Iterator[Observation]:
+    """`suspects` are looked at first: an edit that fails one record tends to fail the others."""
+    if suspects:
+        yield from failing(
+            [row for row in record.observations if row[0] in suspects and not row[4]], disk
+        )
     yield from failures(record, disk, strict=strict)
     if is_from_elsewhere(record, disk.workspace):
         from snapcache.tasks.relocation import observations_above

@@ -47,7 +47,9 @@ class Policy:
 
     def select(self, touches: Mapping[bytes, Touch], left_out: tuple[bytes, ...]) -> list[Touch]:
         """Those that count. `left_out` are beginnings of paths, each ending in a slash."""
-        candidates = [t for path, t in touches.items() if not (path + b"/").startswith(left_out)]
+        candidates = list(touches.values())
+        if left_out:
+            candidates = [t for t in candidates if not (t.path + b"/").startswith(left_out)]
         self._drop_handled_caches(candidates)
         kept, made_for_caches = [], set()
         for touch in candidates:

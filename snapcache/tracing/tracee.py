@@ -18,7 +18,8 @@ AT_FDCWD = 0xFFFFFF9C
 AT_NO_FOLLOW, AT_FOLLOW = 0x100, 0x400
 _LOW_32 = 0xFFFFFFFF
 _WITHOUT_TAG = (1 << 56) - 1  # aarch64 ignores a pointer's top byte
-_PATH_MAX = 4096
+_USUAL_PATH, _PATH_MAX = 256, 4096
+_SLASH = ord("/")
 
 
 class BadCallError(Exception):
@@ -60,13 +61,6 @@ class Tracee:
         except OSError:
             raise BadCallError from None
 
-    def read_text(self, address: int) -> bytes:
-        for size in (256, _PATH_MAX):
-            data = self.read(address, size)
-            if (end := data.find(0)) >= 0:
-                return data[:end]
-        raise BadCallError
-
     def descriptor_link(self, descriptor: int) -> bytes:
         descriptor &= _LOW_32
         if descriptor == AT_FDCWD:
@@ -75,15 +69,22 @@ class Tracee:
 
     def path(self, folder: int, address: int) -> bytes:
         """A path argument made absolute. An empty one stands for the descriptor's own file."""
-        text = self.read_text(address) if address else b""
-        if text[:1] == b"/":
-            return text
-        if not text:
-            return self.descriptor_link(folder)
+        text = self.read(address, _USUAL_PATH) if address else b"\0"
+        end = text.find(0)
+        if end < 0:
+            text = self.read(address, _PATH_MAX)
+            end = text.find(0)
+            if end < 0:
+                raise BadCallError
+        if text[0] == _SLASH:
+            return text[:end]
+        link = self._folder_link if folder & _LOW_32 == AT_FDCWD else self.descriptor_link(folder)
+        if not end:
+            return link
         try:
-            base = os.readlink(self.descriptor_link(folder))
+            base = os.readlink(link)
         except FileNotFoundError:
             raise BadCallError from None
-        if base[:1] != b"/":
+        if base[0] != _SLASH:
             raise BadCallError
-        return base + b"/" + text
+        return b"/".join((base, text[:end]))

@@ -39,6 +39,8 @@ _COMPRESS_FROM = 512
 _AVERAGE_CHUNK = 1 << 20
 _COMMIT_BYTES = 8 << 20
 _COMMIT_BLOBS = 2000
+# Up to this many need no spool, and go in one commit.
+_HELD_BLOBS = 8000
 # A batch with this many blobs below this size starts a spool.
 _SPOOL_BELOW = 32 << 10
 _SPOOL_FROM = 200
@@ -132,7 +134,7 @@ class BlobWriter:
     def _hold(self, digest: Digest, data: bytes, *, is_entry: bool) -> None:
         self._pending[digest] = (data, is_entry)
         self._pending_bytes += len(data)
-        if self._pending_bytes >= _COMMIT_BYTES or len(self._pending) >= _COMMIT_BLOBS:
+        if self._pending_bytes >= _COMMIT_BYTES or len(self._pending) >= _HELD_BLOBS:
             self._spill()
             if self._spool and self._spool.is_full():
                 self._drain()

@@ -105,14 +105,14 @@ def tiny(folder):
     files = {"build.sh": "mkdir -p dist && cp src/note.txt dist/note.txt\n", "src/note.txt": "0"}
     field = Field(folder, "tiny", SCRIPT, files, RIVALS)
     field.warm_up()
-    times = field.misses(lambda number: {"src/note.txt": str(number)}, 5)
+    times = field.misses(lambda number: {"src/note.txt": str(number)}, 15)
     yield from field.rows(MISS, times, {peer.name: 1.0 for peer in PEERS})
     milliseconds = round(statistics.median(times[OURS.name]) * 1000, 1)
     yield figure_row("tiny: time of a miss", milliseconds, "ms", aim=100)
 
     field.settle()
-    yield from field.rows(HIT, field.hits(5, restoring=False))
-    yield from field.rows(RESTORE, field.hits(5, restoring=True))
+    yield from field.rows(HIT, field.hits(15, restoring=False))
+    yield from field.rows(RESTORE, field.hits(15, restoring=True))
     python = [Path(SNAPCACHE).with_name("python"), "-c", "pass"]
     bare = {BARE_PYTHON: Contender(lambda: call(python, field.ours.root, field.ours.env))}
     times = field.hits(50, restoring=False, projects=[field.ours], **bare)
@@ -128,12 +128,12 @@ def tsc(folder):
         return {"src/m0.ts": files["src/m0.ts"].replace("111", str(number))}
 
     field.warm_up()
-    times = field.misses(edit, 3)
+    times = field.misses(edit, 7)
     yield from field.rows(MISS, times, {PLAIN.name: 1.15}, {PLAIN.name: 1.05})
     field.settle()
     goals = {TURBO.name: 0.333, PLAIN.name: 0.04}, {TURBO_BINARY.name: 1.0}
-    yield from field.rows(HIT, field.hits(5, restoring=False), *goals)
-    yield from field.rows(RESTORE, field.hits(5, restoring=True), *goals)
+    yield from field.rows(HIT, field.hits(15, restoring=False), *goals)
+    yield from field.rows(RESTORE, field.hits(15, restoring=True), *goals)
     times = field.hits(3, restoring=True, projects=[field.plain, field.ours])
     yield from field.rows(RESTORE, times, *goals)
 
@@ -149,12 +149,12 @@ def many_files(folder):
     files = {"build.sh": "mkdir -p dist && cp -R src/. dist\n", **sources(0)}
     field = Field(folder, "5,000 files", SCRIPT, files, RIVALS)
     field.warm_up()
-    times = field.misses(sources, 3)
+    times = field.misses(sources, 7)
     yield from field.rows(MISS, times, {WIREIT.name: 1.0, NX.name: 1.0}, {TURBO.name: 1.0})
     field.settle()
     goals = {TURBO.name: 1.0}, {TURBO_BINARY.name: 1.0}
-    yield from field.rows(HIT, field.hits(3, restoring=False), *goals)
-    yield from field.rows(RESTORE, field.hits(3, restoring=True), *goals)
+    yield from field.rows(HIT, field.hits(9, restoring=False), *goals)
+    yield from field.rows(RESTORE, field.hits(7, restoring=True), *goals)
 
 
 def _makefile(sources, flags, link):
@@ -176,7 +176,7 @@ def brotli(folder):
     makefile = _makefile("common/*.c dec/*.c enc/*.c", "-O2 -Iinclude -fPIC", "-shared -lm")
     files = brotli_sources() | {"Makefile": makefile, "common/revision.c": "int revision;\n"}
     goals = {"at_most": {PLAIN.name: 1.15}, "aim": {PLAIN.name: 1.05}}
-    yield from _compile(folder, "brotli, make -j2", files, "common/revision.c", 3, **goals)
+    yield from _compile(folder, "brotli, make -j2", files, "common/revision.c", 5, **goals)
 
 
 def tiny_c(folder):

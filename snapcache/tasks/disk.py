@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from stat import S_IFREG, S_ISREG
+
+from blake3 import blake3
 
 from snapcache.tracing.listings import read_listing
-from snapcache_store.digest import READ_FLAGS, digest_bytes
+from snapcache_store.digest import READ_FLAGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,23 +16,38 @@ if TYPE_CHECKING:
 
     from snapcache_store.stat_cache import StatCache
 
+    # Its mode (0: absent), its digest, its number of links, whether it is the user's, its ctime.
+    Output = tuple[int, bytes | None, int, bool, int]
+
+NO_OUTPUT = (0, None, 0, False, 0)
 UNREADABLE = b""
 _READ_AT_ONCE = 256 << 10
-_MOST_KEPT = 20_000
+_AS_A_PLACE = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
 # Noting the time of access is a quarter of a small file's read. Only the owner may go without.
 _READ_OWN = READ_FLAGS | getattr(os, "O_NOATIME", 0)
 
 
 class Disk:
-    """Takes paths as records hold them. Hashes a file at most once, however many ask."""
+    """Takes paths as records hold them. Hashes a file at most once, however many ask.
+
+    `root` is the workspace's descriptor: a path from there is a tenth quicker to follow.
+    """
+
+    root = -1
 
     def __init__(self, workspace: bytes, stat_cache: StatCache) -> None:
         self.workspace = workspace
+        self.root = os.open(workspace, _AS_A_PLACE)
+        self._user = os.geteuid()
         self._prefix = workspace.rstrip(b"/") + b"/"
-        self.user = os.geteuid()
         self._stat_cache = stat_cache
-        self._kept: dict[bytes, os.stat_result] = {}
+        # Those that were hashed. A replay looks at them again a moment later.
+        self._outputs: dict[bytes, Output] = {}
         self._digests: dict[bytes, tuple[int, bytes | None]] = {}
+
+    def __del__(self) -> None:
+        if self.root >= 0:
+            os.close(self.root)
 
     def absolute(self, path: bytes) -> bytes:
         return path if path[:1] == b"/" else self._prefix + path
@@ -40,17 +58,20 @@ class Disk:
 
     def status(self, path: bytes) -> os.stat_result | None:
         try:
-            return os.lstat(path if path[:1] == b"/" else self._prefix + path)
+            return os.lstat(path, dir_fd=self.root)
         except OSError:
             return None
 
-    def keep_status(self, path: bytes, status: os.stat_result) -> None:
-        """For an output, which a replay looks at again a moment later."""
-        if len(self._kept) < _MOST_KEPT:
-            self._kept[path] = status
-
-    def take_status(self, path: bytes) -> os.stat_result | None:
-        return self._kept.pop(path, None) or self.status(path)
+    def has_input(self, path: bytes, mode: int | None, digest: bytes) -> bool:
+        """Whether a plain file of that content is there, and of that mode if one is given."""
+        try:
+            status = os.lstat(path, dir_fd=self.root)
+        except OSError:
+            return False
+        if not (S_ISREG(status.st_mode) if mode is None else status.st_mode == S_IFREG | mode):
+            return False
+        known = self._stat_cache.lookup(path if path[:1] == b"/" else self._prefix + path, status)
+        return (known or self.digest(path, status)) == digest
 
     def digest(self, path: bytes, status: os.stat_result) -> bytes | None:
         """UNREADABLE if it can't be read; None if it is being changed."""
@@ -67,29 +88,44 @@ class Disk:
         self._digests[path] = (status.st_ctime_ns, digest)
         return digest
 
-    def has_content(self, path: bytes, status: os.stat_result, digest: bytes, size: int) -> bool:
-        """For outputs. Each replay moves their times, so the stat cache would not know them."""
-        if status.st_size != size:
-            return False
-        if size > _READ_AT_ONCE:
-            return self.digest(path, status) == digest
-        known = self._digests.get(path)
-        if known is None or known[0] != status.st_ctime_ns:
+    def output(self, path: bytes, size: int | None) -> Output:
+        """It is hashed only if it is a plain file, and of that size if one is given.
+
+        Each replay moves an output's times, so the stat cache would not know a small one.
+        """
+        try:
+            status = os.lstat(path, dir_fd=self.root)
+        except OSError:
+            return NO_OUTPUT
+        mode, length, is_own = status.st_mode, status.st_size, status.st_uid == self._user
+        digest: bytes | None
+        if not S_ISREG(mode) or (size is not None and size != length):
+            return mode, None, status.st_nlink, is_own, 0
+        if path in self._outputs and self._outputs[path][4] == status.st_ctime_ns:
+            return self._outputs[path]
+        if length > _READ_AT_ONCE:
+            digest = self.digest(path, status)
+        else:
             try:
-                flags = _READ_OWN if status.st_uid == self.user else READ_FLAGS
-                descriptor = os.open(path if path[:1] == b"/" else self._prefix + path, flags)
+                descriptor = os.open(path, _READ_OWN if is_own else READ_FLAGS, dir_fd=self.root)
                 try:
-                    known = status.st_ctime_ns, digest_bytes(os.read(descriptor, size + 1))
+                    digest = blake3(os.read(descriptor, length + 1)).digest()
                 finally:
                     os.close(descriptor)
             except OSError:
-                return False
-            self._digests[path] = known
-        return known[1] == digest
+                digest = None
+        seen = self._outputs[path] = mode, digest, status.st_nlink, is_own, status.st_ctime_ns
+        return seen
+
+    def take_output(self, path: bytes, size: int) -> Output:
+        """As `output` has just found it, if it was asked."""
+        seen = self._outputs.get(path) or self.output(path, size)
+        self._outputs.pop(path, None)
+        return seen
 
     def link_text(self, path: bytes) -> bytes | None:
         try:
-            return os.readlink(self.absolute(path))
+            return os.readlink(path, dir_fd=self.root)
         except OSError:
             return None
 
@@ -98,6 +134,6 @@ class Disk:
 
     def is_writable(self, path: bytes, status: os.stat_result | None = None) -> bool:
         """With `status`, the user's own writable file costs no syscall."""
-        if status is not None and status.st_mode & 0o200 and status.st_uid == self.user:
+        if status is not None and status.st_mode & 0o200 and status.st_uid == self._user:
             return True
         return os.access(self.absolute(path), os.W_OK)

@@ -42,6 +42,11 @@ def failing(
 
 def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool:
     path, kind, mode, value, _ = observation
+    if kind == FILE:
+        if not (is_output and value):
+            return disk.has_input(path, mode, value)
+        seen = disk.output(path, None)
+        return seen[1] == value and (mode is None or mode == seen[0] & 0o7777)
     if kind == kinds.LINK:
         return bool(disk.link_text(path) == value)
     if kind == kinds.LISTING:
@@ -52,13 +57,6 @@ def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool
             return value is not None and mode in (None, value)
         return kind in (ABSENT, kinds.REPLACEABLE, kinds.SOLE)
     found = status.st_mode
-    if is_output:
-        disk.keep_status(path, status)
-    if kind == FILE:
-        is_file = S_ISREG(found) if mode is None else found == S_IFREG | mode
-        if is_file and is_output and value:
-            return disk.has_content(path, status, value, status.st_size)
-        return is_file and disk.digest(path, status) == value
     if kind == FOLDER:
         return S_ISDIR(found) if mode is None else found == S_IFDIR | mode
     if kind == kinds.KIND:
@@ -83,6 +81,8 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
     _, action, mode, content, size = left[path]
     if action == kinds.MAKE_LINK:
         return disk.link_text(path) == content
+    if action not in (kinds.DELETE, kinds.MAKE_FOLDER, kinds.HARD_LINK):
+        return disk.output(path, size)[:2] == (S_IFREG | mode, content)
     status = disk.status(path)
     if status is None or action == kinds.DELETE:
         return status is None and action == kinds.DELETE
@@ -92,11 +92,8 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
             _holds_what_was_left(path + b"/" + entry[1:], left, disk)
             for entry in disk.listing(path)
         )
-    if action == kinds.HARD_LINK:
-        twin = disk.status(content)
-        return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
-    disk.keep_status(path, status)
-    return status.st_mode == S_IFREG | mode and disk.has_content(path, status, content, size)
+    twin = disk.status(content)
+    return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
 
 
 def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:

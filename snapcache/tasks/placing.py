@@ -29,81 +29,83 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class Placer:
-    """`root` ends in a slash. `pieces_of` gives a blob's bytes."""
+    """`root` is the workspace's descriptor. `pieces_of` gives a blob's bytes."""
 
-    def __init__(self, root: bytes, pieces_of: Callable[[bytes], Iterable[bytes]]) -> None:
+    def __init__(self, root: int, pieces_of: Callable[[bytes], Iterable[bytes]]) -> None:
         self._root = root
         self._pieces_of = pieces_of
         self._umask = current_umask()
 
     def place(self, steps: Iterable[Step]) -> int:
         """Returns the number of files restored."""
-        folder_modes = []
+        root, folder_modes = self._root, []
         files = 0
         for (path, action, mode, content, _), found, is_right in steps:
-            target = self._root + path
             if action == DELETE:
-                _remove(target, found)
+                self._remove(path, found)
             elif action == MAKE_FOLDER:
                 if S_ISDIR(found):
-                    os.utime(target)
+                    os.utime(path, dir_fd=root)
                 else:
-                    _remove(target, found)
-                    os.mkdir(target, mode | 0o700)
-                folder_modes.append((target, mode))
+                    self._remove(path, found)
+                    os.mkdir(path, mode | 0o700, dir_fd=root)
+                folder_modes.append((path, mode))
             else:
                 files += 1
                 if is_right or action == SET_MODE:
                     if action != OVERWRITE and found & 0o7777 != mode:
-                        os.chmod(target, mode)
+                        os.chmod(path, mode, dir_fd=root)
                     if action != SET_MODE:
-                        os.utime(target)
+                        os.utime(path, dir_fd=root)
                 elif S_ISREG(found) and action in (REWRITE, OVERWRITE):
-                    self._rewrite(target, content, found, None if action == OVERWRITE else mode)
+                    self._rewrite(path, content, found, None if action == OVERWRITE else mode)
                 elif found and not S_ISDIR(found):
-                    self._replace(target, action, mode, content)
+                    self._replace(path, action, mode, content)
                 else:
-                    _remove(target, found)
-                    self._create(target, action, mode, content)
+                    self._remove(path, found)
+                    self._create(path, action, mode, content)
         # Last, since a mode may forbid writing.
-        for target, mode in reversed(folder_modes):
-            if os.lstat(target).st_mode & 0o7777 != mode:
-                os.chmod(target, mode)
+        for path, mode in reversed(folder_modes):
+            if os.lstat(path, dir_fd=root).st_mode & 0o7777 != mode:
+                os.chmod(path, mode, dir_fd=root)
         return files
 
-    def _create(self, target: bytes, action: int, mode: int, content: bytes) -> None:
+    def _create(self, path: bytes, action: int, mode: int, content: bytes) -> None:
         if action == MAKE_LINK:
-            os.symlink(content, target)
+            os.symlink(content, path, dir_fd=self._root)
         elif action == HARD_LINK:
-            os.link(self._root + content, target, follow_symlinks=False)
+            os.link(
+                content, path, src_dir_fd=self._root, dst_dir_fd=self._root, follow_symlinks=False
+            )
         else:
-            descriptor = os.open(target, _CREATE, mode)
+            descriptor = os.open(path, _CREATE, mode, dir_fd=self._root)
             try:
                 for piece in self._pieces_of(content):
                     write_all(descriptor, piece)
                 if mode & self._umask:
                     os.fchmod(descriptor, mode)
             except OSError:
-                os.unlink(target)  # so that the real command can still run in our place
+                # So that the real command can still run in our place.
+                os.unlink(path, dir_fd=self._root)
                 raise
             finally:
                 os.close(descriptor)
 
-    def _replace(self, target: bytes, action: int, mode: int, content: bytes) -> None:
-        fresh = b"%s/.snapcache-%s" % (os.path.dirname(target), os.urandom(6).hex().encode())
+    def _replace(self, path: bytes, action: int, mode: int, content: bytes) -> None:
+        fresh = os.path.join(os.path.dirname(path), b".snapcache-" + os.urandom(6).hex().encode())
         try:
             self._create(fresh, action, mode, content)
-            os.rename(fresh, target)
+            os.rename(fresh, path, src_dir_fd=self._root, dst_dir_fd=self._root)
         finally:
             # Renaming one link of a file over another leaves both.
-            if os.path.lexists(fresh):
-                os.unlink(fresh)
+            if os.access(fresh, os.F_OK, dir_fd=self._root, follow_symlinks=False):
+                os.unlink(fresh, dir_fd=self._root)
 
-    def _rewrite(self, target: bytes, content: bytes, found: int, mode: int | None) -> None:
+    def _rewrite(self, path: bytes, content: bytes, found: int, mode: int | None) -> None:
         if mode is not None and not found & 0o200:
-            os.chmod(target, found & 0o777 | 0o200)
+            os.chmod(path, found & 0o777 | 0o200, dir_fd=self._root)
         # No O_TRUNC: on ext4 that forces a flush when the file is closed.
-        descriptor = os.open(target, os.O_WRONLY | os.O_NOFOLLOW)
+        descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=self._root)
         try:
             for piece in self._pieces_of(content):
                 write_all(descriptor, piece)
@@ -113,8 +115,7 @@ class Placer:
         finally:
             os.close(descriptor)
 
-
-def _remove(target: bytes, found: int) -> None:
-    # Never recursive: what a folder holds was observed, and has deletions of its own.
-    if found:
-        (os.rmdir if S_ISDIR(found) else os.unlink)(target)
+    def _remove(self, path: bytes, found: int) -> None:
+        # Never recursive: what a folder holds was observed, and has deletions of its own.
+        if found:
+            (os.rmdir if S_ISDIR(found) else os.unlink)(path, dir_fd=self._root)

@@ -109,8 +109,15 @@ def is_safe_change(change: Change) -> bool:
     return is_safe_path(path) or (path == b"." and action == MAKE_FOLDER)
 
 
+def are_safe_changes(changes: Sequence[Change]) -> bool:
+    """As `is_safe_change` for each, but thousands of plain ones are judged as one long path."""
+    plain = [row[0] for row in changes if row[1] in WRITES and not row[2] & ~0o777]
+    others = [row for row in changes if row[1] not in WRITES or row[2] & ~0o777]
+    return (not plain or is_safe_path(b"/".join(plain))) and all(map(is_safe_change, others))
+
+
 def is_safe_path(path: bytes) -> bool:
-    framed = b"/%s/" % path
-    if b"//" in framed or b"\0" in path:
+    framed = b"/" + path + b"/"
+    if b"//" in framed or 0 in path:
         return False
     return b"/." not in framed or not any(part in framed for part in _UNSAFE_PARTS)

@@ -6,13 +6,14 @@ import os
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.tasks import record as kinds
+from snapcache.tasks.disk import NO_OUTPUT
 from snapcache.tasks.placing import Placer
 from snapcache.tasks.record import (
     DELETE,
     MAKE_FOLDER,
     OVERWRITE,
     WRITES,
-    is_safe_change,
+    are_safe_changes,
     is_safe_path,
 )
 from snapcache_store.digest import Digest
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 # Checked blobs are kept for writing up to this much; the rest are read a second time.
 _HELD_BYTES = 64 << 20
 _LARGEST_HELD = 4 << 20
+_LINKS = (kinds.MAKE_LINK, kinds.HARD_LINK)
+_IN_PLACE = (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
 
 
 class NotReplayableError(Exception):
@@ -54,19 +57,22 @@ class Restoration:
         self._writable: set[bytes] = set()
         self._made_links: set[bytes] = set()
         self._inodes: dict[tuple[int, int], list[bytes]] | None = None
-        self._steps = [self._plan(change) for change in record.changes]
+        if not are_safe_changes(record.changes):
+            raise DamagedError("a record holds an unsafe path or mode")
+        self._steps = list(map(self._plan, record.changes))
         self._strays = self._find_strays()
         self._check_blobs()
 
     def apply(self) -> int:
         """Returns the number of files restored. Raises OSError if the disk refuses."""
-        root = self._disk.absolute(b"")
         for path in self._strays:
-            remove_tree(root + path)
-        return Placer(root, self._pieces).place(self._with_deletions_last())
+            remove_tree(self._disk.absolute(path))
+        return Placer(self._disk.root, self._pieces).place(self._with_deletions_last())
 
     def _with_deletions_last(self) -> list[Step]:
         """So that a move on a full disk keeps its source. Only what is in the way goes first."""
+        if all(change[1] != DELETE for change in self._record.changes):
+            return self._steps
         in_the_way = tuple(
             change[0] + b"/"
             for change, found, _ in self._steps
@@ -78,37 +84,39 @@ class Restoration:
         )
 
     def _plan(self, change: Change) -> Step:
-        if not is_safe_change(change):
-            raise DamagedError("a record holds an unsafe path or mode")
         path, action, _, content, size = change
         parent = path.rpartition(b"/")[0]
-        is_reachable = self._is_real_folder(parent)
-        if action != DELETE and not is_reachable and parent not in self._made_folders:
+        is_reachable = self._is_folder.get(parent) or self._is_real_folder(parent)
+        if not is_reachable and action != DELETE and parent not in self._made_folders:
             raise NotReplayableError(f"{os.fsdecode(parent)} is not a folder")
-        if self._made_links or action in (kinds.MAKE_LINK, kinds.HARD_LINK):
+        if self._made_links or action in _LINKS:
             self._check_route(change)
-        status = self._disk.take_status(path) if is_reachable else None
-        found = status.st_mode if status else 0
-        in_place = S_ISREG(found) and action in (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
-        is_done = S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found
-        if is_reachable and not in_place and not is_done and parent not in self._writable:
-            if not self._disk.is_writable(parent):
-                raise NotReplayableError(f"{os.fsdecode(parent or b'.')} is not writable")
-            self._writable.add(parent)
-        if status is None or not S_ISREG(found):
+        is_write = action in WRITES
+        found, digest, links, is_own, _ = (
+            self._disk.take_output(path, size if is_write else -1) if is_reachable else NO_OUTPUT
+        )
+        is_file = S_ISREG(found)
+        in_place = is_file and action in _IN_PLACE
+        if is_reachable and not in_place and parent not in self._writable:
+            self._check_folder(parent, action, found)
+        if not is_file:
             if action == kinds.SET_MODE:
                 raise NotReplayableError(f"{os.fsdecode(path)} is not a file")
             return change, found, False
-        if in_place and status.st_nlink > 1:
-            self._check_twins(path, status)
-        if action == OVERWRITE and not self._disk.is_writable(path, status):
+        if in_place and links > 1:
+            self._check_twins(path)
+        if action == OVERWRITE and not ((is_own and found & 0o200) or self._disk.is_writable(path)):
             raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
-        is_right = (
-            action in WRITES
-            and (in_place or (status.st_nlink == 1 and status.st_uid == self._disk.user))
-            and self._disk.has_content(path, status, content, size)
-        )
-        return change, found, is_right
+        may_stay = in_place or (links == 1 and is_own)
+        return change, found, may_stay and is_write and digest == content
+
+    def _check_folder(self, folder: bytes, action: int, found: int) -> None:
+        """The change needs to write in it, unless it has been made already."""
+        if S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found:
+            return
+        if not self._disk.is_writable(folder):
+            raise NotReplayableError(f"{os.fsdecode(folder or b'.')} is not writable")
+        self._writable.add(folder)
 
     def _is_real_folder(self, path: bytes) -> bool:
         known = self._is_folder.get(path)
@@ -135,14 +143,15 @@ class Restoration:
         if action == kinds.MAKE_LINK:
             self._made_links.add(path)
 
-    def _check_twins(self, path: bytes, status: os.stat_result) -> None:
+    def _check_twins(self, path: bytes) -> None:
         """A write in place shows through hard links that the recorded run may not have had."""
         if self._inodes is None:
             self._inodes = {}
             for other in {observation[0] for observation in self._record.observations}:
                 if (found := self._disk.status(other)) and S_ISREG(found.st_mode):
                     self._inodes.setdefault((found.st_dev, found.st_ino), []).append(other)
-        for other in self._inodes.get((status.st_dev, status.st_ino), ()):
+        status = self._disk.status(path)
+        for other in self._inodes.get((status.st_dev, status.st_ino), ()) if status else ():
             if other != path:
                 names = f"{os.fsdecode(path)} and {os.fsdecode(other)}"
                 raise NotReplayableError(f"{names} are one file")

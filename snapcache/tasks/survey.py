@@ -186,7 +186,18 @@ class Survey:
             if entry[1:] not in uncounted and not (child and child.flags & WRITTEN):
                 return False
         # With equal entries, a moved mtime means that someone added a name and took it away.
-        return has_writes or bool(touch.flags & WRITTEN) or status.st_mtime_ns == touch.stamp[2]
+        if has_writes or touch.flags & WRITTEN or status.st_mtime_ns == touch.stamp[2]:
+            return True
+        return self._may_have_been_copied_up(touch.path)
+
+    def _may_have_been_copied_up(self, folder: bytes) -> bool:
+        """Overlayfs restores a folder's mtime after each copy-up into it, and two can race."""
+        from snapcache.tracing.kernel import is_on_overlay
+
+        return is_on_overlay(self.source(folder)) and any(
+            touch.flags & WRITTEN and is_within(path, folder)
+            for path, touch in self.trace.touches.items()
+        )
 
     def lists_only_for_settings(self, touch: Touch) -> bool:
         return (

@@ -11,6 +11,7 @@ PR_SET_PDEATHSIG = 1
 PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+_OVERLAYFS = 0x794C7630
 
 
 def checked(result: int) -> int:
@@ -22,6 +23,11 @@ def checked(result: int) -> int:
 
 def prctl(option: int, first: int = 0, second: int = 0) -> None:
     checked(libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+
+
+def is_on_overlay(path: bytes) -> bool:
+    about = (ctypes.c_long * 16)()  # struct statfs, which begins with the type
+    return bool(libc.statfs(path, about) == 0 and about[0] == _OVERLAYFS)
 
 
 def process_field(pid: int, name: bytes) -> bytes:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -168,3 +169,17 @@ def test_write_back_spares_a_folder_that_was_moved_into_place(world):
         world.sh("mv ../mine d")
         end(world, process)
     assert (process.returncode, world.read("d/f")) == (125, "mine\n")
+
+
+def test_parallel_writes_in_an_overlay_are_not_taken_for_someone_elses(world):
+    """Copying up two subfolders at once can leave their parent with a new mtime."""
+    need_overlay()
+    world.write({f"{outer}/{inner}/keep": "" for outer in range(100) for inner in range(6)})
+    code = (
+        "import glob; from concurrent.futures import ThreadPoolExecutor;"
+        "list(ThreadPoolExecutor(6).map(lambda d: open(d + '/new', 'w').close(), glob.glob('*/*')))"
+    )
+    for _ in range(3):
+        words = ("--ephemeral", "--refresh", "--", sys.executable, "-Sc", code)
+        result = world.reported("run", *words)
+        assert result.outcome == "miss", result.reason

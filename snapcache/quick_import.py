@@ -58,6 +58,8 @@ def _load_ours(name: str) -> "Any":
         return None
     package_name, _, leaf = name.rpartition(".")
     package = sys.modules.get(package_name) or load(package_name)
+    if name in sys.modules:
+        return None  # its package has just imported it
     for place in getattr(package, "__path__", ())[:1]:
         for folder, stem in ((place, leaf), (f"{place}/{leaf}", "__init__")):
             source = f"{folder}/{stem}.py"
@@ -93,6 +95,7 @@ def _execute(name: str, source: str, code: "CodeType", path: "list[str] | None")
     names.update(__spec__=spec, __loader__=spec.loader, __file__=source, __builtins__=_BUILTINS)
     if path:
         names["__path__"] = spec.submodule_search_locations = path
+    names["__package__"] = spec.parent
     try:
         exec(code, names)
     except BaseException:

@@ -5,8 +5,6 @@ import os
 import sys
 
 from snapcache.cli import messages
-from snapcache.cli.context import Context
-from snapcache.cli.shortcuts import take_shortcut
 from snapcache.errors import SnapcacheError
 from snapcache.signals import signal
 
@@ -35,6 +33,10 @@ def main() -> None:
 
 def _dispatch(words: list[str]) -> int:
     """Returns an exit code, or minus the signal to die by."""
+    # Here, so that a Ctrl-C while they load is caught.
+    from snapcache.cli.context import Context
+    from snapcache.cli.shortcuts import take_shortcut
+
     context = Context(words)
     status = take_shortcut(context)
     if status is None:

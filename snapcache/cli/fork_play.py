@@ -34,6 +34,8 @@ def play(context: Context, plan: Plan) -> int:
         argv = (context.environment.get(b"SHELL") or b"sh",)
     task = context.task(argv, Options(**plan["options"]), plan["folder"])
     check_report_path(plan["report"])
+    if recipe.name or recipe.snapshot or not recipe.setup:
+        context.places.close_left_open()  # it may wait or work for long before it needs the cache
     events = _Console(context, plan)
     with Fork(task, recipe, events) as fork:
         outcome = fork.run()

@@ -15,6 +15,7 @@ from snapcache.tasks.matching import counted_entries
 from snapcache.tasks.policy import Policy
 from snapcache.tasks.record import is_safe_change
 from snapcache.tasks.task import Task, is_within, record_path
+from snapcache_store.digest import UNREADABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def observe_inputs(task: Task, disk: Disk, *, with_program: bool) -> list[Observ
         if status is None:
             yield name, kinds.ABSENT, None, None, False
         elif S_ISREG(status.st_mode):
-            yield name, kinds.FILE, S_IMODE(status.st_mode), disk.digest(name, status) or b"", False
+            digest = disk.digest(name, status) or UNREADABLE
+            yield name, kinds.FILE, S_IMODE(status.st_mode), digest, False
         elif S_ISLNK(status.st_mode):
             yield name, kinds.LINK, None, disk.link_text(name) or b"", False
             yield from observe(os.path.realpath(path))

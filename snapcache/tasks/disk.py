@@ -8,7 +8,7 @@ from stat import S_IFREG, S_ISREG
 from blake3 import blake3
 
 from snapcache.tracing.listings import read_listing
-from snapcache_store.digest import READ_FLAGS
+from snapcache_store.digest import READ_FLAGS, UNREADABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     Output = tuple[int, bytes | None, int, bool, int]
 
 NO_OUTPUT = (0, None, 0, False, 0)
-UNREADABLE = b""
 _READ_AT_ONCE = 256 << 10
 _AS_A_PLACE = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
 # Noting the time of access is a quarter of a small file's read. Only the owner may go without.
@@ -30,7 +29,8 @@ _READ_OWN = READ_FLAGS | getattr(os, "O_NOATIME", 0)
 class Disk:
     """Takes paths as records hold them. Hashes a file at most once, however many ask.
 
-    `root` is the workspace's descriptor: a path from there is a tenth quicker to follow.
+    `root` is the workspace's descriptor: a path from there is a tenth quicker to follow. What runs
+    for each file of a hit calls few other methods, for the same reason.
     """
 
     root = -1
@@ -41,7 +41,7 @@ class Disk:
         self._user = os.geteuid()
         self._prefix = workspace.rstrip(b"/") + b"/"
         self._stat_cache = stat_cache
-        # Those that were hashed. A replay looks at them again a moment later.
+        # Outputs that matching has hashed, kept for the replay's plan.
         self._outputs: dict[bytes, Output] = {}
         self._digests: dict[bytes, tuple[int, bytes | None]] = {}
 
@@ -118,7 +118,7 @@ class Disk:
         return seen
 
     def take_output(self, path: bytes, size: int) -> Output:
-        """As `output` has just found it, if it was asked."""
+        """What `output` has found already, without a second look; else what it finds now."""
         seen = self._outputs.get(path) or self.output(path, size)
         self._outputs.pop(path, None)
         return seen

@@ -70,10 +70,12 @@ def key_of(task: Task) -> Key:
     # A wasm hit has a key of its own, and is spared the lists.
     from snapcache.tasks.environment import keyed_variables
 
-    options = task.options
+    options, inherited = task.options, descriptors.inherited_descriptors()
+    if any(map(descriptors.is_input_file, inherited)):
+        task.places.close_left_open()  # hashing it may take long
     parts: dict[str, object] = {
         **host_parts(),
-        **_stream_parts(),
+        **_stream_parts(inherited),
         **variable_parts(keyed_variables(task.environment, options), task.workspace),
         "--allow-network": options.allow_network,
         "--input": sorted(options.inputs),
@@ -108,8 +110,7 @@ def input_files() -> list[int]:
     return list(filter(descriptors.is_input_file, descriptors.inherited_descriptors()))
 
 
-def _stream_parts() -> dict[str, object]:
-    inherited = descriptors.inherited_descriptors()
+def _stream_parts(inherited: list[int]) -> dict[str, object]:
     outputs = (_output_kind(1), _output_kind(2), descriptors.outputs_are_joined())
     parts: dict[str, object] = {
         "the kind of stdin": descriptors.kind_of(0),

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from snapcache.tasks.matching import failing, failures
-from snapcache.tasks.shelf import drop_record, load_record, mark_used
+from snapcache.tasks.matching import failing, failures, holds
+from snapcache.tasks.record import Record, observations_at
+from snapcache.tasks.shelf import drop_record, mark_used, record_digest
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping
 
     from snapcache.tasks.disk import Disk
     from snapcache.tasks.key import Key
-    from snapcache.tasks.record import Observation, Record
+    from snapcache.tasks.record import Observation
     from snapcache_store.store import Store
 
 # Each try loads a record, so a key with thousands must not make its misses slow.
@@ -51,9 +52,11 @@ def find_match(
     uses = store.refs.last_uses(key.prefix)
     for name, _ in uses[:MAX_TRIES]:
         try:
-            record = load_record(store, name)
-            found = all_failures(record, disk, environment, strict=strict, suspects=suspects)
-            if failure := next(found, None):
+            data = store.blobs.get(record_digest(name))
+            if suspects and _fails_at(suspects, data, disk):
+                continue
+            record = Record.decode(data)
+            if failure := next(all_failures(record, disk, environment, strict=strict), None):
                 miss.failure = miss.failure or failure
                 suspects.add(failure[0])
             elif binding := binding_of(store, name, record, disk):
@@ -69,19 +72,14 @@ def find_match(
     return miss
 
 
+def _fails_at(paths: Iterable[bytes], data: bytes, disk: Disk) -> bool:
+    """An edit that fails one record tends to fail the others, which then need not be decoded."""
+    return not all(row[4] or holds(row, disk) for row in observations_at(paths, data))
+
+
 def all_failures(
-    record: Record,
-    disk: Disk,
-    environment: Mapping[bytes, bytes],
-    *,
-    strict: bool,
-    suspects: Container[bytes] = (),
+    record: Record, disk: Disk, environment: Mapping[bytes, bytes], *, strict: bool
 ) -> Iterator[Observation]:
-    """`suspects` are looked at first: an edit that fails one record tends to fail the others."""
-    if suspects:
-        yield from failing(
-            [row for row in record.observations if row[0] in suspects and not row[4]], disk
-        )
     yield from failures(record, disk, strict=strict)
     if is_from_elsewhere(record, disk.workspace):
         from snapcache.tasks.relocation import observations_above

@@ -16,7 +16,7 @@ from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
 _ANYWHERE = b"**"
 _GLOB_BYTES = re.compile(rb"[*?\[]")
 
-# Where an ignored path begins, and the role that marks a program as a stranger to it.
+# An ignored path's top, and the role of its strangers: the programs that don't own it.
 Root = tuple[bytes, int]
 
 

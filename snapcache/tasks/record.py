@@ -9,7 +9,7 @@ from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
     # path, kind, mode, value, and whether the path may also hold what the run left there
@@ -86,9 +86,7 @@ class Record:
     @staticmethod
     def decode(data: bytes) -> Record:
         """For our own store. Check a record from elsewhere with `record_check` first."""
-        fields = unpack(data)
-        if not isinstance(fields, dict) or not fields.keys() <= Record.__annotations__.keys():
-            raise DamagedError("a record is malformed")
+        fields = _fields(data)
         for name, layout in _TABLES.items():
             fields[name] = tables.decode_table(fields.get(name), layout)
         return Record(**fields)
@@ -97,6 +95,18 @@ class Record:
         """Those that a replay may need."""
         written = {Digest(change[3]) for change in self.changes if change[1] in WRITES}
         return sorted(written | {self.log} if self.log else written)
+
+
+def observations_at(paths: Iterable[bytes], data: bytes) -> Sequence[Observation]:
+    """Some of an encoded record's observations of these paths, without decoding the rest."""
+    return tables.first_rows_of(paths, _fields(data).get("observations"), tables.OBSERVATIONS)
+
+
+def _fields(data: bytes) -> dict[str, Any]:
+    fields = unpack(data)
+    if not isinstance(fields, dict) or not fields.keys() <= Record.__annotations__.keys():
+        raise DamagedError("a record is malformed")
+    return fields
 
 
 def is_safe_change(change: Change) -> bool:

@@ -92,6 +92,7 @@ class Restoration:
         if self._made_links or action in _LINKS:
             self._check_route(change)
         is_write = action in WRITES
+        # No file has the size -1, so only what is to be written is hashed.
         found, digest, links, is_own, _ = (
             self._disk.take_output(path, size if is_write else -1) if is_reachable else NO_OUTPUT
         )
@@ -111,7 +112,7 @@ class Restoration:
         return change, found, may_stay and is_write and digest == content
 
     def _check_folder(self, folder: bytes, action: int, found: int) -> None:
-        """The change needs to write in it, unless it has been made already."""
+        """Raises unless the folder is writable, or the change has been made already."""
         if S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found:
             return
         if not self._disk.is_writable(folder):

@@ -8,7 +8,6 @@ from operator import attrgetter
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.reasons import Reason, UncacheableError
-from snapcache.tasks.disk import UNREADABLE
 from snapcache.tasks.policy import Policy
 from snapcache.tasks.task import is_within, record_path
 from snapcache.tracing.listings import read_listing
@@ -27,7 +26,7 @@ from snapcache.tracing.trace import (
     Trace,
     stamp_of,
 )
-from snapcache_store.digest import digest_file
+from snapcache_store.digest import UNREADABLE, digest_file
 from snapcache_store.stat_cache import StatCache
 
 _SECOND_NS = 10**9
@@ -112,8 +111,7 @@ class Survey:
         if status is None or S_IFMT(status.st_mode) != S_IFMT(touch.mode):
             return status is None and not touch.mode
         if S_ISLNK(touch.mode) or (S_ISREG(touch.mode) and touch.flags & INSPECTED):
-            compared = 3 if touch.stamp[0] in self.trace.relinked else 4
-            if stamp_of(status)[:compared] != touch.stamp[:compared] or self._was_fresh(touch):
+            if not self.trace.is_unchanged(touch, status) or self._was_fresh(touch):
                 return False
             if touch.content is None:
                 try:

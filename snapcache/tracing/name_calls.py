@@ -6,7 +6,7 @@ import os
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.reasons import Reason
-from snapcache.tracing.tracee import AT_FDCWD, AT_FOLLOW
+from snapcache.tracing.tracee import AT_FDCWD, AT_FOLLOW, RENAME_EXCHANGE, RENAME_NO_REPLACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
 
 _REMOVE_FOLDER = 0x200
-_NO_REPLACE, _EXCHANGE = 1, 2
 
 
 class NameCalls:
@@ -92,12 +91,12 @@ class NameCalls:
                 recorder.probe(touch, program)
             return None
         replaced = self._resolver.mode_now(target)
-        if flags & (_NO_REPLACE | _EXCHANGE):
+        if flags & (RENAME_NO_REPLACE | RENAME_EXCHANGE):
             recorder.probe(target, program)
-            if bool(replaced) == bool(flags & _NO_REPLACE):
+            if bool(replaced) == bool(flags & RENAME_NO_REPLACE):
                 recorder.probe(source, program)
                 return None
-        if flags & _EXCHANGE:
+        if flags & RENAME_EXCHANGE:
             recorder.read(source, program)
             recorder.read(target, program)
             if S_ISDIR(found) or S_ISDIR(replaced):

@@ -106,7 +106,7 @@ class Resolver:
         if folder is not None and name not in _NOT_NAMES:
             real = folder + name
             touch = self._touches.get(real)
-            # The kernel's own folders are never among those that are remembered.
+            # No remembered folder is in /proc, /sys or /dev, so only a child of / can be.
             if touch is None and (folder != b"/" or not is_kernel_path(real)):
                 touch = self.touch(real)
             if touch is not None and not (follow and S_ISLNK(self.mode_now(touch))):

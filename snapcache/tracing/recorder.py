@@ -36,9 +36,8 @@ from snapcache.tracing.trace import (
     Program,
     Touch,
     Trace,
-    stamp_of,
 )
-from snapcache_store.digest import digest_file
+from snapcache_store.digest import UNREADABLE, digest_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -228,12 +227,10 @@ class Recorder:
         try:
             touch.content = digest_file(touch.path)
         except OSError:
-            touch.content = b""
+            touch.content = UNREADABLE
         try:
-            stamp = stamp_of(os.lstat(touch.path))
+            is_unchanged = self.trace.is_unchanged(touch, os.lstat(touch.path))
         except OSError:
-            touch.flags |= FOREIGN
-            return
-        compared = 3 if stamp[0] in self.trace.relinked else 4
-        if stamp[:compared] != touch.stamp[:compared]:
+            is_unchanged = False
+        if not is_unchanged:
             touch.flags |= FOREIGN

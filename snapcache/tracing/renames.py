@@ -7,13 +7,11 @@ import os
 import stat
 
 from snapcache.tracing import ptrace
-from snapcache.tracing.tracee import AT_FDCWD
+from snapcache.tracing.tracee import AT_FDCWD, RENAME_EXCHANGE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
-
-_EXCHANGE = 2
 
 
 def mending(name: str, handler: Handler | None) -> Handler:
@@ -23,7 +21,7 @@ def mending(name: str, handler: Handler | None) -> Handler:
         inner = handler(tracee, call) if handler else None
         arguments = (AT_FDCWD, call[1], AT_FDCWD, call[2]) if name == "rename" else call[1:5]
         source, target = tracee.path(*arguments[:2]), tracee.path(*arguments[2:])
-        if not os.path.isdir(source) or (name == "renameat2" and call[5] & _EXCHANGE):
+        if not os.path.isdir(source) or (name == "renameat2" and call[5] & RENAME_EXCHANGE):
             return inner
 
         def on_exit(result: int) -> None:

@@ -122,3 +122,8 @@ class Trace:
         self.comparisons: list[tuple[int, set[bytes], set[bytes]]] = []
         # Inodes whose ctime the command moved itself, by adding or removing another link.
         self.relinked: set[int] = set()
+
+    def is_unchanged(self, touch: Touch, status: os.stat_result) -> bool:
+        """Whether the file is as the command first found it, apart from its links."""
+        compared = 3 if touch.stamp[0] in self.relinked else 4
+        return stamp_of(status)[:compared] == touch.stamp[:compared]

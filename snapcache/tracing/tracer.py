@@ -10,6 +10,7 @@ from snapcache.tracing.kernel import process_field
 from snapcache.tracing.renames import mending
 from snapcache.tracing.trace import Program
 from snapcache.tracing.tracee import BadCallError, Process, Tracee
+from snapcache.tracing.waiting import Waiter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +21,6 @@ _SECCOMP_STOP = (ptrace.EVENT_SECCOMP << 8 | signal.SIGTRAP) << 8 | 0x7F
 _STOPPING_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 # inotify queues 16,384 events by default, and a stop causes at most three.
 _STOPS_BETWEEN_DRAINS = 1024
-# Stops come in bursts, and waking from sleep costs 10 µs each time. These polls take about 50 µs.
-_POLLS = range(40)
-_WITHOUT_WAITING = ptrace.WAIT_ALL | os.WNOHANG
 
 
 class Tracer:
@@ -50,8 +48,9 @@ class Tracer:
 
         Raises ChildProcessError once no process is left.
         """
+        next_stop = Waiter().next_stop
         while True:
-            tid, status = _next_stop()
+            tid, status = next_stop()
             self.serve(tid, status)
             if tid == pid and not os.WIFSTOPPED(status):
                 return status
@@ -143,16 +142,6 @@ class Tracer:
             tracee.process.threads.discard(tid)
             if not tracee.process.threads:
                 tracee.process.forget_memory()
-
-
-def _next_stop() -> tuple[int, int]:
-    for _ in _POLLS:
-        stop = os.waitpid(-1, _WITHOUT_WAITING)
-        if stop[0]:
-            return stop
-        # With every core busy, the command needs this one more than we do.
-        os.sched_yield()
-    return os.waitpid(-1, ptrace.WAIT_ALL)
 
 
 def _let_pass(tracee: Tracee, call: tuple[int, ...]) -> None:

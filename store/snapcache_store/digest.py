@@ -15,6 +15,8 @@ else:
     Digest = bytes
 
 DIGEST_SIZE = 32
+# Stands for the digest of a file that can't be read.
+UNREADABLE = b""
 READ_SIZE = 1 << 20
 _FIRST_READ = 1 << 16
 # O_NONBLOCK: the file may have become a FIFO since the caller looked.

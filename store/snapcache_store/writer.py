@@ -39,7 +39,7 @@ _COMPRESS_FROM = 512
 _AVERAGE_CHUNK = 1 << 20
 _COMMIT_BYTES = 8 << 20
 _COMMIT_BLOBS = 2000
-# Up to this many need no spool, and go in one commit.
+# So many are held in memory. If no more come, they go in one commit, with no spool.
 _HELD_BLOBS = 8000
 # A batch with this many blobs below this size starts a spool.
 _SPOOL_BELOW = 32 << 10

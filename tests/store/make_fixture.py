@@ -71,7 +71,7 @@ def main():
         make_snapshot(places, Path(temporary) / "folder")
         name = make_record(places)
         with open(FIXTURE / "export.snapcache", "wb") as file:
-            export_archive(places, file, ["fixture"], [name], lambda size: None)
+            export_archive(places, file, ["fixture"], lambda cache: [name], lambda size: None)
         local = shutil.ignore_patterns("seal", "users", "*.lock", "CACHEDIR.TAG")
         shutil.copytree(root, FIXTURE / "stores", ignore=local)
 

@@ -10,6 +10,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from snapcache.tasks import record as kinds
 from snapcache.tasks.journal import recent_runs
 from snapcache.tasks.key import command_prefix, key_digest
 from snapcache.tasks.log import read_log
@@ -260,3 +261,13 @@ def test_the_small_codec_agrees_at_every_boundary():
     for size in (0, 15, 16, 31, 32, 255, 256, 65535, 65536):
         check_agreement([bytes(size), "x" * size])
         check_agreement([[0] * (size % 300), dict.fromkeys(map(str, range(size % 300)))])
+
+
+def test_rows_cannot_share_a_value_and_so_swell_a_record():
+    listing = (b"", kinds.LISTING, None, (b"", (b"name",) * 1000), False)
+    fields = unpack(Record(observations=[listing] * 2).encode())
+    assert len(Record.decode(pack(fields)).observations) == 2
+    paths, cells, shapes = fields["observations"]
+    fields["observations"] = paths, bytes(len(cells)), shapes[:1]
+    with pytest.raises(DamagedError, match="malformed"):
+        Record.decode(pack(fields))

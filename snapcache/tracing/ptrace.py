@@ -18,15 +18,15 @@ _SET_REGISTERS = 0x4205
 _SEIZE = 0x4206
 _GET_SYSCALL_INFO = 0x420E
 
-EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC = 1, 2, 3, 4
+EVENT_CLONE, EVENT_EXEC = 3, 4
 EVENT_SECCOMP = 7
 EVENT_STOP = 128
 SYSCALL_STOP = 0x85
 AT_ENTRY = 1
 WAIT_ALL = 0x40000000
 
-# TRACESYSGOOD, the five events above, and EXITKILL: without its tracer every filtered call of a
-# process would fail, and it is better dead than wrong.
+# TRACESYSGOOD; the events of fork, vfork, clone, exec and seccomp; and EXITKILL: without its tracer
+# every filtered call of a process would fail, and it is better dead than wrong.
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _RESULT_REGISTER = {"x86_64": 10, "aarch64": 0}
 

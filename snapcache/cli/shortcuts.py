@@ -40,7 +40,12 @@ def take_shortcut(context: Context) -> int | None:
         return None
     try:
         remembered = _recall(context)
-        return _play(context, *remembered) if remembered else None
+        if remembered is None:
+            return None
+        player, plan = remembered
+        if plan["options"].get("no_cache"):
+            context.places.close_left_open()
+        return _play(context, player, plan)
     finally:
         context.places.close_left_open()
 
@@ -60,7 +65,7 @@ def _recall(context: Context) -> tuple[str, Plan] | None:
 def remember_and_play(context: Context, player: str, plan: Plan) -> int:
     """The plan must follow from the words, the folder, the settings files and SNAPCACHE_* alone."""
     note = pack((player, plan))
-    if not is_observed() and not plan["options"].get("no_cache"):
+    if not is_observed():
         try:
             with context.places.open_cache() as store:
                 store.refs.set(_name(context), Ref(note=note))

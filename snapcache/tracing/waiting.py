@@ -6,8 +6,8 @@ from time import monotonic
 from snapcache.tracing.ptrace import WAIT_ALL
 
 # Stops come in bursts, and waking from sleep adds about 10 µs to each.
-_POLLING_SECONDS = 50e-6
-# A yield that takes this long has given the core to another process, for its whole time slice.
+_POLLING_SECONDS = 150e-6
+# A yield that overruns that by this much has lost the core for a whole time slice.
 _LOST_SECONDS = 150e-6
 # Polling then rests for this many times the loss, so that a busy machine loses about 2%.
 _REST_FACTOR = 50

@@ -48,6 +48,11 @@ def test_a_hit_loads_neither_click_nor_the_tracer(world):
     assert not loaded & {"json", "rich", "typing"}
 
 
+def test_a_repeated_command_without_the_cache_is_not_parsed_again(world):
+    command = (sys.executable, "-Ximporttime", "-m", "snapcache", "run", "--no-cache", "--", "true")
+    assert [b" click\n" in world.call(*command).stderr for _ in range(2)] == [True, False]
+
+
 def test_outdated_or_missing_bytecode_is_not_run(world):
     packages = world.work / "packages"
     for package in (snapcache, snapcache_store):

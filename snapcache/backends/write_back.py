@@ -15,6 +15,7 @@ from snapcache.backends.meanwhile import Meanwhile
 from snapcache.backends.sameness import is_same
 from snapcache.backends.upper import Readable
 from snapcache.errors import SnapcacheError
+from snapcache_store.files import staging_name
 
 CONFLICT_SUFFIX = b".snapcache-conflict"
 # With a number and the suffix, a name must fit in 255 bytes.
@@ -192,7 +193,7 @@ class _Writer:
         self._open_folder_of(target)
         fresh = target
         if found is not None:
-            fresh = b"%s/.snapcache-%s" % (os.path.dirname(target), os.urandom(6).hex().encode())
+            fresh = staging_name(os.path.dirname(target))
         try:
             if twin is not None:
                 os.link(twin, fresh, follow_symlinks=False)

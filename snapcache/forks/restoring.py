@@ -11,7 +11,7 @@ from snapcache.forks import snapshots
 from snapcache.forks.comparing import ADDED, DELETED, Edit, edits_between, without_implied
 from snapcache.forks.paths import some_paths, within_any
 from snapcache.places import Places
-from snapcache_store.files import remove_tree
+from snapcache_store.files import remove_tree, staging_name
 from snapcache_store.folders import restore_tree
 from snapcache_store.trees import FOLDER, walk_tree
 
@@ -53,7 +53,7 @@ def restore(
         if not edits:
             return []
         # Unpacked first, so that a damaged snapshot or a full disk costs nothing that was there.
-        staging = b"%s/.snapcache-%s" % (folder, os.urandom(6).hex().encode())
+        staging = staging_name(folder)
         os.mkdir(staging, 0o700)
         try:
             restore_tree(store, tree, staging, progress=progress)

@@ -13,7 +13,7 @@ from snapcache.tasks import record as kinds
 from snapcache.tasks.disk import Disk
 from snapcache.tasks.matching import counted_entries
 from snapcache.tasks.policy import Policy
-from snapcache.tasks.record import is_safe_change
+from snapcache.tasks.record import is_safe_path
 from snapcache.tasks.task import Task, is_within, record_path
 from snapcache_store.digest import UNREADABLE
 
@@ -29,7 +29,7 @@ def declared_outputs(task: Task) -> list[bytes]:
         real = os.path.realpath(os.path.join(task.workspace, os.fsencode(output)))
         name = record_path(real, task.workspace)
         holds_cache = any(is_within(root, real) for root in task.places.roots)
-        if holds_cache or not is_safe_change((name, kinds.DELETE, 0, b"", 0)):
+        if holds_cache or not is_safe_path(name):
             raise UsageError(
                 f"--output {output} must lie inside the workspace, and hold neither .git nor the "
                 "cache: a replay removes from it whatever the command did not make"

@@ -14,7 +14,7 @@ from snapcache.tasks.record import (
     REWRITE,
     SET_MODE,
 )
-from snapcache_store.files import current_umask, write_all
+from snapcache_store.files import current_umask, staging_name, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Placer:
                 os.close(descriptor)
 
     def _replace(self, path: bytes, action: int, mode: int, content: bytes) -> None:
-        fresh = os.path.join(os.path.dirname(path), b".snapcache-" + os.urandom(6).hex().encode())
+        fresh = staging_name(os.path.dirname(path))
         try:
             self._create(fresh, action, mode, content)
             os.rename(fresh, path, src_dir_fd=self._root, dst_dir_fd=self._root)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from snapcache.tasks import record as kinds
 from snapcache.tasks.key import PART_SIZE, command_prefix, key_digest
-from snapcache.tasks.record import Record, is_safe_change
+from snapcache.tasks.record import Record, is_safe_change, is_safe_path
 from snapcache_store.digest import DIGEST_SIZE, digest_bytes
 from snapcache_store.errors import DamagedError
 
@@ -45,7 +45,7 @@ def _is_well_formed(record: Record) -> bool:
         and all(digest is None or _is_digest(digest) for digest in (record.log, record.snapshot))
         and all(map(_is_observation, record.observations))
         and all(map(_is_change, record.changes))
-        and all(is_safe_change((path, kinds.DELETE, 0, b"", 0)) for path in record.outputs)
+        and all(map(is_safe_path, record.outputs))
         and all(isinstance(order, tuple) and all(map(_is_group, order)) for order in record.orders)
         and all(map(_is_offset, record.offsets))
     )

@@ -21,7 +21,7 @@ from blake3 import blake3
 from snapcache.version import __version__
 from snapcache.wasm.interface import Interface, pack_interface, unpack_interface
 from snapcache_store.digest import DIGEST_SIZE, Digest
-from snapcache_store.files import remove_tree, write_all
+from snapcache_store.files import partial_name, remove_tree, write_all
 
 if TYPE_CHECKING:
     import wasmtime
@@ -86,7 +86,7 @@ def save_compiled(folder: bytes, source: Digest, code: bytes, interface: Interfa
     name = _file_name(source)
     packed = pack_interface(interface)
     packed += len(packed).to_bytes(_SIZE_FIELD, "little")
-    partial = b"%s/%s.%s.partial" % (folder, name, os.urandom(6).hex().encode())
+    partial = partial_name(folder + b"/" + name)
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

@@ -45,6 +45,11 @@ def partial_name(path: bytes) -> bytes:
     return b"%s.%s.partial" % (path, os.urandom(6).hex().encode())
 
 
+def staging_name(folder: bytes) -> bytes:
+    """As `partial_name`, for a folder of the user's: hidden, and never too long."""
+    return os.path.join(folder, b".snapcache-" + os.urandom(6).hex().encode())
+
+
 def write_atomically(path: bytes, data: bytes, *, sync: bool) -> None:
     """A private file, whole or not at all."""
     folder, partial = os.path.dirname(path), partial_name(path)

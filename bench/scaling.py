@@ -7,8 +7,8 @@ import time
 from harness import SETTLING_SECONDS, Contender, race, ratio_row, run_module, run_workloads
 from peers import OURS, Build, Project
 from snapcache.places import Places
-from snapcache.tasks import shelf
-from snapcache.tasks.key import RECORDS, Key
+from snapcache.records import storage
+from snapcache.records.key import RECORDS, Key
 
 SCRIPT = Build("sh build.sh")
 FILE_COUNTS = (1000, 10_000)
@@ -108,7 +108,7 @@ def _multiply_record(cache):
     """Files copies of the one real record under other commands: real runs would take hours."""
     with Places({b"SNAPCACHE_DIR": bytes(cache)}).open_cache() as store:
         [(name, _)] = store.refs.last_uses(RECORDS)
-        record = shelf.load_record(store, name)
+        record = storage.load_record(store, name)
         record.observations, record.parts = (), {}  # most of its bytes
         refs = {}
         with store.blobs.writer() as writer:
@@ -116,7 +116,7 @@ def _multiply_record(cache):
                 record.argv = [b"task", b"%d" % number]
                 digest = writer.add(record.encode(), raw=True)
                 name = Key(record.argv, record.folder, {}).prefix + digest.hex().encode()
-                refs[name] = shelf.ref_for(name, record)
+                refs[name] = storage.ref_for(name, record)
         store.refs.set_all(refs)
 
 

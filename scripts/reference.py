@@ -3,9 +3,9 @@
 import click
 
 from snapcache.cli.main import group
-from snapcache.cli.quantities import format_size, parse_duration, parse_size
-from snapcache.cli.schema import SETTINGS, variable_for
 from snapcache.reasons import Reason
+from snapcache.settings.quantities import format_size, parse_duration, parse_size
+from snapcache.settings.schema import SETTINGS, variable_for
 
 
 def commands(command, parent=None, name="snapcache"):

@@ -1,1 +1,1 @@
-"""Where a command runs."""
+"""The view of the workspace in which a command runs. May import `process` and below."""

@@ -17,11 +17,11 @@ def open_backend(
     may_trace: bool = True,
 ) -> Backend:
     if name == "overlay":
-        from snapcache.backends.overlay import Overlay
+        from snapcache.backends.overlay.backend import Overlay
 
         return Overlay(workspace, scratch_parents, in_ram=in_ram, mend_renames=may_trace)
     if name == "copy":
-        from snapcache.backends.copy import Copy
+        from snapcache.backends.copy.backend import Copy
 
         return Copy(workspace, scratch_parents)
     from snapcache.backends.native import Native

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from snapcache.backends.contract import Backend, Difference, Finished, Job
-from snapcache.backends.execution import Execution
+from snapcache.backends.contract import Backend, Difference
+from snapcache.process.execution import Execution
+from snapcache.process.job import Finished, Job
 
 
 class Native(Backend):

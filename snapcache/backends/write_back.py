@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from itertools import count
 
 from snapcache.backends.contract import Difference
-from snapcache.backends.meanwhile import Meanwhile
+from snapcache.backends.host_edits import HostEdits
+from snapcache.backends.overlay.upper import Readable
 from snapcache.backends.sameness import is_same
-from snapcache.backends.upper import Readable
 from snapcache.errors import SnapcacheError
 from snapcache_store.files import staging_name
 
@@ -42,20 +42,20 @@ def write_back(
 ) -> None:
     """A file that someone else has changed since `since_ns`, which may vary by path, is a conflict.
 
-    `folders` is for Meanwhile. Files named by `in_place` keep their inode, and so their hard links.
+    `folders` is for HostEdits. Files named by `in_place` keep their inode, and so their hard links.
     All that is not in conflict is applied before ConflictError is raised.
     """
-    meanwhile = Meanwhile(workspace, folders or {})
+    host_edits = HostEdits(workspace, folders or {})
     # Half of the changes would be worse than a late Ctrl-C.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
     try:
         # Look at everything first: our own writes move the ctime of folders and hard links.
-        found = {path: meanwhile.find(path) for path, _ in differences}
+        found = {path: host_edits.find(path) for path, _ in differences}
         newer = {
             path
             for path, status in found.items()
             if status and not stat.S_ISDIR(status.st_mode)
-            if meanwhile.is_newer(path, since_ns(path) if callable(since_ns) else since_ns)
+            if host_edits.is_newer(path, since_ns(path) if callable(since_ns) else since_ns)
         }
         conflicts = _Writer(differences, workspace, found, newer, in_place).apply()
     except OSError as error:

@@ -1,1 +1,1 @@
-"""The command line: the only place that prints, or reads settings and the environment."""
+"""Parses the command line, and prints. May import any other folder."""

@@ -6,7 +6,7 @@ import sys
 
 from snapcache.cli import messages
 from snapcache.errors import SnapcacheError
-from snapcache.signals import signal
+from snapcache.host.signals import signal
 
 
 def main() -> None:
@@ -34,8 +34,8 @@ def main() -> None:
 def _dispatch(words: list[str]) -> int:
     """Returns an exit code, or minus the signal to die by."""
     # Here, so that a Ctrl-C while they load is caught.
-    from snapcache.cli.context import Context
-    from snapcache.cli.shortcuts import take_shortcut
+    from snapcache.plans.memory import take_shortcut
+    from snapcache.settings.context import Context
 
     context = Context(words)
     status = take_shortcut(context)

@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from snapcache.cli.context import Context
 from snapcache.errors import SnapcacheError, UsageError
+from snapcache.settings.context import Context
 from snapcache.version import __version__
 from snapcache_store.errors import StoreError
 
@@ -45,7 +45,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f"snapcache.cli.{_MODULE_NAMES.get(cmd_name, cmd_name)}")
+        module = import_module(f"snapcache.cli.commands.{_MODULE_NAMES.get(cmd_name, cmd_name)}")
         found: click.Command = module.command
         # click would cut a summary short, rather than wrap it.
         for each in (found, *getattr(found, "commands", {}).values()):
@@ -90,7 +90,7 @@ def group() -> None:
 def run_command_line(context: Context) -> int:
     """A command's function takes the Context as click's object, and may return an exit status."""
     if b"_SNAPCACHE_COMPLETE" in context.environment:
-        from snapcache.cli.completion import offer_files_too
+        from snapcache.cli.commands.completion import offer_files_too
 
         offer_files_too()
     try:

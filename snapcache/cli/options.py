@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import click
 
-from snapcache.cli.context import Context
-from snapcache.cli.schema import SETTINGS, Parser, identifier_for, suggestion
-from snapcache.cli.settings import NamedTask, Settings
 from snapcache.errors import NotFoundError, UsageError
-from snapcache.tasks.task import Options, Task, is_within, record_path
+from snapcache.paths import is_within, record_path
+from snapcache.records.task import Options, Task
+from snapcache.settings.context import Context
+from snapcache.settings.schema import SETTINGS, Parser, identifier_for, suggestion
+from snapcache.settings.sources import NamedTask, Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _AFTER_DASHES = "snapcache.after_dashes"

@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 import time
 
-from snapcache.cli.messages import counted, duration, say
+from snapcache.cli.messages import say
+from snapcache.engine.journal import append_run, saved_seconds
 from snapcache.errors import UsageError
-from snapcache.tasks.journal import append_run, saved_seconds
-from snapcache.tasks.outcome import HIT
-from snapcache.tasks.shelf import record_id
+from snapcache.records.outcome import HIT
+from snapcache.records.storage import record_id
+from snapcache.wording import counted, duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from snapcache.cli.context import Context
-    from snapcache.tasks.outcome import Outcome
-    from snapcache.tasks.task import Task
+    from snapcache.records.outcome import Outcome
+    from snapcache.records.task import Task
+    from snapcache.settings.context import Context
 
 
 def check_report_path(path: str | None, flag: str = "--report") -> None:

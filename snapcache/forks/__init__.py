@@ -1,1 +1,1 @@
-"""Forks: private, warm workspaces over a cached setup; named forks; named snapshots."""
+"""Private, warm views of a workspace, and the way back. May import `engine` and below."""

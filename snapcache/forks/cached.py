@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from snapcache.backends.copy import Copy
+from snapcache.backends.copy.backend import Copy
+from snapcache.engine.jobs import job_for
 from snapcache.forks.recipe import Events
 from snapcache.reasons import Reason
-from snapcache.tasks.jobs import job_for
-from snapcache.tasks.outcome import MISS, Outcome
-from snapcache.tasks.task import Options, Task
+from snapcache.records.outcome import MISS, Outcome
+from snapcache.records.task import Options, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from snapcache.forks.opening import Private
+    from snapcache.forks.private_backend import Private
 
 
 def run_cached(task: Task, backend: Private, events: Events) -> Outcome:

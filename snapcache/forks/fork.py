@@ -6,26 +6,26 @@ import os
 import time
 
 from snapcache.backends.stack import Stack
+from snapcache.engine.jobs import job_for, note_end
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
-from snapcache.forks.installers import adjusted_environment, seal_for
-from snapcache.forks.layers import Layers
-from snapcache.forks.opening import COPY, OVERLAY, open_private, own_folders
-from snapcache.forks.paths import some_paths
-from snapcache.forks.setup import Setup
-from snapcache.forks.steps import stack_of
-from snapcache.tasks.jobs import job_for, note_end
-from snapcache.tasks.outcome import HIT, UNCACHED, Outcome
-from snapcache.tasks.task import Task
+from snapcache.forks.installer_caches import adjusted_environment, read_only_host_for
+from snapcache.forks.private_backend import COPY, OVERLAY, open_private, own_folders
+from snapcache.forks.setup.layers import Layers
+from snapcache.forks.setup.setup import Setup
+from snapcache.forks.setup.steps import stack_of
+from snapcache.paths import some_paths
+from snapcache.records.outcome import HIT, UNCACHED, Outcome
+from snapcache.records.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from snapcache.backends.contract import Listener
-    from snapcache.forks.named import NamedFork
-    from snapcache.forks.opening import Private
+    from snapcache.forks.named.fork import NamedFork
+    from snapcache.forks.private_backend import Private
     from snapcache.forks.recipe import Events, Recipe
-    from snapcache.forks.steps import Step
+    from snapcache.forks.setup.steps import Step
+    from snapcache.process.job import Listener
 
 
 # Each takes up to two of the folders that one page of mount options can name.
@@ -87,7 +87,7 @@ class Fork:
         """With no command it only prepares."""
         recipe = self._recipe
         if recipe.name:
-            from snapcache.forks.named import NamedFork
+            from snapcache.forks.named.fork import NamedFork
 
             self._named = named = NamedFork(self._task.places, recipe.name, may_be_new=True)
             if named.exists:
@@ -132,11 +132,11 @@ class Fork:
                 "start it from the top of the workspace"
             )
         if recipe.materialize:
-            from snapcache.forks.materialize import materialize
+            from snapcache.forks.setup.materialize import materialize
 
             outcome.files_restored = materialize(setup)
         if (self._named or recipe.write_back) and not recipe.snapshot:
-            from snapcache.backends.meanwhile import folder_inodes
+            from snapcache.backends.host_edits import folder_inodes
 
             self._folders = folder_inodes(task.workspace, {*stack.hidden, *own_folders(task)})
         if self._named:
@@ -144,8 +144,10 @@ class Fork:
         elif recipe.materialize and not task.argv:
             return outcome
         else:
-            seal = seal_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
-            self.backend = open_private(backend, task, stack, recipe, seal=seal)
+            read_only_host = (
+                read_only_host_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
+            )
+            self.backend = open_private(backend, task, stack, recipe, read_only_host=read_only_host)
         self._run_command(outcome, stack, listener)
         return outcome
 
@@ -164,8 +166,8 @@ class Fork:
             backend.call(lambda: None)
             return
         if recipe.cache and not task.options.no_cache:
-            from snapcache.backends.clock import file_clock_after
             from snapcache.forks.cached import run_cached
+            from snapcache.host.clock import file_clock_after
 
             forked_ns = getattr(backend, "copied_ns", 0) or file_clock_after(time.time_ns())
             vars(outcome).update(vars(run_cached(task, backend, self._events)))
@@ -184,7 +186,7 @@ class Fork:
     def _write_back(
         self, backend: Private, outcome: Outcome, forked_ns: int, stack: Stack | None
     ) -> None:
-        from snapcache.forks.applying import apply_changes
+        from snapcache.forks.apply import apply_changes
 
         try:
             if self._named:

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import Any
 
-    from snapcache.tasks.key import Key
-    from snapcache.tasks.outcome import Outcome
-    from snapcache.tasks.task import Task
+    from snapcache.records.key import Key
+    from snapcache.records.outcome import Outcome
+    from snapcache.records.task import Task
 
 
 class Recipe:
@@ -57,9 +57,9 @@ class Events:
 
     def run_cached(self, task: Task) -> Outcome:
         """Replay or record the command of `Recipe.cache`. It may be called in a child process."""
-        from snapcache.tasks.caching import replay_if_recorded, run_after_miss
-        from snapcache.tasks.key import key_of
-        from snapcache.tasks.lookup import Miss
+        from snapcache.engine.caching import replay_if_recorded, run_after_miss
+        from snapcache.engine.command.key import key_of
+        from snapcache.records.lookup import Miss
 
         result = replay_if_recorded(task, key := key_of(task))
         return run_after_miss(task, key, result) if isinstance(result, Miss) else result

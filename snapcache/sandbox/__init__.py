@@ -1,1 +1,1 @@
-"""The Python API. Its public names are those that `snapcache` itself lists."""
+"""The Python API, whose names `snapcache` exports. May import `plans` and below."""

@@ -12,17 +12,17 @@ from dataclasses import replace
 
 from snapcache.errors import UsageError
 from snapcache.sandbox.contents import copy_paths, temporary_copy
-from snapcache.sandbox.contract import Command
 from snapcache.sandbox.errors import (
     CommandCancelledError,
     CommandStoppedError,
     CommandTimeoutError,
     own_failures,
 )
-from snapcache.sandbox.instance import Instance
 from snapcache.sandbox.opening import create_instance
-from snapcache.sandbox.origin import Origin
 from snapcache.sandbox.paths import StrPath, encoded, failure, join, normalise, resolve
+from snapcache.sandbox.providers.contract import Command
+from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.origin import Origin
 from snapcache.wasm.errors import CancelledError, WasmTimeoutError
 
 CommandLine = str | Sequence[StrPath]

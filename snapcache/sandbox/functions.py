@@ -24,7 +24,7 @@ from snapcache.sandbox.commands import (
     input_of,
 )
 from snapcache.sandbox.errors import CommandTimeoutError
-from snapcache.sandbox.interpreter import python_argv
+from snapcache.sandbox.helper.interpreter import python_argv
 from snapcache.sandbox.opening import places_at
 from snapcache.sandbox.paths import StrPath, encoded, existing_folder
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from snapcache.errors import UsageError
-from snapcache.forks import snapshots
-from snapcache.forks.comparing import ADDED, DELETED, MODIFIED
+from snapcache.forks.edits import ADDED, DELETED, MODIFIED
+from snapcache.forks.snapshots import catalog
 from snapcache.sandbox import commands, opening
 from snapcache.sandbox.commands import CommandLine, Variables
-from snapcache.sandbox.contract import Command, Traits
 from snapcache.sandbox.errors import FallbackWarning, finding_snapshot, own_failures
 from snapcache.sandbox.files import Files
-from snapcache.sandbox.instance import Instance
-from snapcache.sandbox.origin import Origin
 from snapcache.sandbox.paths import StrPath, existing_folder, normalise
+from snapcache.sandbox.providers.contract import Command, Traits
+from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.origin import Origin
 from snapcache.sandbox.results import Change, ExecResult, Timing
 
 OnTiming = Callable[[Timing], object]
@@ -207,7 +207,7 @@ def remove_snapshot(name: str, *, snapcache_dir: StrPath | None = None) -> None:
     opening.check_name(name, "snapshot")
     places = opening.places_at(snapcache_dir)
     with own_failures(), finding_snapshot():
-        snapshots.remove(places, name)
+        catalog.remove(places, name)
 
 
 def _checked_habits(cwd: StrPath, fallback: str | None, on_timing: OnTiming | None) -> _Habits:

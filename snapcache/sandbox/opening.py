@@ -5,27 +5,27 @@ from __future__ import annotations
 import os
 
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
-from snapcache.forks.homes import list_forks
-from snapcache.forks.named import NamedFork
+from snapcache.forks.named.fork import NamedFork
+from snapcache.forks.named.home import list_forks
 from snapcache.forks.names import checked_name
 from snapcache.places import Places
-from snapcache.sandbox import forked
-from snapcache.sandbox.backend import Backend, NativeBackend
-from snapcache.sandbox.contract import Traits
-from snapcache.sandbox.forked import Forked
-from snapcache.sandbox.homes import Home, home_names, open_home
-from snapcache.sandbox.hosted import Hosted
-from snapcache.sandbox.in_memory import MEMORY, InMemory
-from snapcache.sandbox.instance import Instance
-from snapcache.sandbox.origin import Origin
+from snapcache.sandbox.helper.requests import name_taken
 from snapcache.sandbox.paths import StrPath, encoded
-from snapcache.sandbox.requests import name_taken
+from snapcache.sandbox.providers import fork
+from snapcache.sandbox.providers.base import Backend, NativeBackend
+from snapcache.sandbox.providers.contract import Traits
+from snapcache.sandbox.providers.folder import Hosted
+from snapcache.sandbox.providers.fork import Forked
+from snapcache.sandbox.providers.home import Home, home_names, open_home
+from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.memory import MEMORY, InMemory
+from snapcache.sandbox.providers.origin import Origin
 from snapcache_store.errors import StoreError
 from snapcache_store.packing import unpack
 
 ENTRY_POINTS = "snapcache.backends"
 _NATIVE = "native"
-_BUILT_IN = {_NATIVE: NativeBackend.traits, **forked.TRAITS, MEMORY: InMemory.traits}
+_BUILT_IN = {_NATIVE: NativeBackend.traits, **fork.TRAITS, MEMORY: InMemory.traits}
 
 
 def places_at(snapcache_dir: StrPath | None) -> Places:
@@ -60,7 +60,7 @@ def names_in_use(places: Places) -> list[str]:
 
 def create_instance(places: Places, backend: str, name: str | None, origin: Origin) -> Instance:
     check_is_free(places, name)
-    if backend in forked.TRAITS:
+    if backend in fork.TRAITS:
         return Forked.create(places, backend, name, origin)
     if backend == MEMORY:
         return InMemory.create(places, name, origin)

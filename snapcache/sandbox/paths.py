@@ -7,7 +7,7 @@ import os
 import stat
 
 from snapcache.errors import UsageError
-from snapcache.sandbox.contract import Storage
+from snapcache.sandbox.providers.contract import Storage
 
 StrPath = str | os.PathLike[str]
 

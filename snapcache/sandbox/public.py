@@ -1,9 +1,7 @@
 """Every public name. Each is a promise for ever, and is described in docs/api.md."""
 
 from snapcache.errors import NotFoundError, SnapcacheError, UnavailableError, UsageError
-from snapcache.sandbox.backend import Backend
 from snapcache.sandbox.conformance.suite import check_conformance
-from snapcache.sandbox.contract import Command, Storage, Traits
 from snapcache.sandbox.errors import (
     CommandCancelledError,
     CommandStoppedError,
@@ -21,6 +19,8 @@ from snapcache.sandbox.handle import (
     remove_sandbox,
     remove_snapshot,
 )
+from snapcache.sandbox.providers.base import Backend
+from snapcache.sandbox.providers.contract import Command, Storage, Traits
 from snapcache.sandbox.results import Change, ExecResult, Stat, Timing
 from snapcache.sandbox.wasm_functions import CallResult, call_wasm, run_wasm
 from snapcache.wasm.errors import (

@@ -1,1 +1,1 @@
-"""`snapcache serve`: one cache service for snapcache, Turborepo, ccache and Bazel."""
+"""`snapcache serve`, the server of a team cache. May import `team` and below."""

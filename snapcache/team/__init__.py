@@ -1,1 +1,1 @@
-"""The team cache's client. Its layout is in docs/team.md."""
+"""The team cache's client: see docs/team.md. May import `settings`, `engine` and below."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from snapcache.tasks.record import Record
-from snapcache.tasks.record_check import checked_record
+from snapcache.records.record import Record
+from snapcache.records.validation import checked_record
 from snapcache.team import formats
 from snapcache.team.errors import MissingError, RefusedEntryError
 from snapcache.team.formats import MAX_OBJECT_SIZE, Entry, Index

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from snapcache.tasks.record_check import MAX_RECORD_SIZE
+from snapcache.records.validation import MAX_RECORD_SIZE
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.layout import EntryName
 from snapcache_store.compression import compress, decompress

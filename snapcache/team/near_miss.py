@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from itertools import islice
 
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.explaining import describe_failure, differing_parts, some_of
-from snapcache.tasks.key import Key
-from snapcache.tasks.lookup import all_failures, binding_of, is_from_elsewhere
-from snapcache.tasks.record import Record
-from snapcache.tasks.shelf import record_id
-from snapcache.tasks.task import Task
+from snapcache.paths import some_of
+from snapcache.records.disk import Disk
+from snapcache.records.explanations import describe_failure, differing_parts
+from snapcache.records.key import Key
+from snapcache.records.lookup import all_failures, binding_of, is_from_elsewhere
+from snapcache.records.record import Record
+from snapcache.records.storage import record_id
+from snapcache.records.task import Task
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.finding import RemoteFinding
 from snapcache.team.layout import EntryName, records_folder

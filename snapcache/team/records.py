@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import binding_of, is_from_elsewhere
-from snapcache.tasks.record import Record
-from snapcache.tasks.shelf import record_digest, ref_for
-from snapcache.tasks.task import Task
+from snapcache.records.disk import Disk
+from snapcache.records.lookup import binding_of, is_from_elsewhere
+from snapcache.records.record import Record
+from snapcache.records.storage import record_digest, ref_for
+from snapcache.records.task import Task
 from snapcache.team import layout
 from snapcache.team.download import download
 from snapcache.team.errors import GoneError, RefusedEntryError, WithheldError
@@ -37,7 +37,7 @@ def fetch_record(
     """
     stored: dict[bytes, bool] = {}
     refusals: list[RefusedEntryError] = []
-    patience = team.catalogue.remote.patience
+    wait_budget = team.catalogue.remote.wait_budget
     with team.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
         for candidate in candidates(team.catalogue, names, task, disk, refusals):
@@ -52,7 +52,7 @@ def fetch_record(
                 if for_a_run and was_removed(store, name):
                     break  # and older ones are no more to be trusted
                 if for_a_run:
-                    patience.limit_download(candidate.record.seconds)
+                    wait_budget.limit_download(candidate.record.seconds)
                 try:
                     _store(team, store, candidate)
                 except RefusedEntryError as refusal:

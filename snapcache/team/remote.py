@@ -15,7 +15,7 @@ from snapcache.team.address import FILE, SERVED, Address
 from snapcache.team.connection import open_object_store, translated
 from snapcache.team.errors import DownError, MissingError, RefusedEntryError, RemoteError
 from snapcache.team.layout import ROOT
-from snapcache.team.patience import Patience
+from snapcache.team.wait_budget import WaitBudget
 
 if TYPE_CHECKING:
     from obstore import GetOptions
@@ -38,11 +38,11 @@ class Remote:
         self,
         address: Address,
         environment: Mapping[bytes, bytes],
-        patience: Patience,
+        wait_budget: WaitBudget,
         progress: Callable[[int], None],
     ) -> None:
         self.address = address
-        self.patience = patience
+        self.wait_budget = wait_budget
         self.bytes_moved = 0
         self._progress = progress
         self._threads = ThreadPoolExecutor(_THREADS)
@@ -102,7 +102,7 @@ class Remote:
             self._progress(moved)
             if is_done:
                 future.result()  # its own failure says more than "too slow"
-            self.patience.note(waited, moved, is_done, overdraft)
+            self.wait_budget.note(waited, moved, is_done, overdraft)
             if is_done:
                 return future.result()
 

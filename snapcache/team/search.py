@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from stat import S_ISREG
 from typing import NamedTuple
 
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import all_failures
-from snapcache.tasks.record import FILE, Record
-from snapcache.tasks.task import Task
+from snapcache.records.disk import Disk
+from snapcache.records.lookup import all_failures
+from snapcache.records.record import FILE, Record
+from snapcache.records.task import Task
 from snapcache.team.catalogue import Catalogue
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.formats import Entry

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
-from snapcache.tasks.key import Key, variable_parts
-from snapcache.tasks.log import read_log
-from snapcache.tasks.record import WRITES, Record
+from snapcache.engine.command.key import variable_parts
+from snapcache.records.key import Key
+from snapcache.records.log import read_log
+from snapcache.records.record import WRITES, Record
 from snapcache.team.errors import WithheldError
 from snapcache_store.blobs import Blobs
 from snapcache_store.digest import Digest

@@ -1,1 +1,1 @@
-"""Watches a command with ptrace, stopped only where a seccomp filter says so."""
+"""Watches a command with ptrace, stopped where a seccomp filter says. May import `host`."""

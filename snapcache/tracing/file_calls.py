@@ -6,10 +6,10 @@ import os
 import struct
 from stat import S_ISDIR, S_ISFIFO, S_ISLNK, S_ISREG, S_ISUID
 
+from snapcache.host.kernel import process_field
 from snapcache.reasons import Reason
 from snapcache.tracing.attributes import attributes_of, has_attributes
 from snapcache.tracing.executables import interpreter_of
-from snapcache.tracing.kernel import process_field
 from snapcache.tracing.trace import (
     ATTRIBUTES_SET,
     EXECUTED,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import struct
 
-from snapcache.tracing.kernel import libc
+from snapcache.host.kernel import libc
 
 _CLOSED_AFTER_WRITE, _OPENED, _MOVED_IN, _DELETED = 0x8, 0x20, 0x80, 0x200
 _COUNTED = _CLOSED_AFTER_WRITE | _MOVED_IN | _DELETED

@@ -6,7 +6,7 @@ import ctypes
 import os
 from _struct import Struct
 
-from snapcache.tracing.kernel import checked, libc
+from snapcache.host.kernel import checked, libc
 
 CONTINUE = 7
 UNTIL_SYSCALL = 24

@@ -6,7 +6,8 @@ import ctypes
 import errno
 import struct
 
-from snapcache.tracing import kernel, nesting, syscalls
+from snapcache.host import kernel
+from snapcache.tracing import nesting, syscalls
 from snapcache.tracing.tracee import AT_FDCWD
 
 TYPE_CHECKING = False

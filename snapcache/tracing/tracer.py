@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from snapcache.signals import signal
+from snapcache.host.kernel import process_field
+from snapcache.host.signals import signal
 from snapcache.tracing import ptrace, seccomp, syscalls
-from snapcache.tracing.kernel import process_field
 from snapcache.tracing.renames import mending
 from snapcache.tracing.trace import Program
 from snapcache.tracing.tracee import BadCallError, Process, Tracee

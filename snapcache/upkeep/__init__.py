@@ -1,1 +1,1 @@
-"""Looks after the stores: limits, checks, statistics, export and import."""
+"""Limits, checks, statistics, export and import of stores. May import `forks` and below."""

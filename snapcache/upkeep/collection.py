@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
+from snapcache.engine.journal import recent_runs
 from snapcache.places import Places
-from snapcache.tasks.journal import recent_runs
-from snapcache.tasks.key import RECORDS
+from snapcache.records.key import RECORDS
 from snapcache.team.shared import memo_name
-from snapcache.upkeep import loose, sizes
+from snapcache.upkeep import leftovers, sizes
 from snapcache.upkeep.eviction import Candidate, Choice, choose
 from snapcache.upkeep.limits import (
     OVERHEAD,
@@ -73,8 +73,8 @@ class Collector:
         lock = open_upkeep_lock(self._places)
         try:
             locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
-            self._clear(loose.scratch_folders([self._places.scratch, *temporary_folders]))
-            partials = loose.partials(self._places)
+            self._clear(leftovers.scratch_folders([self._places.scratch, *temporary_folders]))
+            partials = leftovers.partials(self._places)
             self._collect_cache()
             # A layer is unpacked from an open store, and we have now been alone in both.
             if self._collect_data():
@@ -84,7 +84,7 @@ class Collector:
         return self._result
 
     def _clear(self, paths: Iterable[bytes]) -> None:
-        sizes = loose.remove_abandoned(paths, dry_run=self._dry_run)
+        sizes = leftovers.remove_abandoned(paths, dry_run=self._dry_run)
         self._result.leftovers += len(sizes)
         self._result.freed += sum(sizes)
 
@@ -161,7 +161,7 @@ class Collector:
             is_gone = item.path in evicted
             if is_gone and not self._dry_run:
                 if are_layers:
-                    is_gone = loose.remove_layer(item.path)
+                    is_gone = leftovers.remove_layer(item.path)
                 else:
                     remove_tree(item.path)
             count += is_gone
@@ -224,7 +224,7 @@ def _unpacked(layers: list[sizes.Item], modules: list[sizes.Item]) -> Iterator[C
     """They are named by their absolute paths, which no ref's name resembles."""
     for item in layers + modules:
         parts = {item.path: item.size}.copy
-        yield Candidate(item.path, item.last_use, parts, loose.is_in_use(item.path))
+        yield Candidate(item.path, item.last_use, parts, leftovers.is_in_use(item.path))
 
 
 def _parts_of(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from snapcache.forks.snapshots import SNAPSHOTS, tree_in
+from snapcache.forks.snapshots.catalog import SNAPSHOTS, tree_in
 from snapcache.places import Places
 from snapcache_store.archives import write_archive
 from snapcache_store.blobs import Blobs

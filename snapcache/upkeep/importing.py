@@ -8,12 +8,12 @@ from typing import BinaryIO, NamedTuple
 
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.names import checked_name
-from snapcache.forks.snapshots import SNAPSHOTS
+from snapcache.forks.snapshots.catalog import SNAPSHOTS
 from snapcache.places import Places
-from snapcache.tasks.key import RECORDS
-from snapcache.tasks.record import WRITES
-from snapcache.tasks.record_check import checked_record
-from snapcache.tasks.shelf import record_digest, ref_for
+from snapcache.records.key import RECORDS
+from snapcache.records.record import WRITES
+from snapcache.records.storage import record_digest, ref_for
+from snapcache.records.validation import checked_record
 from snapcache_store.archives import read_archive
 from snapcache_store.closure import closure
 from snapcache_store.digest import Digest

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from snapcache.places import Places
-from snapcache.tasks.key import RECORDS
-from snapcache.tasks.shelf import record_id
+from snapcache.records.key import RECORDS
+from snapcache.records.storage import record_id
 from snapcache.upkeep import sizes
 from snapcache.upkeep.layer_check import has_tree_of, layer_fault
 from snapcache.upkeep.limits import has_store

@@ -6,7 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
-from snapcache.upkeep.loose import is_still_at
+from snapcache.upkeep.leftovers import is_still_at
 from snapcache_store import locks
 from snapcache_store.digest import Digest, digest_file
 from snapcache_store.errors import DamagedError

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from snapcache.places import Places
-from snapcache.upkeep import loose
+from snapcache.upkeep import leftovers
 from snapcache.upkeep.inspection import CACHE, DATA, Inspection, open_store
 from snapcache_store import entries
 from snapcache_store.checking import Findings, check_store
@@ -27,7 +27,7 @@ def repair(places: Places, inspection: Inspection, progress: Progress) -> list[s
     for problem in inspection.problems:
         if problem.kind == "layer":
             layer = places.layers + b"/" + problem.name.encode()
-            if not loose.remove_layer(layer) and os.path.exists(layer):
+            if not leftovers.remove_layer(layer) and os.path.exists(layer):
                 notes.append(
                     f"layer {problem.name[:12]} is in use; repair again when its forks end"
                 )

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from snapcache.forks.snapshots import SNAPSHOTS
+from snapcache.forks.snapshots.catalog import SNAPSHOTS
 from snapcache.places import Places
-from snapcache.tasks.key import RECORDS
-from snapcache.tasks.outcome import HIT, MISS
-from snapcache.tasks.record import WRITES
-from snapcache.tasks.shelf import load_record, record_digest
+from snapcache.records.key import RECORDS
+from snapcache.records.outcome import HIT, MISS
+from snapcache.records.record import WRITES
+from snapcache.records.storage import load_record, record_digest
 from snapcache.upkeep import sizes
 from snapcache.upkeep.limits import has_store, size_on_disk
 from snapcache_store.digest import Digest

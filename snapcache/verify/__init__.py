@@ -1,1 +1,1 @@
-"""Compares what the cache gives with what the plain command gives."""
+"""Compares what the cache gives with the plain command. May import `forks` and below."""

@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
-from snapcache.backends.processes import adopt_orphans, kill_descendants
 from snapcache.errors import SnapcacheError, UsageError
-from snapcache.tasks.key import input_files
+from snapcache.process.descendants import adopt_orphans, kill_descendants
+from snapcache.process.descriptors import input_files
 from snapcache.verify.check import CannotCompareError, describe_error
 from snapcache.verify.streams import StandIns, Streams
 from snapcache_store.errors import StoreError
@@ -68,7 +68,7 @@ def _serve(action: Callable[[], object], stand_ins: StandIns, stem: bytes) -> No
         signal.signal(_ABANDON, lambda *_: _leave())
         adopt_orphans()
         if sys.platform == "linux":
-            from snapcache.tracing import kernel
+            from snapcache.host import kernel
 
             kernel.prctl(kernel.PR_SET_PDEATHSIG, _ABANDON)
         stand_ins.adopt()

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from snapcache.backends.descriptors import NULL, PIPE
+from snapcache.engine.command.key import key_of
+from snapcache.engine.jobs import job_for
 from snapcache.forks.fork import Fork, check_recipe
-from snapcache.forks.installers import adjusted_environment
+from snapcache.forks.installer_caches import adjusted_environment
 from snapcache.forks.recipe import Events, Recipe
-from snapcache.forks.steps import step_task
-from snapcache.tasks.jobs import job_for
-from snapcache.tasks.key import key_of
-from snapcache.tasks.outcome import HIT, UNCACHED
-from snapcache.tasks.task import Task
+from snapcache.forks.setup.steps import step_task
+from snapcache.process.descriptors import NULL, PIPE
+from snapcache.records.outcome import HIT, UNCACHED
+from snapcache.records.task import Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 
-from snapcache.backends.clock import file_clock_after
+from snapcache.host.clock import file_clock_after
 from snapcache.verify.result import check_depth, walk
 from snapcache_store.files import remove_tree
 

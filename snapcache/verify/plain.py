@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import signal
 
-from snapcache.backends import launch
-from snapcache.backends.contract import Job
+from snapcache.process import launch
+from snapcache.process.job import Job
 from snapcache.verify.check import CannotCompareError
 
 

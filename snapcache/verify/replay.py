@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from contextlib import ExitStack, suppress
 
+from snapcache.engine.wasm.task import WasmTask
 from snapcache.places import Places
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import Match, Miss
-from snapcache.tasks.outcome import MISS
-from snapcache.tasks.shelf import load_record
-from snapcache.tasks.task import Task
-from snapcache.tasks.wasm_task import WasmTask
+from snapcache.records.disk import Disk
+from snapcache.records.lookup import Match, Miss
+from snapcache.records.outcome import MISS
+from snapcache.records.storage import load_record
+from snapcache.records.task import Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison

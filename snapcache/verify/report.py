@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree import ElementTree
 
-from snapcache.tasks.explaining import some_of
-from snapcache.tasks.shelf import record_id
+from snapcache.paths import some_of
+from snapcache.records.storage import record_id
 from snapcache.verify import check as kinds
 from snapcache.verify.check import Check, Difference, Rule
 

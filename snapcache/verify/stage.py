@@ -12,11 +12,11 @@ from functools import cached_property
 from itertools import count
 from typing import Self, TypeVar
 
-from snapcache.backends.descriptors import NULL, PIPE
 from snapcache.backends.scratch import Scratch
+from snapcache.paths import is_within, record_path, some_of
 from snapcache.places import Places
-from snapcache.tasks.explaining import some_of
-from snapcache.tasks.task import Options, Task, is_within, record_path
+from snapcache.process.descriptors import NULL, PIPE
+from snapcache.records.task import Options, Task
 from snapcache.tracing.nesting import is_observed
 from snapcache.verify.check import CannotCompareError, Rule, describe_error
 from snapcache.verify.child import Answer, call_in_child
@@ -197,8 +197,7 @@ class Stage:
     def _enter(self) -> None:
         if sys.platform != "linux":
             raise CannotCompareError("they need Linux")
-        from snapcache.backends import mounts
-        from snapcache.tracing import kernel
+        from snapcache.host import kernel, mounts
 
         try:
             mounts.enter_mount_namespace()

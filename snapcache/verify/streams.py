@@ -10,8 +10,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from snapcache.backends.descriptors import CLOSED, FILE, NULL, PIPE, TERMINAL
-from snapcache.tasks.key import OUTPUT_PARTS, Key
+from snapcache.process.descriptors import CLOSED, FILE, NULL, PIPE, TERMINAL
+from snapcache.records.key import OUTPUT_PARTS, Key
 from snapcache.verify.check import OUTPUT, STDERR, STDOUT
 
 _STDIN = "the kind of stdin"

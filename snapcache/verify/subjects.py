@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 
+from snapcache.capture.policy import Policy
+from snapcache.engine.caching import run_after_miss
+from snapcache.engine.command.key import key_of
+from snapcache.engine.jobs import job_for
 from snapcache.places import Places
-from snapcache.tasks.caching import run_after_miss
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.explaining import differing_parts
-from snapcache.tasks.jobs import job_for
-from snapcache.tasks.key import Key, key_of
-from snapcache.tasks.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of, find_match
-from snapcache.tasks.outcome import Outcome
-from snapcache.tasks.policy import Policy
-from snapcache.tasks.record import Record
-from snapcache.tasks.replay import replay
-from snapcache.tasks.shelf import load_record
-from snapcache.tasks.task import Task
+from snapcache.records.disk import Disk
+from snapcache.records.explanations import differing_parts
+from snapcache.records.key import Key
+from snapcache.records.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of, find_match
+from snapcache.records.outcome import Outcome
+from snapcache.records.record import Record
+from snapcache.records.replay.hit import replay
+from snapcache.records.storage import load_record
+from snapcache.records.task import Task
 from snapcache.tracing.trace import Touch
 from snapcache.verify import check as kinds
 from snapcache.verify.check import Rule

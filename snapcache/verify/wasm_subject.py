@@ -6,16 +6,16 @@ import copy
 import os
 from typing import cast
 
-from snapcache.backends.descriptors import PIPE, kind_of
+from snapcache.engine.wasm import replay
+from snapcache.engine.wasm.task import WasmTask
 from snapcache.places import Places
+from snapcache.process.descriptors import PIPE, kind_of
 from snapcache.reasons import Reason
-from snapcache.tasks import wasm_replay
-from snapcache.tasks.disk import Disk
-from snapcache.tasks.lookup import Match, Miss
-from snapcache.tasks.outcome import Outcome
-from snapcache.tasks.record import Record
-from snapcache.tasks.task import Task
-from snapcache.tasks.wasm_task import WasmTask
+from snapcache.records.disk import Disk
+from snapcache.records.lookup import Match, Miss
+from snapcache.records.outcome import Outcome
+from snapcache.records.record import Record
+from snapcache.records.task import Task
 from snapcache.verify.check import CannotCompareError
 from snapcache.verify.stage import Stage
 from snapcache.verify.streams import Streams
@@ -32,7 +32,7 @@ class WasmSubject(Subject):
         self.task = task
 
     def chosen(self, store: Store) -> Match | None:
-        found = wasm_replay.look_up(self.task, store)[2]
+        found = replay.look_up(self.task, store)[2]
         return found if isinstance(found, Match) else None
 
     def matches(self, store: Store) -> list[Match]:
@@ -54,19 +54,19 @@ class WasmSubject(Subject):
         return task
 
     def holds(self, task: Task, match: Match, store: Store, disk: Disk) -> bool:
-        found = wasm_replay.look_up(cast(WasmTask, task), store)[2]
+        found = replay.look_up(cast(WasmTask, task), store)[2]
         return isinstance(found, Match) and found.name == match.name
 
     def record(self, task: Task) -> Outcome:
-        from snapcache.tasks.wasm_run import run_after_miss
+        from snapcache.engine.wasm.run import run_after_miss
 
         return run_after_miss(cast(WasmTask, task), None, Miss())
 
     def replay(self, task: Task, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
-        return wasm_replay.replay_match(cast(WasmTask, task), match, store, disk)
+        return replay.replay_match(cast(WasmTask, task), match, store, disk)
 
     def run_really(self, task: Task) -> int:
-        from snapcache.tasks.wasm_run import run_uncached
+        from snapcache.engine.wasm.run import run_uncached
 
         outcome = run_uncached(cast(WasmTask, task), Reason.NO_CACHE)
         if outcome.reason is Reason.TIMED_OUT:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from snapcache.engine.caching import run_after_miss
+from snapcache.engine.command.key import key_of
+from snapcache.engine.jobs import job_for
 from snapcache.reasons import Reason
-from snapcache.tasks.caching import run_after_miss
-from snapcache.tasks.jobs import job_for
-from snapcache.tasks.key import key_of
-from snapcache.tasks.lookup import Miss
-from snapcache.tasks.task import Task
+from snapcache.records.lookup import Miss
+from snapcache.records.task import Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison

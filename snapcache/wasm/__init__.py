@@ -1,1 +1,1 @@
-"""Runs wasm, fenced and deterministic. See `calls` and `programs`. A hit loads none of it."""
+"""Runs wasm modules, fenced and deterministic. May import `host`."""

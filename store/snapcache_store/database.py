@@ -20,7 +20,7 @@ from snapcache_store.environment import (
 )
 from snapcache_store.errors import DamagedDatabaseError, StoreError
 from snapcache_store.files import remove_tree
-from snapcache_store.seal import Seal
+from snapcache_store.page_audit import PageAudit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,21 +64,21 @@ class Database:
         self.path = folder + b"/" + FILE_NAME
         self.users = 0
         self._durable = durable
-        self._seal = Seal(self.path)
+        self._audit = PageAudit(self.path)
         self._mutex = _thread.allocate_lock()
         self._lock = locks.open_lock(folder + b"/" + _LOCK_NAME)
         try:
             locks.acquire(self._lock, exclusive=False)
             status = self._status()
-            if not status or not self._seal.holds(status) or self._seal.marks_of_the_dead():
+            if not status or not self._audit.holds(status) or self._audit.marks_of_the_dead():
                 locks.release(self._lock)
                 locks.acquire(self._lock, exclusive=True)
                 self._make_fit()
-            self._seal.add_mark()
+            self._audit.add_mark()
             self._map()
             locks.release(self._lock)
         except BaseException as error:
-            self._seal.remove_mark()
+            self._audit.remove_mark()
             os.close(self._lock)
             if isinstance(error, lmdb.Error):
                 raise failure(error) from error
@@ -90,7 +90,7 @@ class Database:
             if self.users == 0:
                 del _open_databases[self.folder]
                 self._environment.close()
-                self._seal.remove_mark()
+                self._audit.remove_mark()
                 os.close(self._lock)
 
     def get(self, key: bytes) -> bytes | None:
@@ -163,7 +163,7 @@ class Database:
         with self._mutex:
             locks.acquire(self._lock, exclusive=False)
             try:
-                self._seal.audit()
+                self._audit.run()
             finally:
                 locks.release(self._lock)
 
@@ -171,7 +171,7 @@ class Database:
         """Swap in a file of just these rows. Nobody else may have the store open."""
         create_database(self.path, rows)
         self._environment.close()
-        self._seal.renew(os.stat(self.path))
+        self._audit.renew(os.stat(self.path))
         try:
             self._map()
         except lmdb.Error as error:
@@ -179,17 +179,17 @@ class Database:
 
     def _make_fit(self) -> None:
         status = self._status()
-        if status is None and self._durable and self._seal.exists():
+        if status is None and self._durable and self._audit.exists():
             raise DamagedDatabaseError("its database file is missing")
-        if status is None or (not self._durable and self._seal.has_reported_damage(status)):
+        if status is None or (not self._durable and self._audit.has_reported_damage(status)):
             if not self._durable:
                 # Nothing will name or count these files. Their room may be needed, too.
                 remove_tree(self.folder + b"/" + BLOB_FOLDER)
                 remove_tree(self.path)
             os.chmod(self.folder, 0o700)
             create_database(self.path, ())
-            self._seal.renew(os.stat(self.path))
-        self._seal.check()
+            self._audit.renew(os.stat(self.path))
+        self._audit.check()
 
     def _map(self) -> None:
         status = os.stat(self.path)
@@ -233,8 +233,8 @@ class Database:
         status = self._status()
         if status is None or status.st_ino != self._inode:
             raise StoreError("its database file was removed while it was in use")
-        if not self._seal.holds(status):
-            self._seal.audit()
+        if not self._audit.holds(status):
+            self._audit.run()
         try:
             is_swollen = self._places_read > _MOST_PLACES and status.st_size > _ALWAYS_MAPPED
             if status.st_size > self._map_size or is_swollen:
@@ -244,7 +244,7 @@ class Database:
             with self._environment.begin() as transaction:
                 return action(transaction)
         except SIGNS_OF_DAMAGE as error:
-            self._seal.audit()
+            self._audit.run()
             raise failure(error) from error
         except lmdb.Error as error:
             raise failure(error, self.folder) from error
@@ -257,7 +257,7 @@ class Database:
         finally:
             self._map_size = self._environment.info()["map_size"]
             # A commit that fails has written only to free pages.
-            self._seal.renew(os.stat(self.path))
+            self._audit.renew(os.stat(self.path))
 
     def _resize_map(self, size: int) -> None:
         self._environment.set_mapsize(size)

@@ -15,7 +15,7 @@ from snapcache_store.entries import CHUNKED, HEADER_SIZE, IN_FILE, chunks_in, co
 from snapcache_store.environment import create_database
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 from snapcache_store.files import remove_tree
-from snapcache_store.seal import Seal
+from snapcache_store.page_audit import PageAudit
 from snapcache_store.store import check_format, version_folder
 
 # LMDB 0.9 on a 64-bit host. A page starts with its number, flags and the end of its node offsets.
@@ -39,7 +39,7 @@ def has_cache(root: bytes) -> bool:
         status = os.stat(path)
     except FileNotFoundError:
         return False
-    if Seal(path).has_reported_damage(status):
+    if PageAudit(path).has_reported_damage(status):
         raise DamagedDatabaseError("its database file is damaged")
     return True
 

@@ -43,7 +43,7 @@ def test_a_hit_loads_neither_click_nor_the_tracer(world):
     hit = world.call(*command).stderr.decode()
     assert "snapcache: hit" in hit
     loaded = set(re.findall(r"\| +(\S+)$", hit, re.M))
-    assert "snapcache.tasks.replay" in loaded
+    assert "snapcache.records.replay.hit" in loaded
     assert not loaded & {"click", "ctypes", "msgpack", "snapcache.tracing.tracer", "zstandard"}
     assert not loaded & {"json", "rich", "typing"}
 

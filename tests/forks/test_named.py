@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from snapcache.forks.named import NamedFork
+from snapcache.forks.named.fork import NamedFork
 from snapcache.places import Places
 from support.world import tree_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from snapcache.tasks.journal import recent_runs
+from snapcache.engine.journal import recent_runs
 from snapcache_store.store import Store
 from support.faults import places_of
 from support.terminal import Terminal

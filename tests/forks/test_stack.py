@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from snapcache.backends.copying import copy_out
-from snapcache.backends.overlay import Overlay
+from snapcache.backends.copy.files import copy_out
+from snapcache.backends.overlay.backend import Overlay
 from snapcache.backends.stack import Layer, Stack
 from support.world import tree_of
 

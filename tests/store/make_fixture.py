@@ -9,11 +9,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from snapcache.capture.log_writer import LogWriter
 from snapcache.places import Places
-from snapcache.tasks import record as kinds
-from snapcache.tasks.key import Key
-from snapcache.tasks.log_writer import LogWriter
-from snapcache.tasks.shelf import save_record
+from snapcache.records import record as kinds
+from snapcache.records.key import Key
+from snapcache.records.storage import save_record
 from snapcache.upkeep.exporting import export_archive
 from snapcache_store.digest import digest_bytes
 from snapcache_store.folders import save_folder

@@ -8,7 +8,7 @@ import pytest
 
 from snapcache_store import network
 from snapcache_store.errors import DamagedDatabaseError, StoreError
-from snapcache_store.seal import Seal
+from snapcache_store.page_audit import PageAudit
 from snapcache_store.store import Store
 from support.faults import places_of, problems_in
 from support.stores import (
@@ -93,7 +93,7 @@ def test_fsck_finds_damage_changes_nothing_and_repairs_when_asked(built, harm):
 def test_decay_that_the_seal_misses_kills_at_most_one_process(built):
     database = database_of(built)
     scramble_pages(database)
-    Seal(bytes(database)).renew(database.stat())
+    PageAudit(bytes(database)).renew(database.stat())
     built.snapcache("run", "--", "sh", "-c", BUILD)
     assert [build(built)[0] for _ in range(3)][-1] == "hit"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from snapcache.tasks.log import read_log
-from snapcache.tasks.record import WRITE
-from snapcache.tasks.shelf import load_record
+from snapcache.records.log import read_log
+from snapcache.records.record import WRITE
+from snapcache.records.storage import load_record
 from support.faults import places_of
 from support.stores import content_of, snapshot_of
 from support.world import need_overlay, tree_of

@@ -10,13 +10,13 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snapcache.tasks import record as kinds
-from snapcache.tasks.journal import recent_runs
-from snapcache.tasks.key import command_prefix, key_digest
-from snapcache.tasks.log import read_log
-from snapcache.tasks.record import Record
-from snapcache.tasks.record_check import checked_record
-from snapcache.tasks.shelf import load_record
+from snapcache.engine.journal import recent_runs
+from snapcache.records import record as kinds
+from snapcache.records.key import command_prefix, key_digest
+from snapcache.records.log import read_log
+from snapcache.records.record import Record
+from snapcache.records.storage import load_record
+from snapcache.records.validation import checked_record
 from snapcache.upkeep.importing import check_archive
 from snapcache.upkeep.statistics import count_runs
 from snapcache_store.archives import MAGIC

@@ -1,6 +1,6 @@
 """`snapcache stats`."""
 
-from snapcache.tasks.journal import recent_runs
+from snapcache.engine.journal import recent_runs
 from support.faults import places_of
 from support.stores import du, snapshot_of
 

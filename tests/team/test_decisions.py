@@ -12,8 +12,8 @@ from snapcache.team import formats, layout
 from snapcache.team.address import lacks_credentials, parse_address
 from snapcache.team.download import joined
 from snapcache.team.errors import DownError, NotWorthWaitingError
-from snapcache.team.patience import Patience
 from snapcache.team.secrets import secret_values
+from snapcache.team.wait_budget import WaitBudget
 from snapcache_store.errors import DamagedError
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
@@ -85,19 +85,19 @@ def test_what_looks_secret(name, value, sought):
 
 
 def test_patience_outlasts_a_steady_line_but_not_the_command():
-    patience = Patience(3)
-    patience.limit_download(command_seconds=60)
+    wait_budget = WaitBudget(3)
+    wait_budget.limit_download(command_seconds=60)
     for _ in range(66):
-        patience.note(1, 200_000, 0)
+        wait_budget.note(1, 200_000, 0)
     with pytest.raises(NotWorthWaitingError):
-        patience.note(1, 200_000, 0)
+        wait_budget.note(1, 200_000, 0)
 
 
 def test_a_fast_start_buys_no_long_silence():
-    patience = Patience(3)
-    patience.note(0.1, 1 << 30, 100)
+    wait_budget = WaitBudget(3)
+    wait_budget.note(0.1, 1 << 30, 100)
     with pytest.raises(DownError):
-        patience.note(3.1, 0, 0)
+        wait_budget.note(3.1, 0, 0)
 
 
 def test_a_new_entry_sorts_first_even_after_one_from_the_future():

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from snapcache.places import Places
-from snapcache.tasks.key import RECORDS
-from snapcache.tasks.shelf import load_record, ref_for
+from snapcache.records.key import RECORDS
+from snapcache.records.storage import load_record, ref_for
 from support.tools import need
 from support.verifying import LATER, WITHOUT_NAMESPACES, found, shell, verify, verify_many
 from support.wasm import EXAMPLES, wat

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from snapcache.cli.context import Context
-from snapcache.cli.wasm_plan import plan_for
+from snapcache.plans.planning.wasm import plan_for
+from snapcache.settings.context import Context
 from support.wasm import step_words, wat
 from support.world import REPOSITORY
 

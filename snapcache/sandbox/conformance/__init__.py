@@ -1,1 +1,1 @@
-"""One suite for every backend. It ships, so that the author of another backend can run it."""
+"""The checks that every provider must pass. May import the rest of `sandbox`."""

@@ -1,0 +1,1 @@
+"""The backend that copies the workspace to another path. May import `process` and below."""

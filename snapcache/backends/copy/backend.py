@@ -1,0 +1,176 @@
+"""The copy backend: a private copy of the workspace, at another path."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from snapcache.backends.contract import Backend, Difference
+from snapcache.backends.copy.files import copy_link, copy_out
+from snapcache.backends.copy.rewriting import rebased, rewrite_path
+from snapcache.backends.overlay.upper import Readable
+from snapcache.backends.scratch import Scratch
+from snapcache.backends.stack import Stack
+from snapcache.errors import UnavailableError
+from snapcache.host.clock import file_clock_after
+from snapcache.process.execution import Execution
+from snapcache.process.job import Finished, Job
+from snapcache_store.files import remove_tree, write_atomically
+from snapcache_store.stat_cache import signature
+
+
+class Copy(Backend):
+    """A fork gives a `stack` to copy in the workspace's place, and maybe a lasting `home`."""
+
+    name = "copy"
+
+    def __init__(
+        self,
+        workspace: bytes,
+        scratch_parents: tuple[bytes, ...],
+        *,
+        stack: Stack | None = None,
+        home: bytes = b"",
+    ) -> None:
+        super().__init__(workspace)
+        self._scratch = Scratch(scratch_parents, workspace)
+        # Tools name things after the workspace's folder, so that name is kept.
+        parent = home + b"/copy" if home else self._scratch.path
+        self.seen_at = self.view = parent + b"/" + os.path.basename(workspace)
+        self._execution = Execution(self.seen_at, ends_leftovers=stack is not None)
+        self._survey_file = home and home + b"/survey"
+        layers = stack.layers if stack else ()
+        self._holders = sorted({path for layer in layers for path in layer.holders})
+        # Binary files that still hold the workspace's path.
+        self.unmoved: list[bytes] = []
+        self.copied_ns = file_clock_after(time.time_ns())
+        try:
+            if home and os.path.exists(self._survey_file):
+                with open(self._survey_file, "rb") as file:
+                    self._before = marshal.load(file)
+            else:
+                self._fill(stack or Stack(workspace))
+        except OSError as error:
+            self._scratch.close()
+            raise UnavailableError(
+                f"the workspace can't be copied ({os.fsdecode(error.filename or b'')}: "
+                f"{error.strerror}); mend that, or use another --backend"
+            ) from error
+
+    def _fill(self, stack: Stack) -> None:
+        remove_tree(self.view)
+        os.makedirs(os.path.dirname(self.view), exist_ok=True)
+        copy_out(stack, b"", self.view, relink=self._link_in_copy)
+        self.unmoved = rewrite_path(self.view, self._holders, self.workspace, self.view)
+        self._before = {}
+        self.settle(lambda path: True)
+
+    def settle(self, is_settled: Callable[[bytes], bool]) -> None:
+        """From now on, the present state of these paths is no difference."""
+        self._before = {path: state for path, state in self._before.items() if not is_settled(path)}
+        self._before.update(item for item in _survey(self.view, b"") if is_settled(item[0]))
+        if self._survey_file:
+            write_atomically(self._survey_file, marshal.dumps(self._before), sync=True)
+
+    def mount(self) -> None:
+        """A copy is there for every process."""
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        return function()
+
+    def run(self, job: Job) -> Finished:
+        finished = self._execution.run(self.moved(job))
+        finished.forked_ns = self.copied_ns
+        return finished
+
+    def moved(self, job: Job) -> Job:
+        """The same job, with the copy's path for the workspace's."""
+        return Job(
+            [self._move(word) for word in job.argv],
+            self._move(job.folder),
+            {name: self._move(value) for name, value in job.environment.items()},
+            timeout=job.timeout,
+            stop=job.stop,
+            classify=job.classify,
+            listener=job.listener,
+        )
+
+    def differences(self) -> list[Difference]:
+        after = dict(_survey(self.view, b""))
+        changed = {path for path, state in after.items() if self._before.get(path) != state}
+        for path in list(changed):
+            while (path := os.path.dirname(path)) and path not in changed:
+                changed.add(path)
+        return [
+            (path, self._source(path) if path in after else None)
+            for path in sorted(changed | (self._before.keys() - after.keys()))
+        ]
+
+    def moved_back(self) -> bytes:
+        """A folder, until `close`, with the copy's content as it would be in the workspace."""
+        folder = self._spare_name()
+        copy_out(Stack(self.view), b"", folder, relink=self._link_in_workspace)
+        rewrite_path(folder, self._holders, self.view, self.workspace)
+        return folder
+
+    def close(self) -> None:
+        self._execution.close()
+        self._scratch.close()
+
+    def _move(self, text: bytes) -> bytes:
+        """Point a path, or each in a list of paths, at the copy."""
+        return b":".join(rebased(part, self.workspace, self.view) for part in text.split(b":"))
+
+    def _link_in_copy(self, text: bytes) -> bytes:
+        """Through an absolute link into the workspace, the command would write to the real one."""
+        if not os.path.isabs(text):
+            return text
+        # What /dev/stdout and its kind lead to depends on who follows them.
+        real = text if text.startswith((b"/dev/", b"/proc/")) else os.path.realpath(text)
+        for path in (os.path.normpath(text), real):
+            if (moved := rebased(path, self.workspace, self.view)) != path:
+                return moved
+        return text
+
+    def _link_in_workspace(self, text: bytes) -> bytes:
+        return rebased(text, self.view, self.workspace)
+
+    def _source(self, path: bytes) -> bytes:
+        """A link into the copy would dangle once that has gone."""
+        source = self.view + b"/" + path
+        if os.path.islink(source) and self._link_in_workspace(text := os.readlink(source)) != text:
+            copy_link(source, spare := self._spare_name(), self._link_in_workspace)
+            return spare
+        return source
+
+    def _spare_name(self) -> bytes:
+        return self._scratch.path + b"/" + os.urandom(8).hex().encode()
+
+
+def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[bytes]) -> None:
+    """Make a lasting copy's twin, which has the same differences."""
+    old, new = (folder + b"/copy/" + name for folder in (home, new_home))
+    with open(home + b"/survey", "rb") as file:
+        before = marshal.load(file)
+    os.mkdir(new_home + b"/copy")
+    copy_out(Stack(old), b"", new, relink=lambda text: rebased(text, old, new))
+    rewrite_path(new, holders, old, new)
+    untouched = {path for path, state in _survey(old, b"") if before.get(path) == state}
+    before.update(item for item in _survey(new, b"") if item[0] in untouched)
+    write_atomically(new_home + b"/survey", marshal.dumps(before), sync=True)
+
+
+def _survey(root: bytes, prefix: bytes) -> Iterator[tuple[bytes, bytes | int]]:
+    for name in os.listdir(root + b"/" + prefix):
+        path = prefix + name
+        status = os.lstat(root + b"/" + path)
+        if stat.S_ISDIR(status.st_mode):
+            yield path, status.st_mode
+            with Readable(root + b"/" + path):
+                yield from _survey(root, path + b"/")
+        else:
+            yield path, signature(status)

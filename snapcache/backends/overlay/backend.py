@@ -1,0 +1,148 @@
+"""The overlay backend: overlayfs over the workspace, at its own path, in a private namespace."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from snapcache.backends.contract import Backend, Difference
+from snapcache.backends.scratch import Scratch
+from snapcache.backends.stack import Stack
+from snapcache.errors import UnavailableError
+from snapcache.process.execution import Execution
+from snapcache.process.job import Finished, Job
+from snapcache_store.network import mount_table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from snapcache.backends.overlay.read_only_host import ReadOnlyHost
+
+
+class Overlay(Backend):
+    """A fork gives a `stack` to show in the workspace's place, and may give a `read_only_host`.
+
+    Writes last if it gives a `home` to keep them in; a `volatile` one is never synced, and can be
+    mounted only once. Nothing that a fork starts outlives it.
+    """
+
+    name = "overlay"
+
+    def __init__(
+        self,
+        workspace: bytes,
+        scratch_parents: tuple[bytes, ...],
+        *,
+        in_ram: bool,
+        stack: Stack | None = None,
+        read_only_host: ReadOnlyHost | None = None,
+        home: bytes = b"",
+        volatile: bool = False,
+        mend_renames: bool = True,
+    ) -> None:
+        super().__init__(workspace)
+        self._stack = stack or Stack(workspace)
+        self._read_only_host = read_only_host
+        self._scratch = Scratch(scratch_parents, workspace)
+        self._ram = self._scratch.path + b"/ram"
+        self._lasts = bool(home) and not volatile
+        self._in_ram = in_ram and not home
+        self._home = home or (self._ram if in_ram else self._scratch.path)
+        self._upper = self._home + b"/upper"
+        self._is_mounted_here = False
+        self._handles: list[int] = []
+        self._execution = Execution(
+            workspace,
+            enter=self.mount,
+            entered=self._hold_mounts,
+            mend_renames=mend_renames,
+            ends_leftovers=stack is not None,
+        )
+
+    def run(self, job: Job) -> Finished:
+        return self._execution.run(job)
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        """In place of `run`: call a function in a child process that sees the overlay."""
+        from snapcache.process.child_call import call_in_mounts
+
+        return call_in_mounts(function, self.mount, self._hold_mounts)
+
+    def differences(self) -> list[Difference]:
+        from snapcache.backends.overlay.upper import read_upper
+
+        return read_upper(self._upper, self._stack) if os.path.isdir(self._upper) else []
+
+    def close(self) -> None:
+        for handle in self._handles:
+            os.close(handle)
+        self._execution.close()
+        # Within the namespace, removal would go through the mounts. gc clears the folder then.
+        if not self._is_mounted_here:
+            self._scratch.close()
+
+    def mount(self) -> None:
+        """Moves the calling process into a namespace of its own. `run` does this in a child."""
+        self._is_mounted_here = True
+        try:
+            self._mount()
+        except OSError as error:
+            raise UnavailableError(
+                f"an overlay can't be mounted here ({error.strerror}); run `snapcache doctor`"
+            ) from error
+
+    def _mount(self) -> None:
+        if sys.platform != "linux":
+            raise UnavailableError("an overlay needs Linux; use another --backend")
+        from snapcache.backends.overlay.lowers import make_lowers, take_attributes
+        from snapcache.host import mounts
+
+        points = [point for _, point, _ in mount_table()]
+        for point in points:
+            if point.startswith(self._stack.base + b"/"):
+                raise UnavailableError(
+                    f"an overlay would hide the mount at {os.fsdecode(point)}; "
+                    "use another --backend"
+                )
+        status = os.stat(self.workspace)
+        _keep_own_modules(self.workspace)
+        mounts.enter_mount_namespace()
+        os.mkdir(self._ram)
+        mounts.mount(b"snapcache", self._ram, b"tmpfs", 0, b"mode=700")
+        work = self._home + b"/work"
+        if not os.path.isdir(self._upper):
+            os.makedirs(work, exist_ok=True)
+            os.mkdir(self._upper)
+            take_attributes(self._upper, status)
+        if self._read_only_host:
+            self._read_only_host.prepare(self._ram, points)
+        lowers = make_lowers(self._stack, self._upper, self._ram)
+        mounts.mount_overlay(self.workspace, lowers, self._upper, work, volatile=not self._lasts)
+        if self._read_only_host:
+            self._read_only_host.apply([self.workspace, self._ram])
+
+    def _hold_mounts(self, supervisor: int) -> None:
+        """A descriptor keeps a mount alive, and reachable, after its namespace has gone."""
+        self.view = self._hold(supervisor, self.workspace)
+        if self._in_ram:
+            self._upper = self._hold(supervisor, self._upper)
+
+    def _hold(self, supervisor: int, path: bytes) -> bytes:
+        self._handles.append(os.open(b"/proc/%d/root%s" % (supervisor, path), os.O_PATH))
+        return b"/proc/self/fd/%d/." % self._handles[-1]
+
+
+def _keep_own_modules(workspace: bytes) -> None:
+    """snapcache may be installed in a .venv that the overlay hides, and has yet more to import."""
+    prefix = os.fsdecode(workspace) + "/"
+    if any((folder + "/").startswith(prefix) for folder in (*sys.path, __file__)):
+        real = f"/proc/self/fd/{os.open(workspace, os.O_PATH)}/"
+        packages = (vars(module).get("__path__") for module in list(sys.modules.values()))
+        for folders in (sys.path, *packages):
+            if isinstance(folders, list):
+                folders[:] = [
+                    real + folder[len(prefix) :] if (folder + "/").startswith(prefix) else folder
+                    for folder in folders
+                ]

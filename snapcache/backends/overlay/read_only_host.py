@@ -1,0 +1,111 @@
+"""Makes the host read-only in a mount namespace, but for temporary folders and named caches."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from snapcache.host import mounts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+
+class ReadOnlyHost:
+    """`private` folders show their content and keep writes in RAM; `writable` ones are the host's.
+
+    `shared` ones are the host's too, and stay read-only even within a private folder. All are real
+    paths, and any that is missing is passed over.
+    """
+
+    def __init__(
+        self, private: Sequence[bytes], writable: Sequence[bytes], shared: Sequence[bytes]
+    ) -> None:
+        self._private = private
+        self._writable = writable
+        self._shared = shared
+        # A place -> what is to be seen there, and whether it may be written.
+        self._kept: dict[bytes, tuple[int, bool]] = {}
+
+    def prepare(self, ram: bytes, mount_points: Sequence[bytes]) -> None:
+        """Call in the namespace, before the workspace is covered. `ram` is a folder on a tmpfs."""
+        for number, folder in enumerate(self._private):
+            if os.access(folder, os.W_OK):
+                self._make_private(folder, b"%s/private%d" % (ram, number), mount_points)
+        # A socket can't be reached through an overlay: ssh-agent's, X11's, a database's.
+        for path in (*self._shared, *_bound_sockets()):
+            if any(path.startswith(folder + b"/") for folder in self._private):
+                self._keep(path, writable=False)
+        for folder in self._writable:
+            if os.access(folder, os.W_OK):
+                self._keep(folder, writable=True)
+
+    def apply(self, own: Iterable[bytes]) -> None:
+        """`own` are mounts that were made since `prepare`, and stay writable."""
+        for folder in own:
+            self._keep(folder, writable=True)
+        has_writable_proc = not os.statvfs("/proc").f_flag & os.ST_RDONLY
+        mounts.set_read_only(b"/", True, recursive=True)
+        if has_writable_proc:
+            mounts.set_read_only(b"/proc", False)
+        for place, (handle, writable) in sorted(self._kept.items()):
+            try:
+                mounts.bind(b"/proc/self/fd/%d" % handle, place)
+                if writable:
+                    mounts.set_read_only(place, False)
+            except FileNotFoundError:
+                pass  # removed meanwhile, or hidden in the workspace
+            os.close(handle)
+
+    def _keep(self, path: bytes, *, writable: bool) -> None:
+        try:
+            self._kept[path] = (os.open(path, os.O_PATH | os.O_NOFOLLOW), writable)
+        except OSError:
+            pass
+
+    def _make_private(self, folder: bytes, home: bytes, mount_points: Sequence[bytes]) -> None:
+        upper, work, view = (home + name for name in (b"/upper", b"/work", b"/view"))
+        for path in (home, upper, work, view):
+            os.mkdir(path)
+        for path in (upper, view):
+            os.chmod(path, stat.S_IMODE(os.stat(folder).st_mode))
+        try:
+            # An overlay would hide a mount below it.
+            is_overlaid = not any(point.startswith(folder + b"/") for point in mount_points)
+            if is_overlaid:
+                mounts.mount_overlay(view, [folder], upper, work, volatile=True)
+        except OSError:
+            is_overlaid = False
+        if not is_overlaid:
+            _bind_entries(folder, view)
+        self._kept[folder] = (os.open(view, os.O_PATH), True)
+
+
+def _bind_entries(folder: bytes, view: bytes) -> None:
+    for entry in os.scandir(folder):
+        stand_in = view + b"/" + entry.name
+        try:
+            if entry.is_symlink():
+                os.symlink(os.readlink(entry.path), stand_in)
+                continue
+            (os.mkdir if entry.is_dir() else os.mknod)(stand_in)
+            mounts.bind(entry.path, stand_in)
+        except FileNotFoundError:
+            continue
+
+
+def _bound_sockets() -> set[bytes]:
+    try:
+        with open("/proc/net/unix", "rb") as table:
+            paths = {b"/" + line.partition(b" /")[2] for line in table.read().split(b"\n")}
+    except OSError:
+        return set()
+    return {path for path in paths if b"/../" not in path and _is_socket(path)}
+
+
+def _is_socket(path: bytes) -> bool:
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
+        return False

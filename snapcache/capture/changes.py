@@ -1,0 +1,168 @@
+"""Turns what a run left in the workspace into a record's changes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache.backends.contract import Backend
+from snapcache.capture.survey import State, Survey
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.records import record as kinds
+from snapcache.records.record import is_safe_change
+from snapcache.tracing import trace
+from snapcache.tracing.attributes import attributes_of, has_attributes
+from snapcache.tracing.trace import NO_STAMP, UNLINKED, Touch, stamp_of
+from snapcache_store.writer import BlobWriter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.records.record import Change
+
+_INDEX_FILES = (b"index", b"index.lock")
+
+
+def check_changes(survey: Survey) -> None:
+    """Raises UncacheableError if the run left something that a replay must not, or can't, redo."""
+    for path in survey.left:
+        name = survey.name(path)
+        touch = survey.touches[path]
+        if _is_index_refresh(touch):
+            continue
+        if name[:1] == b"/":
+            raise UncacheableError(Reason.WROTE_OUTSIDE, os.fsdecode(name))
+        if b"/.git/" in b"/%s/" % name:
+            raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(name))
+        was_moved = touch.flags & trace.ALTERED and touch.flags & UNLINKED
+        if was_moved and S_ISREG(touch.mode) and touch.stamp[4] > 1:
+            raise _unsupported("the hard links of", name)
+    for path, touch in survey.touches.items():
+        source = survey.source(path)
+        if (
+            touch.flags & trace.ATTRIBUTES_SET
+            and os.path.lexists(source)
+            and has_attributes(source)
+        ):
+            raise UncacheableError(Reason.UNSUPPORTED_CHANGE, attributes_of(survey.name(path)))
+
+
+def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[Change]:
+    """Stores each written file, and returns the changes in the order of replay."""
+    deletions: list[Change] = []
+    folders: list[Change] = []
+    links: list[Change] = []
+    files = []
+    for touch, state in _left_in_workspace(survey):
+        mode, stamp = state
+        name = survey.name(touch.path)
+        if not mode:
+            deletions.append((name, kinds.DELETE, 0, b"", 0))
+        elif S_ISDIR(mode):
+            folders.append((name, kinds.MAKE_FOLDER, S_IMODE(mode), b"", 0))
+        elif S_ISLNK(mode):
+            links.append((name, kinds.MAKE_LINK, 0, os.readlink(survey.source(touch.path)), 0))
+        elif S_ISREG(mode):
+            files.append((stamp[2], not _is_in_place(touch), name, touch, state))
+        else:
+            raise _unsupported("the socket, pipe or device", name)
+
+    changes = sorted(deletions, reverse=True) + sorted(folders)
+    inode_of = _inode_finder(backend)
+    first_links = {inode_of(name): name for name in map(survey.name, survey.link_sources)}
+    # Oldest first, and freed on the way: there may be hundreds of thousands.
+    files.sort(reverse=True)
+    while files:
+        _, is_new, name, touch, state = files.pop()
+        inode = inode_of(name) if state[1][4] > 1 else 0
+        if is_new and inode in first_links:
+            changes.append((name, kinds.HARD_LINK, 0, first_links[inode], 0))
+            continue
+        if inode:
+            first_links[inode] = name
+        changes.append(_store_file(name, touch, state, survey, writer))
+    changes += links
+    for change in changes:
+        if not is_safe_change(change):
+            raise _unsupported("the setuid bit, or the place, of", change[0])
+    return changes
+
+
+def _left_in_workspace(survey: Survey) -> Iterator[tuple[Touch, State]]:
+    for path, state in survey.left.items():
+        if not _is_index_refresh(survey.touches[path]):
+            yield survey.touches[path], state
+    for output in survey.left_out:
+        yield from _scan(output, survey)
+
+
+def _inode_finder(backend: Backend) -> Callable[[bytes], int]:
+    """An overlay may show two numbers for one file. Its upper layer has the real one."""
+    sources = cache(lambda: dict(backend.differences()))
+    return lambda name: os.lstat(sources().get(name) or backend.view + b"/" + name).st_ino
+
+
+def is_written_in_place(touch: Touch) -> bool:
+    return bool(touch.flags & trace.WRITTEN) and _is_in_place(touch)
+
+
+def _is_in_place(touch: Touch) -> bool:
+    return not touch.flags & UNLINKED and (
+        S_ISREG(touch.mode) or bool(touch.flags & trace.TRUNCATED)
+    )
+
+
+def _store_file(
+    name: bytes, touch: Touch, state: State, survey: Survey, writer: BlobWriter
+) -> Change:
+    source, mode = survey.source(touch.path), S_IMODE(state[0])
+    size = state[1][1]
+    try:
+        digest, after = writer.add_file(source, size)
+        is_whole = stamp_of(after) == state[1]
+    except PermissionError as error:
+        if error.filename != source:
+            raise
+        raise _unsupported("the unreadable file", name) from error
+    except FileNotFoundError:
+        is_whole = False
+    if not is_whole:
+        raise UncacheableError(Reason.CHANGED_DURING_RUN, os.fsdecode(name))
+    if not _is_in_place(touch):
+        action = kinds.WRITE
+    elif (digest, state[1][2]) == (touch.content, touch.stamp[2]):
+        action = kinds.SET_MODE
+    elif touch.flags & trace.TRUNCATED and not touch.flags & trace.MODE_SET:
+        action = kinds.OVERWRITE
+        if touch.mode and not touch.flags & trace.INSPECTED:
+            mode = touch.creation_mode
+    else:
+        action = kinds.REWRITE
+    return name, action, mode, digest, size
+
+
+def _scan(path: bytes, survey: Survey) -> Iterator[tuple[Touch, State]]:
+    """All of a declared output, as if the command had made it from nothing."""
+    try:
+        status = os.lstat(survey.source(path))
+    except (FileNotFoundError, NotADirectoryError):
+        yield Touch(path), (0, NO_STAMP)
+        return
+    yield Touch(path), (status.st_mode, stamp_of(status))
+    if S_ISDIR(status.st_mode):
+        for name in os.listdir(survey.source(path)):
+            yield from _scan(path + b"/" + name, survey)
+
+
+def _is_index_refresh(touch: Touch) -> bool:
+    folder, _, name = touch.path.rpartition(b"/")
+    return (
+        name in _INDEX_FILES
+        and b"/.git/" in folder + b"/"
+        and not touch.roles & trace.CHANGES_INDEX
+    )
+
+
+def _unsupported(what: str, name: bytes) -> UncacheableError:
+    return UncacheableError(Reason.UNSUPPORTED_CHANGE, f"{what} {os.fsdecode(name)}")

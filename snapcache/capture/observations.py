@@ -1,0 +1,177 @@
+"""Decides what a surveyed trace observed. It reads nothing from the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache.capture.survey import Survey
+from snapcache.capture.tools import lists
+from snapcache.paths import is_within
+from snapcache.records import record as kinds
+from snapcache.records.matching import counted_entries
+from snapcache.tracing import trace
+from snapcache.tracing.trace import (
+    CLEARED,
+    INSPECTED,
+    LISTED_BY_WRITER,
+    SEEN,
+    STRICT,
+    TRUNCATED,
+    UNLINKED,
+    UNLISTED,
+    WRITTEN,
+    Touch,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.records.record import Observation
+
+    # An observation without its path and its leniency.
+    Fact = tuple[int, int | None, object]
+
+_ABSENT: Fact = (kinds.ABSENT, None, None)
+
+
+def observations_of(survey: Survey) -> list[Observation]:
+    """The workspace's inputs come first: they are the likeliest to change, and the best to name."""
+    spoiled = _spoiled_folders(survey)
+    uncounted = _uncounted_names(survey)
+    inputs: list[Observation] = []
+    outputs: list[Observation] = []
+    outside: list[Observation] = []
+    # Where there was no folder, all below was absent too.
+    no_folders: set[bytes] = set()
+    for path, touch in survey.touches.items():
+        if not S_ISDIR(touch.mode):
+            no_folders.add(path)
+        if path.rpartition(b"/")[0] in no_folders:
+            no_folders.add(path)
+            continue
+        name = survey.name(path)
+        is_outside = name[:1] == b"/"
+        found = outside if is_outside else outputs if path in survey.left else inputs
+        if not (is_outside and is_within(survey.workspace, path)):
+            is_own = _is_own(touch, survey) and path not in spoiled
+            found.extend((name, *fact, is_own) for fact in _facts(touch, survey))
+        if touch.listing is not None and S_ISDIR(touch.mode):
+            found.extend(_listing(touch, survey, uncounted.get(path, set())))
+    return inputs + outputs + outside
+
+
+def climbed_paths(survey: Survey) -> list[bytes]:
+    return [
+        path
+        for path, touch in survey.touches.items()
+        if touch.flags & trace.CLIMBED and not is_within(path, survey.workspace)
+    ]
+
+
+def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
+    flags, mode = touch.flags, touch.mode
+    if _is_blind_write(touch, survey) and not flags & LISTED_BY_WRITER:
+        yield _blind_fact(touch)
+    elif not mode:
+        yield _ABSENT
+    elif S_ISLNK(mode):
+        yield kinds.LINK, None, touch.content
+    elif S_ISDIR(mode):
+        yield kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None
+    elif S_ISREG(mode) and flags & INSPECTED:
+        yield kinds.FILE, S_IMODE(mode), touch.content
+    elif flags & TRUNCATED:
+        yield kinds.TRUNCATABLE, S_IMODE(mode), None
+    else:
+        yield kinds.KIND, S_IFMT(mode), None
+    if S_ISREG(mode) and flags & trace.ALTERED and flags & UNLINKED:
+        yield kinds.SOLE, None, None
+
+
+def _is_blind_write(touch: Touch, survey: Survey) -> bool:
+    """Written without a look, in a way that ends the same whatever file was there."""
+    left = survey.left.get(touch.path, (0,))[0]
+    if touch.flags & (SEEN | CLEARED) or not left or S_ISDIR(left):
+        return False
+    if touch.flags & TRUNCATED:
+        return not touch.flags & UNLINKED
+    return bool(touch.flags & trace.RENAMED_OVER)
+
+
+def _blind_fact(touch: Touch) -> Fact:
+    if not touch.flags & TRUNCATED:
+        return kinds.REPLACEABLE, None, None
+    creation_mode = touch.creation_mode if touch.flags & trace.MAY_CREATE else None
+    if not touch.flags & (trace.MODE_USED | trace.MODE_SET):
+        return kinds.TRUNCATABLE, None, creation_mode
+    return kinds.TRUNCATABLE, S_IMODE(touch.mode) if touch.mode else creation_mode, creation_mode
+
+
+def _is_own(touch: Touch, survey: Survey) -> bool:
+    """Whether the path may also hold what the run left."""
+    if touch.flags & STRICT or touch.path not in survey.left:
+        return False
+    if touch.flags & CLEARED:
+        return True
+    left = survey.left[touch.path][0]
+    # An overwriter fails on a read-only file, where a remover would not.
+    return bool(touch.flags & (SEEN | LISTED_BY_WRITER)) and (not left or bool(left & 0o200))
+
+
+def _spoiled_folders(survey: Survey) -> set[bytes]:
+    """Folders that the run made, and where it would act otherwise if it found its own files."""
+    spoiled: set[bytes] = set()
+    for path, (left, _) in survey.left.items():
+        touch = survey.touches[path]
+        if _is_blind_write(touch, survey):
+            _, required, _ = _blind_fact(touch)
+            is_harmless = required in (None, S_IMODE(left)) and bool(left & 0o200)
+        else:
+            is_harmless = _is_own(touch, survey)
+        if left and not (is_harmless and touch.flags & (UNLISTED | LISTED_BY_WRITER | CLEARED)):
+            while (path := path.rpartition(b"/")[0]) and path not in spoiled:
+                spoiled.add(path)
+    return spoiled
+
+
+def _uncounted_names(survey: Survey) -> dict[bytes, set[bytes]]:
+    """By folder: names that have observations of their own, and don't count in its listing."""
+    names: dict[bytes, set[bytes]] = {}
+    excused = [
+        path
+        for path, touch in survey.touches.items()
+        if touch.flags & (UNLISTED | LISTED_BY_WRITER)
+    ]
+    for path in (*excused, *survey.left_out):
+        folder, _, name = path.rpartition(b"/")
+        parent = survey.touches.get(folder or b"/")
+        if parent is not None and parent.listing is not None:
+            names.setdefault(parent.path, set()).add(name)
+    return names
+
+
+def _listing(touch: Touch, survey: Survey, uncounted: set[bytes]) -> Iterator[Observation]:
+    assert touch.listing is not None
+    roles, entries = touch.listing
+    if survey.lists_only_for_settings(touch) and not _has_other_inputs(touch, survey):
+        names = {entry[1:] for entry in entries}
+        for name in map(os.fsencode, lists.NAMES_SOUGHT_ABOVE):
+            if name not in names:
+                yield os.path.join(touch.path, name), kinds.ABSENT, None, None, False
+        return
+    if not touch.flags & UNLINKED:
+        uncounted = uncounted | survey.policy.uncounted_names(touch.path, roles, entries)
+    value = (b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted)))
+    yield survey.name(touch.path), kinds.LISTING, None, value, False
+
+
+def _has_other_inputs(folder: Touch, survey: Survey) -> bool:
+    """Whether a parent lister also took a file from this folder, and so chose among its names."""
+    assert folder.listing is not None
+    for entry in folder.listing[1]:
+        child = survey.touches.get(os.path.join(folder.path, entry[1:]))
+        is_read = child is not None and child.flags & trace.OPENED and entry[:1] == b"f"
+        if is_read and os.fsdecode(entry[1:]) not in lists.NAMES_SOUGHT_ABOVE:
+            return True
+    return False

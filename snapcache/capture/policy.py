@@ -1,0 +1,142 @@
+"""Tells which paths are neither input nor change, from the lists and the user's additions."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from snapcache.capture.tools import lists
+from snapcache.capture.tools.programs import ANY_PROGRAM, Programs
+from snapcache.capture.variables import visible_variables
+from snapcache.paths import is_within
+from snapcache.records.task import Task
+from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
+
+_ANYWHERE = b"**"
+_GLOB_BYTES = re.compile(rb"[*?\[]")
+
+# An ignored path's top, and the role of its strangers: the programs that don't own it.
+Root = tuple[bytes, int]
+
+
+class Policy:
+    """`workspace` is where the command finds it."""
+
+    def __init__(self, task: Task, workspace: bytes) -> None:
+        options = task.options
+        self._workspace = workspace
+        self._environment = visible_variables(task.environment, options)
+        programs = Programs(options)
+        self.classify = programs.classify
+        # A folder, or _ANYWHERE -> patterns of ignored names in it, each with its strangers' role.
+        self._ignored: dict[bytes, list[tuple[bytes, int]]] = {}
+        # The folders above a tool's cache, which the tool makes on first use.
+        self._holders: dict[bytes, int] = {}
+        self._roots: dict[bytes, Root | None] = {b"": None}
+
+        for owners, folders, paths in lists.TOOL_CACHES:
+            folder = next(filter(None, map(self._expand, folders)), b"")
+            for path in paths if folder else ():
+                self._ignore(folder + b"/" + os.fsencode(path), programs.strangers[owners])
+        for pattern in options.ignore:
+            self._ignore(self._expand(pattern), ANY_PROGRAM)
+        for root in task.places.roots:
+            folder, name = os.path.split(root)
+            self._ignored.setdefault(folder, []).append((_GLOB_BYTES.sub(rb"[\g<0>]", name), 0))
+
+    def select(self, touches: Mapping[bytes, Touch], left_out: tuple[bytes, ...]) -> list[Touch]:
+        """Those that count. `left_out` are beginnings of paths, each ending in a slash."""
+        candidates = list(touches.values())
+        if left_out:
+            candidates = [t for t in candidates if not (t.path + b"/").startswith(left_out)]
+        self._drop_handled_caches(candidates)
+        kept, made_for_caches = [], set()
+        for touch in candidates:
+            if not self.is_ignored(touch, touches):
+                kept.append(touch)
+            elif touch.flags & WRITTEN:
+                folder = touch.path
+                while (folder := folder.rpartition(b"/")[0]) and folder not in made_for_caches:
+                    made_for_caches.add(folder)
+        made_for_caches &= self._holders.keys()
+        return [touch for touch in kept if touch.mode or touch.path not in made_for_caches]
+
+    def _drop_handled_caches(self, touches: Iterable[Touch]) -> None:
+        """Python is no mere user of a __pycache__ that it lists, to copy or to remove it."""
+        listed = {
+            (os.path.basename(touch.path), touch.listing[0])
+            for touch in touches
+            if touch.listing is not None and is_within(touch.path, self._workspace)
+        }
+        self._ignored[_ANYWHERE] = [
+            (name, stranger)
+            for name, stranger in self._ignored.get(_ANYWHERE, ())
+            if not stranger or not any(n == name and not roles & stranger for n, roles in listed)
+        ]
+        self._roots = {b"": None}
+
+    def is_ignored(self, touch: Touch, touches: Mapping[bytes, Touch]) -> bool:
+        root = self._root_of(touch.path)
+        if root is None:
+            stranger = self._holders.get(touch.path)
+            return stranger is not None and touch.roles & stranger != stranger and not touch.listing
+        if touch.roles & root[1] or (touch.flags & EXECUTED and root[1]):
+            return False
+        # When a folder is removed or moved, all that is in it goes along.
+        parent = touches.get(root[0].rpartition(b"/")[0])
+        return not (parent and parent.flags & UNLINKED and is_within(parent.path, self._workspace))
+
+    def ignores_for_all(self, path: bytes) -> bool:
+        root = self._root_of(path)
+        return root is not None and root[1] == ANY_PROGRAM
+
+    def uncounted_names(self, folder: bytes, roles: int, entries: Iterable[bytes]) -> set[bytes]:
+        """The names that don't count in a listing of this folder by programs of these roles."""
+        names: set[bytes] = set()
+        for pattern, stranger in self._patterns_in(folder):
+            if not roles & stranger:
+                found = (entry[1:] for entry in entries if fnmatchcase(entry[1:], pattern))
+                names.update(found if _GLOB_BYTES.search(pattern) else [pattern])
+        return {name for name in names if not is_within(self._workspace, folder + b"/" + name)}
+
+    def _expand(self, pattern: str) -> bytes:
+        """Empty if it starts with a variable that is not set."""
+        head, slash, rest = os.fsencode(pattern).partition(b"/")
+        if head == b"~" or head[:1] == b"$":
+            head = self._environment.get(b"HOME" if head == b"~" else head[1:], b"")
+            if not head:
+                return b""
+        path = head + slash + rest
+        return path if head == _ANYWHERE else os.path.join(self._workspace, path)
+
+    def _ignore(self, path: bytes, stranger: int) -> None:
+        if not path:
+            return
+        if not path.startswith(_ANYWHERE):
+            path = os.path.realpath(path)
+        folder, name = os.path.split(path)
+        self._ignored.setdefault(folder.rstrip(b"/"), []).append((name, stranger))
+        while stranger and folder[:1] == b"/" and folder != b"/":
+            if not is_within(folder, self._workspace):
+                # A stranger to every cache below it is a stranger to the folder.
+                self._holders[folder] = self._holders.get(folder, 0) | stranger
+            folder = os.path.dirname(folder)
+
+    def _patterns_in(self, folder: bytes) -> list[tuple[bytes, int]]:
+        return self._ignored.get(folder, []) + self._ignored.get(_ANYWHERE, [])
+
+    def _root_of(self, path: bytes) -> Root | None:
+        folder, _, name = path.rpartition(b"/")
+        if folder not in self._roots:
+            self._roots[folder] = self._root_of(folder)
+        root = self._roots[folder]
+        if root is None:
+            for pattern, stranger in self._patterns_in(folder):
+                if name == pattern or (_GLOB_BYTES.search(pattern) and fnmatchcase(name, pattern)):
+                    return path, stranger
+        # A workspace within an ignored folder is not ignored, nor are its neighbours.
+        elif root[0] == folder and is_within(self._workspace, path):
+            return None
+        return root if root is None or root[0] != self._workspace else None

@@ -1,0 +1,101 @@
+"""Makes the record of a finished run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from stat import S_ISDIR, S_ISREG
+
+from snapcache.backends.contract import Backend
+from snapcache.capture.changes import check_changes, store_changes
+from snapcache.capture.declared import check_inputs, declared_outputs
+from snapcache.capture.log_writer import LogWriter
+from snapcache.capture.observations import climbed_paths, observations_of
+from snapcache.capture.policy import Policy
+from snapcache.capture.survey import Survey
+from snapcache.capture.time_orders import orders_of
+from snapcache.capture.tools import typescript
+from snapcache.capture.untraced import trace_from_differences
+from snapcache.process.descriptors import input_files
+from snapcache.process.job import Finished
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.records.disk import Disk
+from snapcache.records.record import Record
+from snapcache.records.task import Task
+from snapcache.tracing.trace import CLEARED, LISTED_BY_WRITER, OPENED
+from snapcache_store.store import Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.records.record import Observation
+
+
+def capture(
+    task: Task,
+    backend: Backend,
+    finished: Finished,
+    policy: Policy,
+    store: Store,
+    log: LogWriter,
+    declared: Sequence[Observation],
+    declared_ns: int,
+) -> Record:
+    """Stores its blobs. `declared` was observed before the run, from `declared_ns` on.
+
+    Raises UncacheableError.
+    """
+    outputs = declared_outputs(task)
+    _check_input_files(finished)
+    survey = Survey(
+        finished.trace or trace_from_differences(backend),
+        policy,
+        store.stat_cache,
+        workspace=backend.seen_at,
+        view=backend.view,
+        started_ns=finished.started_ns,
+        left_out=[os.path.join(backend.seen_at, output) for output in outputs],
+    )
+    check_changes(survey)
+    _count_outputs_that_may_be_sources(survey)
+    own_writes = {survey.name(path) for path in survey.left} if declared else set()
+    check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
+    with store.blobs.writer() as writer:
+        changes = store_changes(survey, backend, writer)
+        log_digest, log_size = log.save(writer)
+    return Record(
+        argv=task.argv,
+        folder=task.relative_folder,
+        workspace=backend.seen_at,
+        seconds=finished.seconds,
+        observations=[*declared, *observations_of(survey)],
+        orders=orders_of(survey),
+        climbed=climbed_paths(survey),
+        changes=changes,
+        outputs=outputs,
+        log=log_digest,
+        log_size=log_size,
+        offsets=[(number, os.lseek(number, 0, os.SEEK_CUR)) for number in input_files()],
+    )
+
+
+def _check_input_files(finished: Finished) -> None:
+    for number in input_files():
+        if os.fstat(number).st_ctime_ns >= finished.started_ns:
+            raise UncacheableError(Reason.CHANGED_DURING_RUN, f"the file on descriptor {number}")
+
+
+def _count_outputs_that_may_be_sources(survey: Survey) -> None:
+    made = [
+        touch
+        for path, (mode, _) in survey.left.items()
+        if S_ISDIR(mode) and (touch := survey.touches[path]).flags & LISTED_BY_WRITER
+    ]
+    for path, touch in survey.touches.items() if made else ():
+        if touch.flags & OPENED and S_ISREG(touch.mode) and typescript.is_settings_file(path):
+            with open(survey.source(path), "rb") as file:
+                settings = file.read()
+            for folder in made:
+                if not folder.flags & CLEARED and typescript.may_take_for_sources(
+                    folder.path, path, settings
+                ):
+                    folder.flags &= ~LISTED_BY_WRITER

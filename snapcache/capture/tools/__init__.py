@@ -1,0 +1,1 @@
+"""All that we know of particular tools. May import `records` and below."""

@@ -1,0 +1,1 @@
+"""One file a command, which only parses and prints. May import what `cli` may."""

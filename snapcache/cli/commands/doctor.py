@@ -1,0 +1,33 @@
+"""`snapcache doctor`."""
+
+from __future__ import annotations
+
+import click
+
+from snapcache.cli import options
+from snapcache.cli.display import print_json, print_line
+from snapcache.settings.context import Context
+from snapcache.upkeep.host_checks import run_checks
+
+
+@click.command("doctor")
+@options.json_option
+@click.pass_obj
+def command(context: Context, /, as_json: bool) -> int:
+    """Try what snapcache needs of this host, and give the remedy for what fails.
+
+    Exits 1 if anything fails.
+
+    \b
+    Examples:
+      snapcache doctor
+    """
+    checks = list(run_checks(context.places, context.workspace))
+    if as_json:
+        print_json({"checks": [check._asdict() for check in checks]})
+    else:
+        for check in checks:
+            print_line(f"{'ok' if check.ok else 'FAIL':<4}  {check.name:<10}  {check.finding}")
+            if check.remedy:
+                print_line(f"{'':<16}  remedy: {check.remedy}")
+    return 0 if all(check.ok for check in checks) else 1

@@ -1,0 +1,116 @@
+"""`snapcache forks`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import click
+
+from snapcache.cli import options
+from snapcache.cli.commands.snapshot import show_edits, show_saved
+from snapcache.cli.display import local_time, print_json, print_table, progress
+from snapcache.cli.messages import say
+from snapcache.forks.named.fork import NamedFork
+from snapcache.forks.named.home import list_forks
+from snapcache.paths import some_paths, within_any
+from snapcache.settings.context import Context
+from snapcache.settings.sources import Settings
+from snapcache.wording import counted
+
+
+@click.group("forks")
+def command() -> None:
+    """Look after the forks that `fork --name` has made.
+
+    \b
+    Examples:
+      snapcache forks diff try
+      snapcache forks apply try          bring its changes to the workspace
+      snapcache forks commit try base    save all that it shows as a snapshot
+    """
+
+
+@command.command("list")
+@options.json_option
+@click.pass_obj
+def list_(context: Context, /, as_json: bool) -> None:
+    """List the named forks of every workspace."""
+    forks = list_forks(context.places)
+    if as_json:
+        print_json(forks)
+        return
+    rows = (
+        (
+            fork["name"],
+            local_time(fork["used"]) if fork["used"] else "damaged",
+            fork["backend"] or "",
+            fork["workspace"] or "",
+            "; ".join(filter(None, (fork["snapshot"], *map(os.fsdecode, fork["setup"] or ())))),
+        )
+        for fork in forks
+    )
+    print_table(("name", "used", "backend", "workspace", "made from"), rows)
+
+
+@command.command("diff")
+@click.argument("name")
+@options.json_option
+@click.pass_obj
+def diff(context: Context, /, name: str, as_json: bool) -> None:
+    """List what its commands have added, modified and deleted."""
+    with NamedFork(context.places, name) as fork:
+        edits = fork.changes()
+    show_edits(edits, as_json=as_json)
+
+
+@command.command("apply")
+@click.argument("name")
+@options.quiet_option
+@options.json_option
+@click.pass_obj
+def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
+    """Bring its changes to the workspace. Where both changed a file, both versions are kept."""
+    quiet = Settings(context, flags)["quiet"]
+    with NamedFork(context.places, name) as fork:
+        edits = fork.changes()
+        skipped = fork.apply()
+    applied = [edit for edit in edits if not within_any(edit[1], skipped)]
+    if skipped and not quiet:
+        say(f"warning: changes in {some_paths(skipped)} stay in the fork, as its setup made that")
+    if as_json:
+        show_edits(applied, as_json=True)
+    elif not quiet:
+        say(f"applied {name}, {counted(len(applied), 'path')} changed")
+
+
+@command.command("commit")
+@click.argument("name")
+@click.argument("snapshot", required=False)
+@options.quiet_option
+@options.json_option
+@click.pass_obj
+def commit(
+    context: Context, /, name: str, snapshot: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Save all that it shows as a snapshot, by default of the same name."""
+    quiet = Settings(context, flags)["quiet"]
+    with (
+        NamedFork(context.places, name) as fork,
+        progress(f"saving {name}", quiet=quiet) as advance,
+    ):
+        saved = fork.commit(name if snapshot is None else snapshot, advance)
+    show_saved(saved, as_json=as_json, quiet=quiet)
+
+
+@command.command("rm")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@options.json_option
+@click.pass_obj
+def remove(context: Context, /, names: tuple[str, ...], as_json: bool) -> None:
+    """Remove forks, with all their changes."""
+    for name in dict.fromkeys(names):
+        with NamedFork(context.places, name) as fork:
+            fork.remove()
+    if as_json:
+        print_json({"removed": names})

@@ -1,0 +1,1 @@
+"""The one pipeline, and the kinds of task that it serves. May import `capture` and below."""

@@ -1,0 +1,79 @@
+"""The key of a command: its words, its variables, its streams and its host."""
+
+from __future__ import annotations
+
+import os
+
+from snapcache.capture.variables import keyed_variables
+from snapcache.process import descriptors
+from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.version import __version__
+from snapcache_store.digest import digest_bytes, digest_descriptor
+from snapcache_store.files import current_umask
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from snapcache.records.task import Task
+
+
+def key_of(task: Task) -> Key:
+    options, inherited = task.options, descriptors.inherited_descriptors()
+    if any(map(descriptors.is_input_file, inherited)):
+        task.places.close_left_open()  # hashing it may take long
+    parts: dict[str, object] = {
+        **host_parts(),
+        **_stream_parts(inherited),
+        **variable_parts(keyed_variables(task.environment, options), task.workspace),
+        "--allow-network": options.allow_network,
+        "--input": sorted(options.inputs),
+        "--output": sorted(options.outputs),
+        # A command in a copy finds other folders above it.
+        "the backend": options.backend == "copy",
+        "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
+    }
+    return Key(task.argv, task.relative_folder, parts)
+
+
+def host_parts() -> dict[str, object]:
+    system = os.uname()
+    return {
+        "the umask": current_umask(),
+        "the platform": (system.sysname, system.machine),
+        "the user (root or not)": os.geteuid() == 0,
+        # The rules for observing may differ between releases.
+        "snapcache's version": __version__,
+    }
+
+
+def variable_parts(variables: Mapping[bytes, bytes], workspace: bytes) -> dict[str, object]:
+    """A NUL, which no value can hold, stands for the workspace."""
+    place = workspace if workspace != b"/" else b"\0"
+    return {
+        "$" + os.fsdecode(name): value.replace(place, b"\0") for name, value in variables.items()
+    }
+
+
+def _stream_parts(inherited: list[int]) -> dict[str, object]:
+    outputs = (_output_kind(1), _output_kind(2), descriptors.outputs_are_joined())
+    parts: dict[str, object] = {
+        "the kind of stdin": descriptors.kind_of(0),
+        **dict(zip(OUTPUT_PARTS, outputs, strict=True)),
+        "the set of inherited descriptors": inherited,
+    }
+    for number in filter(descriptors.is_input_file, inherited):
+        try:
+            content = (digest_descriptor(number), os.lseek(number, 0, os.SEEK_CUR))
+        except OSError:
+            content = (digest_bytes(os.urandom(16)), 0)  # unreadable, so equal to nothing
+        parts[f"the file on descriptor {number}" if number else "the file on stdin"] = content
+    return parts
+
+
+def _output_kind(stream: int) -> object:
+    """As the command finds it: anything but a terminal is a pipe to us."""
+    kind = descriptors.kind_of(stream)
+    if kind == descriptors.TERMINAL:
+        return os.get_terminal_size(stream).columns
+    return kind == descriptors.CLOSED and kind

@@ -1,0 +1,1 @@
+"""The kind of task that `wasm` caches. May import `capture` and below."""

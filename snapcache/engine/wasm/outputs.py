@@ -1,0 +1,95 @@
+"""What a guest wrote, as a record's changes, and its way to the disk when there was no hit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+from snapcache.engine.wasm.replay import fit_changes
+from snapcache.engine.wasm.task import WasmTask
+from snapcache.errors import SnapcacheError
+from snapcache.paths import record_path
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.records import record as kinds
+from snapcache.records.disk import Disk
+from snapcache.records.record import Record, is_safe_change
+from snapcache.records.replay.restoration import NotReplayableError, Restoration
+from snapcache.wasm import grants
+from snapcache_store.blobs import Blobs
+from snapcache_store.digest import digest_bytes
+from snapcache_store.stat_cache import StatCache
+
+if TYPE_CHECKING:
+    from snapcache.records.record import Change
+
+# As a program asks for them. Each replay takes its own umask away.
+_NEW_FILE_MODE, _NEW_FOLDER_MODE = 0o666, 0o777
+
+
+class Outputs:
+    """It stands in for the store's blobs, so that outputs reach the disk without a cache."""
+
+    def __init__(self, task: WasmTask, made: Mapping[bytes, Sequence[grants.Change]]) -> None:
+        self._task = task
+        self.contents: dict[bytes, bytes | bytearray] = {}
+        changes: dict[bytes, Change] = {}
+        for folder, guest in task.outputs:
+            for change in made[guest]:
+                path = record_path(os.path.join(folder, change.path), task.root)
+                changes[path] = self._convert(path, change)  # A later change replaces a removal.
+            while folder != task.root:
+                path = record_path(folder, task.root)
+                changes[path] = path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE, b"", 0
+                folder = os.path.dirname(folder)
+        deletions = [change for change in changes.values() if change[1] == kinds.DELETE]
+        self.changes = sorted(deletions, reverse=True) + sorted(
+            (change for change in changes.values() if change[1] != kinds.DELETE),
+            key=lambda change: (change[1] != kinds.MAKE_FOLDER, change[0]),
+        )
+
+    def storable_changes(self) -> list[Change]:
+        """Raises UncacheableError, so that no record is stored which others would refuse."""
+        for change in self.changes:
+            if not is_safe_change(change):
+                raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(change[0]))
+        return self.changes
+
+    def write(self) -> None:
+        disk = _UnhashedDisk(self._task.root, cast(StatCache, None))
+        try:
+            record = Record(changes=fit_changes(self._task, self.changes, disk))
+            Restoration(record, disk, cast(Blobs, self)).apply()
+        except NotReplayableError as error:
+            raise SnapcacheError(f"no output was written: {error}") from None
+        except OSError as error:
+            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            raise SnapcacheError(
+                f"not all outputs were written ({place}{error.strerror}); mend that, and run again"
+            ) from error
+
+    def get_many(self, digests: Iterable[bytes]) -> Iterator[bytes | bytearray]:
+        return (self.contents[digest] for digest in digests)
+
+    def stream(self, digest: bytes) -> Iterator[bytes | bytearray]:
+        return self.get_many([digest])
+
+    def _convert(self, path: bytes, change: grants.Change) -> Change:
+        if change.kind == grants.REMOVED:
+            return path, kinds.DELETE, 0, b"", 0
+        if change.kind == grants.FOLDER:
+            return path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE, b"", 0
+        if change.kind == grants.LINK:
+            return path, kinds.MAKE_LINK, 0, bytes(change.content), 0
+        digest = digest_bytes(memoryview(change.content))
+        self.contents[digest] = change.content
+        if change.mode is None:
+            return path, kinds.OVERWRITE, _NEW_FILE_MODE, digest, len(change.content)
+        return path, kinds.WRITE, change.mode, digest, len(change.content)
+
+
+class _UnhashedDisk(Disk):
+    """Needs no store. A large file never counts as right already, so it is written."""
+
+    def digest(self, path: bytes, status: os.stat_result) -> None:
+        return None

@@ -1,0 +1,1 @@
+"""Forks whose writes last. May import `setup`, `snapshots`, `engine` and below."""

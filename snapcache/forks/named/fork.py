@@ -1,0 +1,262 @@
+"""Named forks, whose writes last."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from snapcache.errors import SnapcacheError, UsageError
+from snapcache.forks.installer_caches import read_only_host_for
+from snapcache.forks.named.base_times import BaseTimes, note_folders
+from snapcache.forks.named.home import Home
+from snapcache.forks.names import checked_name
+from snapcache.forks.private_backend import OVERLAY, open_private
+from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.setup.layers import Layers
+from snapcache.forks.setup.steps import Installed, stack_of
+from snapcache.host.clock import file_clock_after
+from snapcache.records.task import Options, Task
+from snapcache_store.files import sync_folder
+from snapcache_store.refs import Ref
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from snapcache.backends.stack import Stack
+    from snapcache.forks.edits import Edit
+    from snapcache.forks.private_backend import Private
+    from snapcache.forks.setup.setup import Setup
+    from snapcache.places import Places
+    from snapcache_store.digest import Digest
+    from snapcache_store.store import Store
+
+FORKS = b"fork/"
+
+
+class NamedFork:
+    """Nobody else can use the fork until this is closed."""
+
+    def __init__(self, places: Places, name: str, *, may_be_new: bool = False) -> None:
+        self.name = name
+        self._places = places
+        self._home = Home(places, name, may_be_new=may_be_new)
+        self._layers: Layers | None = None
+        self._backend: Private | None = None
+
+    def __enter__(self) -> NamedFork:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._leave()
+        if self._layers:
+            self._layers.close()
+        self._home.close()
+
+    @property
+    def exists(self) -> bool:
+        return self._home.exists
+
+    @property
+    def backend_name(self) -> str:
+        return str(self._home.state["backend"])
+
+    @property
+    def workspace(self) -> bytes:
+        return bytes(self._home.state["workspace"])
+
+    def create(self, setup: Setup, folders: Mapping[bytes, int] | None = None) -> None:
+        """Its layers go into the data store, so that no eviction can take them.
+
+        `folders` are the workspace's, as `folder_inodes` gives them.
+        """
+        self._home.clear()
+        with self._places.open_data() as store:
+            layers = []
+            for step in setup.steps:
+                tree = step.tree
+                if tree is None or not _is_named(store, tree):
+                    tree = _keep(store, step.folder, setup.events)
+                layers.append((tree, vars(step.installed)))
+            base = setup.base_tree
+            if base and not store.blobs.has(base):
+                # The snapshot was removed and collected while the setup ran.
+                base = _keep(store, setup.base, setup.events)
+            trees = [tree for tree, _ in layers] + ([base] if base else [])
+            store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
+        self._home.save(
+            {
+                "workspace": setup.task.workspace,
+                "backend": setup.backend,
+                "setup": setup.recipe.setup,
+                "snapshot": setup.recipe.snapshot or None,
+                "created": time.time(),
+                "base": base,
+                "layers": layers,
+                "records": [step.outcome.record_name for step in setup.steps],
+                "since_ns": file_clock_after(time.time_ns()),
+            }
+        )
+        sync_folder(self._places.named_forks)
+        if folders:
+            note_folders(self._home.path, folders)
+
+    def check_fits(self, task: Task, recipe: Recipe) -> None:
+        state = self._home.state
+        remedy = f"choose another name, or `snapcache forks rm {self.name}`"
+        if task.workspace != self.workspace:
+            where = os.fsdecode(self.workspace)
+            raise UsageError(f"fork `{self.name}` belongs to {where}; go there, {remedy}")
+        setup = () if recipe.is_default_setup else tuple(recipe.setup)
+        for flag, is_other in (
+            ("--setup", setup and setup != state["setup"]),
+            ("--from", recipe.snapshot and recipe.snapshot != state["snapshot"]),
+            ("--backend", recipe.backend and recipe.backend != state["backend"]),
+            ("--refresh", task.options.refresh and not recipe.cache),
+        ):
+            if is_other:
+                raise UsageError(
+                    f"fork `{self.name}` keeps what it was made from, which {flag} would change; "
+                    f"leave that out, {remedy}"
+                )
+        if recipe.write_back:
+            self._check_has_workspace()
+
+    def enter(
+        self,
+        environment: Mapping[bytes, bytes],
+        recipe: Recipe | None = None,
+        options: Options | None = None,
+        events: Events | None = None,
+        *,
+        volatile: bool = False,
+    ) -> Private:
+        """A backend for one `run`, `call` or `mount`. The fork closes it."""
+        self._leave()
+        recipe, task = recipe or Recipe(), self._task(environment, options or Options())
+        is_overlay = self.backend_name == OVERLAY
+        self._backend = open_private(
+            self.backend_name,
+            task,
+            self._beneath(events or Events()),
+            recipe,
+            read_only_host=read_only_host_for(task, with_cache=recipe.cache)
+            if is_overlay
+            else None,
+            home=self._home.path,
+            volatile=volatile,
+        )
+        if is_overlay:
+            BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()
+        self._home.mark_used()
+        return self._backend
+
+    def changes(self) -> list[Edit]:
+        from snapcache.forks.edits import edits_of, without_implied
+
+        return without_implied(edits_of(self._open().differences(), self._beneath(Events())))
+
+    def apply(self) -> list[bytes]:
+        """Move its changes to the workspace. Returns the output folders that were left out."""
+        from snapcache.forks.named.kept_changes import move_to_workspace
+
+        self._check_has_workspace()
+        return move_to_workspace(self._home, self._open(), self._beneath(Events()))
+
+    def staleness(self) -> str:
+        """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
+        from snapcache.forks.setup.setup import first_failure
+
+        return first_failure(self._places, self.workspace, self._home.state["records"])
+
+    def commit(self, name: str, progress: Callable[[int], None] | None = None) -> dict[str, Any]:
+        """Save all that the fork shows as a named snapshot."""
+        from snapcache.backends.copy.backend import Copy
+        from snapcache.forks.snapshots import catalog
+
+        checked_name(name, "snapshot")
+        backend = self._open()
+        backend.call(lambda: None)
+        folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
+        return catalog.save(self._places, name, folder, progress, source=self.workspace)
+
+    def clone(self, name: str) -> None:
+        from snapcache.forks.named.kept_changes import clone_changes
+
+        with NamedFork(self._places, name, may_be_new=True) as twin:
+            if twin.exists:
+                raise UsageError(f"there is a fork `{name}` already; choose another name")
+            twin._home.clear()
+            clone_changes(self._home, twin._home)
+            with self._places.open_data() as store:
+                ref = store.refs.get(FORKS + self.name.encode()) or Ref()
+                store.refs.set(FORKS + name.encode(), ref)
+            twin._home.save({**self._home.state, "created": time.time()})
+
+    def remove(self) -> None:
+        self._leave()
+        self._home.clear()
+        with self._places.open_data() as store:
+            store.refs.delete([FORKS + self.name.encode()])
+
+    def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
+        workspace = self.workspace
+        if not os.path.isdir(workspace):
+            raise SnapcacheError(
+                f"fork `{self.name}` is of {os.fsdecode(workspace)}, which is gone; put it back"
+            )
+        return Task(
+            (),
+            options,
+            workspace=workspace,
+            folder=workspace,
+            environment=environment,
+            places=self._places,
+        )
+
+    def _beneath(self, events: Events) -> Stack:
+        self._layers = layers = self._layers or Layers(self._task({}, Options()), events)
+        state = self._home.state
+        with self._places.open_data() as store:
+            return stack_of(
+                layers.hold(store, state["base"]) if state["base"] else self.workspace,
+                [
+                    (layers.hold(store, tree), Installed.checked(details))
+                    for tree, details in state["layers"]
+                ],
+            )
+
+    def _open(self) -> Private:
+        self._leave()
+        task, stack = self._task({}, Options()), self._beneath(Events())
+        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=self._home.path)
+        return self._backend
+
+    def _leave(self) -> None:
+        if self._backend:
+            self._backend.close()
+        self._backend = None
+
+    def _check_has_workspace(self) -> None:
+        if self._home.state["base"]:
+            raise UsageError(
+                f"fork `{self.name}` was made from a snapshot, not from the workspace; "
+                "use `snapcache forks commit`, then `snapcache snapshot restore`"
+            )
+
+
+def _is_named(data: Store, tree: Digest) -> bool:
+    """Whether another fork keeps this tree, and so all of it is there."""
+    refs = (data.refs.get(name) for name, _ in data.refs.last_uses(FORKS))
+    return any(ref is not None and tree in ref.trees for ref in refs)
+
+
+def _keep(data: Store, layer: bytes, events: Events) -> Digest:
+    from snapcache_store.folders import save_folder
+
+    with events.progress("keeping the setup") as advance:
+        return save_folder(data, layer, progress=advance)

@@ -1,0 +1,53 @@
+"""Opens the backend that a fork or its setup runs in."""
+
+from __future__ import annotations
+
+from snapcache.backends.stack import Stack
+from snapcache.paths import record_path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.backends.copy.backend import Copy
+    from snapcache.backends.overlay.backend import Overlay
+    from snapcache.backends.overlay.read_only_host import ReadOnlyHost
+    from snapcache.forks.recipe import Recipe
+    from snapcache.records.task import Task
+
+    Private = Overlay | Copy
+
+OVERLAY, COPY = "overlay", "copy"
+
+
+def open_private(
+    name: str,
+    task: Task,
+    stack: Stack,
+    recipe: Recipe,
+    *,
+    read_only_host: ReadOnlyHost | None = None,
+    home: bytes = b"",
+    volatile: bool = False,
+) -> Private:
+    if name == OVERLAY:
+        from snapcache.backends.overlay.backend import Overlay
+
+        return Overlay(
+            task.workspace,
+            task.scratch_parents,
+            in_ram=not recipe.on_disk,
+            stack=stack,
+            read_only_host=read_only_host,
+            home=home,
+            volatile=volatile,
+            mend_renames=not recipe.untraced,
+        )
+    from snapcache.backends.copy.backend import Copy
+
+    stack = Stack(stack.base, stack.layers, {*stack.hidden, *own_folders(task)})
+    return Copy(task.workspace, task.scratch_parents, stack=stack, home=home)
+
+
+def own_folders(task: Task) -> list[bytes]:
+    """snapcache's, where they are inside the workspace."""
+    names = (record_path(root, task.workspace) for root in task.places.roots)
+    return [name for name in names if name[:1] != b"/"]

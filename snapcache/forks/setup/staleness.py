@@ -1,0 +1,173 @@
+"""Decides which observations make a setup stale: fewer than for `run`, and some of another kind."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache.backends.stack import Stack
+from snapcache.capture.observations import observations_of
+from snapcache.capture.survey import Survey
+from snapcache.capture.tools import installers
+from snapcache.forks.installer_caches import temporary_folders
+from snapcache.forks.setup.steps import Installed
+from snapcache.paths import is_within
+from snapcache.records import record as kinds
+from snapcache.records.matching import counted_entries
+from snapcache.records.task import Task
+from snapcache.tracing import trace
+from snapcache_store.digest import digest_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.records.record import Observation
+
+# Roles of a program that lists a folder, clear of those that the policy gives out.
+_FINDS_PACKAGES = 1 << 60
+_MAY_USE_ANY_NAME = 1 << 61
+_MONOREPO_FILES = (b"package.json", b"pnpm-workspace.yaml")
+_WILDCARD = re.compile(rb"[*?{]")
+_WRITTEN_WHOLE = trace.TRUNCATED | trace.RENAMED_OVER | trace.MADE_EXCLUSIVELY
+
+
+def with_listing_roles(
+    classify: Callable[[Sequence[bytes]], int],
+) -> Callable[[Sequence[bytes]], int]:
+    def classify_installers(argv: Sequence[bytes]) -> int:
+        words = " ".join(os.fsdecode(word).replace(" ", "_") for word in argv[:8])
+        if re.fullmatch(installers.PYTHON_INSTALLERS, words):
+            return classify(argv)
+        is_finder = re.fullmatch(installers.PACKAGE_FINDERS, words)
+        return classify(argv) | (_FINDS_PACKAGES if is_finder else _MAY_USE_ANY_NAME)
+
+    return classify_installers
+
+
+def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> list[Observation]:
+    written = {path for path in survey.left if not is_within(path, survey.workspace)}
+    written_in = {os.path.dirname(path) for path in written}
+    patterns = list(_package_patterns(survey))
+    found: list[Observation] = []
+    for observation in observations_of(survey):
+        path, kind = observation[:2]
+        if path in written or path in made or (kind == kinds.LISTING and path in written_in):
+            continue
+        if kind == kinds.LISTING and path[:1] != b"/":
+            found += _listing(observation, survey, task, made, patterns)
+        else:
+            found.append((*observation[:4], False))
+    return found + [_as_left(path, survey) for path in outside_writes(survey, task)]
+
+
+def own_observations(
+    installed: Installed, rewritten: Sequence[bytes], beneath: Stack
+) -> Iterator[Observation]:
+    """A path is layered only if the workspace lacks it, or has it from --materialize."""
+    for path in installed.made:
+        yield path, kinds.ABSENT, None, None, True
+    for path in installed.unlayered:
+        if found := beneath.find(path):
+            yield path, kinds.KIND, S_IFMT(os.lstat(found).st_mode), None, False
+    for path in rewritten:
+        if found := beneath.find(path):
+            yield _as_it_is(path, found, os.lstat(found).st_mode, with_content=True)
+
+
+def outside_writes(survey: Survey, task: Task) -> list[bytes]:
+    """But for temporary files under names that the setup made up."""
+    temporary = temporary_folders(task.environment)
+    litter: set[bytes] = set()
+    paths = []
+    for path in survey.left:
+        folder = os.path.dirname(path)
+        is_made_up = folder in temporary and survey.touches[path].flags & trace.MADE_EXCLUSIVELY
+        if is_made_up or folder in litter:
+            litter.add(path)
+        elif not is_within(path, survey.workspace):
+            paths.append(path)
+    return paths
+
+
+def _as_left(path: bytes, survey: Survey) -> Observation:
+    """No snapshot holds it, so the setup has to run again once it is gone."""
+    mode = survey.left[path][0]
+    if not mode:
+        return path, kinds.ABSENT, None, None, False
+    # What was only appended to is a log.
+    is_whole = S_ISREG(mode) and bool(survey.touches[path].flags & _WRITTEN_WHOLE)
+    return _as_it_is(path, path, mode, with_content=is_whole)
+
+
+def _as_it_is(path: bytes, place: bytes, mode: int, *, with_content: bool) -> Observation:
+    if S_ISLNK(mode):
+        return path, kinds.LINK, None, os.readlink(place), False
+    if S_ISREG(mode) and with_content:
+        return path, kinds.FILE, S_IMODE(mode), digest_file(place), False
+    return path, kinds.KIND, S_IFMT(mode), None, False
+
+
+def _listing(
+    observation: Observation,
+    survey: Survey,
+    task: Task,
+    made: Collection[bytes],
+    patterns: Sequence[bytes],
+) -> Iterator[Observation]:
+    name, _, _, (joined, uncounted), _ = observation
+    prefix = b"" if name == b"." else name + b"/"
+    folder = survey.touches[(survey.workspace + b"/" + prefix).rstrip(b"/")]
+    assert folder.listing is not None
+    roles, entries = folder.listing[0], list(filter(None, joined.split(b"/")))
+    uncounted = {*uncounted, *installers.OUTPUT_NAMES}
+    uncounted.update(path[len(prefix) :] for path in made if os.path.dirname(path) == prefix[:-1])
+    used = [
+        (entry[1:], child)
+        for entry in counted_entries(entries, uncounted)
+        if (child := survey.touches.get(folder.path + b"/" + entry[1:]))
+    ]
+    chose_a_file = any(
+        not S_ISDIR(child.mode)
+        and child.flags & trace.INSPECTED
+        and child.roles & roles & ~_MAY_USE_ANY_NAME
+        and not re.fullmatch(installers.NAMED_FILES, os.fsdecode(entry))
+        for entry, child in used
+    )
+    if not roles & _MAY_USE_ANY_NAME and not chose_a_file:
+        if roles & _FINDS_PACKAGES:
+            uncounted.add(kinds.ONLY_FOLDERS)
+            for manifest in installers.MANIFESTS:
+                if manifest not in {entry[1:] for entry in entries}:
+                    yield prefix + manifest, kinds.ABSENT, None, None, False
+            if b"fpackage.json" in entries and not _may_gain_package(prefix, patterns):
+                return
+        elif name == task.relative_folder:
+            return
+    value = (b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted)))
+    yield name, kinds.LISTING, None, value, False
+
+
+def _package_patterns(survey: Survey) -> Iterator[bytes]:
+    """Whatever looks like a monorepo's glob. One too many only makes a setup stale sooner."""
+    for path, touch in survey.touches.items():
+        folder, name = os.path.split(survey.name(path))
+        if folder[:1] != b"/" and name in _MONOREPO_FILES and S_ISREG(touch.mode):
+            with open(survey.source(path), "rb") as file:
+                text = file.read()
+            if name == b"package.json":
+                text = b" ".join(re.findall(rb'"workspaces"[^[]*\[([^]]*)', text))
+            for word in re.split(rb"""[\s"',]+""", text):
+                if _WILDCARD.search(word):
+                    yield os.path.normpath(os.path.join(folder, word.lstrip(b"[!")))
+
+
+def _may_gain_package(prefix: bytes, patterns: Sequence[bytes]) -> bool:
+    """Whether a new folder under this prefix could match one of the globs."""
+    depth = prefix.count(b"/")
+    for pattern in patterns:
+        names = pattern.split(b"/")
+        is_reached = len(names) > depth and _WILDCARD.search(b"".join(names[: depth + 1]))
+        if is_reached or b"**" in pattern or b"{" in pattern:
+            return True
+    return False

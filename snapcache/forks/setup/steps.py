@@ -1,0 +1,122 @@
+"""One step of a setup: its task, its key, and what it has installed."""
+
+from __future__ import annotations
+
+from snapcache.backends.stack import Layer, Stack
+from snapcache.capture.tools import installers
+from snapcache.capture.variables import name_matcher, visible_variables
+from snapcache.engine.command.key import host_parts, variable_parts
+from snapcache.records.key import Key
+from snapcache.records.task import Options, Task
+from snapcache_store.errors import DamagedError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    from snapcache.records.outcome import Outcome
+    from snapcache_store.digest import Digest
+
+
+class Installed:
+    """A setup record's details: lists of paths within the workspace."""
+
+    # Output folders that it made or looked for. The workspace's own are hidden in a fork.
+    outputs: Sequence[bytes] = ()
+    # The topmost of the new paths that it made elsewhere.
+    made: Sequence[bytes] = ()
+    # What it removed from earlier steps' layers.
+    removed: Sequence[bytes] = ()
+    # Files and links that hold the workspace's path.
+    holders: Sequence[bytes] = ()
+    # The workspace's own files that it changed. No fork sees those changes.
+    unlayered: Sequence[bytes] = ()
+
+    def __init__(self, **fields: Sequence[bytes]) -> None:
+        vars(self).update(fields)
+
+    @staticmethod
+    def checked(details: Mapping[str, Any]) -> Installed:
+        """They may come from a team cache."""
+        for name, paths in details.items():
+            is_known = name in Installed.__annotations__ and isinstance(paths, tuple)
+            if not is_known or not all(map(_is_plain_path, paths)):
+                raise DamagedError("a setup's record is malformed")
+        return Installed(**details)
+
+
+class Step:
+    """`tree` is None unless it is in a store. `folder` is its layer; empty if it failed."""
+
+    def __init__(self, task: Task, outcome: Outcome) -> None:
+        self.task = task
+        self.outcome = outcome
+        self.installed = Installed()
+        self.tree: Digest | None = None
+        self.folder = b""
+        self.seconds = 0.0
+
+    @property
+    def line(self) -> bytes:
+        return self.task.argv[-1]
+
+
+def stack_of(base: bytes, layers: Sequence[tuple[bytes, Installed]], *hidden: bytes) -> Stack:
+    return Stack(
+        base,
+        [Layer(folder, installed.removed, installed.holders) for folder, installed in layers],
+        {*hidden, *(path for _, installed in layers for path in installed.outputs)},
+    )
+
+
+def step_task(task: Task, line: bytes, folder: bytes) -> Task:
+    environment = task.environment
+    if b"PWD" in environment and folder != task.folder:
+        environment = {**environment, b"PWD": folder}
+    return Task(
+        (b"sh", b"-c", line),
+        Options(**{**vars(task.options), "allow_network": True, "strict": False}),
+        workspace=task.workspace,
+        folder=folder,
+        environment=environment,
+        places=task.places,
+    )
+
+
+def step_key(task: Task, backend: str, base: Digest | None, step_before: bytes) -> Key:
+    """`step_before` is the name of that step's record."""
+    options, line = task.options, task.argv[-1].replace(b"${", b"$")
+    is_named = name_matcher(options.env)
+    is_read = name_matcher(installers.INSTALLER_VARIABLES)
+    is_unkeyed = name_matcher((*options.ignore_env, *options.pass_env))
+    variables = {
+        name: value
+        for name, value in visible_variables(task.environment, options).items()
+        if is_named(name) or ((is_read(name) or _expands(line, name)) and not is_unkeyed(name))
+    }
+    parts = {
+        **host_parts(),
+        **variable_parts(variables, task.workspace),
+        "--clean-env": options.clean_env,
+        "--input": sorted(options.inputs),
+        "--output": sorted(options.outputs),
+        "--from": base,
+        "the step before it": step_before,
+        "the backend": backend,
+        "the lists in the settings": options.ignore,
+    }
+    return Key(task.argv, task.relative_folder, parts)
+
+
+def _expands(line: bytes, name: bytes) -> bool:
+    rests = line.split(b"$" + name)[1:]
+    return any(not rest[:1].isalnum() and rest[:1] != b"_" for rest in rests)
+
+
+def _is_plain_path(path: object) -> bool:
+    return (
+        isinstance(path, bytes)
+        and b"\0" not in path
+        and {b"", b".", b".."}.isdisjoint(path.split(b"/"))
+    )

@@ -1,0 +1,1 @@
+"""Named snapshots of any folder. May import `backends` and below."""

@@ -1,0 +1,1 @@
+"""What differs between kernels and systems. May import no other folder."""

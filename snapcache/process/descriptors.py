@@ -1,0 +1,81 @@
+"""What kind of stream each inherited descriptor is."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+CLOSED, NULL, TERMINAL, FILE, PIPE = "closed", "null", "terminal", "file", "pipe"
+_NULL_DEVICE = os.makedev(1, 3)
+
+
+def reserve_standard_streams() -> None:
+    """Keep our own files off a closed stream's number. The command still finds it closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
+def kind_of(descriptor: int) -> str:
+    """PIPE stands for sockets and other devices too."""
+    if not os.get_inheritable(descriptor):
+        return CLOSED
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode):
+        return FILE
+    if stat.S_ISCHR(status.st_mode) and status.st_rdev == _NULL_DEVICE:
+        return NULL
+    return TERMINAL if os.isatty(descriptor) else PIPE
+
+
+def outputs_are_joined() -> bool:
+    """Whether stdout and stderr go to one place."""
+    return kind_of(1) == kind_of(2) != CLOSED and os.path.sameopenfile(1, 2)
+
+
+def inherited_descriptors() -> list[int]:
+    """Standard input, and all beyond the standard three that the command will inherit."""
+    try:
+        numbers = [int(name) for name in os.listdir("/dev/fd")]
+    except OSError:
+        numbers = []
+    inherited = [0]
+    for number in sorted(numbers):
+        try:
+            if number > 2 and os.get_inheritable(number):
+                inherited.append(number)
+        except OSError:
+            pass  # the listing's own descriptor
+    return inherited
+
+
+def is_input_file(descriptor: int) -> bool:
+    """A regular file that can only be read, or that is standard input."""
+    import fcntl
+
+    return kind_of(descriptor) == FILE and (
+        descriptor == 0 or not fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+    )
+
+
+def unreplayable_descriptors() -> list[int]:
+    """Those whose use makes a run uncacheable."""
+    return [
+        number
+        for number in inherited_descriptors()
+        if kind_of(number) not in (CLOSED, NULL) and not is_input_file(number)
+    ]
+
+
+def close_all_but(kept: set[int]) -> None:
+    """For a helper process, which must not keep anyone's pipe or lock open."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for number in map(int, os.listdir("/dev/fd")):
+        if number not in kept and number != null:
+            # Replaced rather than closed: an object may still close the number later.
+            os.dup2(null, number, inheritable=False)
+    os.close(null)
+
+
+def input_files() -> list[int]:
+    return list(filter(is_input_file, inherited_descriptors()))

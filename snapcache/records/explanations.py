@@ -1,0 +1,85 @@
+"""Says in words why a record does not serve."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from stat import S_IMODE, S_ISDIR, S_ISREG
+
+from snapcache.paths import some_of
+from snapcache.reasons import Reason
+from snapcache.records import record as kinds
+from snapcache.records.disk import Disk
+from snapcache.records.key import Key
+from snapcache.records.lookup import Miss
+from snapcache.records.matching import NEWER, counted_entries
+from snapcache.records.storage import load_record
+from snapcache_store.errors import DamagedError
+from snapcache_store.store import Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.records.record import Observation, Record
+
+_NEIGHBOURS_TRIED = 8
+
+
+def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason, str]:
+    if miss.damage:
+        return Reason.RECORD_DAMAGED, miss.damage
+    if miss.obstacle:
+        return Reason.NOT_REPLAYABLE, miss.obstacle
+    if miss.binding:
+        return Reason.BOUND, miss.binding
+    if miss.failure:
+        return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
+    if nearest := nearest_key(store, key):
+        return Reason.KEY_DIFFERS, some_of(differing_parts(nearest[1].parts, key.parts))
+    return Reason.FIRST_RUN, ""
+
+
+def nearest_key(store: Store, key: Key) -> tuple[bytes, Record] | None:
+    """The recent record of the same command whose key differs least."""
+    neighbours = []
+    for name, _ in store.refs.last_uses(key.command_prefix)[:_NEIGHBOURS_TRIED]:
+        try:
+            neighbours.append((name, load_record(store, name)))
+        except DamagedError:
+            continue
+    return min(neighbours, key=lambda n: len(differing_parts(n[1].parts, key.parts)), default=None)
+
+
+def differing_parts(recorded: Mapping[str, bytes], present: Mapping[str, bytes]) -> list[str]:
+    return sorted(name for name in {*recorded, *present} if recorded.get(name) != present.get(name))
+
+
+def describe_failure(observation: Observation, disk: Disk) -> str:
+    path, kind, mode, value, _ = observation
+    name, status = os.fsdecode(path), disk.status(path)
+    if kind == NEWER:
+        return f"{name} is no longer as old as it was against {os.fsdecode(value)}"
+    if kind == kinds.LISTING:
+        before = set(filter(None, value[0].split(b"/")))
+        now = set(counted_entries(disk.listing(path), value[1]))
+        moves = [
+            f"{verb} {some_of([os.fsdecode(entry[1:]) for entry in sorted(entries)])}"
+            for verb, entries in (("gained", now - before), ("lost", before - now))
+            if entries
+        ]
+        return (
+            f"{'the workspace' if path == b'.' else name + '/'} {' and '.join(moves) or 'changed'}"
+        )
+    if status is None:
+        return f"{name} is gone"
+    if kind == kinds.ABSENT:
+        return f"{name} appeared"
+    if kind == kinds.LINK and disk.link_text(path) is not None:
+        return f"{name} points elsewhere"
+    if kind == kinds.SOLE:
+        return f"{name} has another hard link"
+    is_file = kind in (kinds.FILE, kinds.TRUNCATABLE) and S_ISREG(status.st_mode)
+    if not is_file and not (kind == kinds.FOLDER and S_ISDIR(status.st_mode)):
+        return f"{name} is another kind of file now"
+    if mode is not None and S_IMODE(status.st_mode) != mode:
+        return f"{name} changed mode from {mode:o} to {S_IMODE(status.st_mode):o}"
+    return f"{name} changed" if kind == kinds.FILE else f"{name} is not writable"

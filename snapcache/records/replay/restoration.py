@@ -1,0 +1,197 @@
+"""Plans and checks a record's changes, all of them before the first is made."""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISDIR, S_ISREG
+
+from snapcache.records import record as kinds
+from snapcache.records.disk import NO_OUTPUT
+from snapcache.records.record import (
+    DELETE,
+    MAKE_FOLDER,
+    OVERWRITE,
+    WRITES,
+    are_safe_changes,
+    is_safe_path,
+)
+from snapcache.records.replay.change_writer import ChangeWriter
+from snapcache_store.digest import Digest
+from snapcache_store.errors import DamagedError
+from snapcache_store.files import remove_tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from snapcache.records.disk import Disk
+    from snapcache.records.record import Change, Record
+    from snapcache.records.replay.change_writer import Step
+    from snapcache_store.blobs import Blobs
+
+# Checked blobs are kept for writing up to this much; the rest are read a second time.
+_HELD_BYTES = 64 << 20
+_LARGEST_HELD = 4 << 20
+_LINKS = (kinds.MAKE_LINK, kinds.HARD_LINK)
+_IN_PLACE = (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
+
+
+class NotReplayableError(Exception):
+    """The disk would not let the changes be made as the command made them. None has been."""
+
+
+class Restoration:
+    """Making one reads and checks every blob, and changes nothing.
+
+    Raises DamagedError or NotReplayableError.
+    """
+
+    def __init__(self, record: Record, disk: Disk, blobs: Blobs) -> None:
+        self._record = record
+        self._disk = disk
+        self._blobs = blobs
+        self._held: dict[bytes, bytes] = {}
+        self._made_folders = {change[0] for change in record.changes if change[1] == MAKE_FOLDER}
+        # Whether each is a folder now, reached through no link.
+        self._is_folder: dict[bytes, bool] = {b"": True}
+        self._writable: set[bytes] = set()
+        self._made_links: set[bytes] = set()
+        self._inodes: dict[tuple[int, int], list[bytes]] | None = None
+        if not are_safe_changes(record.changes):
+            raise DamagedError("a record holds an unsafe path or mode")
+        self._steps = list(map(self._plan, record.changes))
+        self._strays = self._find_strays()
+        self._check_blobs()
+
+    def apply(self) -> int:
+        """Returns the number of files restored. Raises OSError if the disk refuses."""
+        for path in self._strays:
+            remove_tree(self._disk.absolute(path))
+        return ChangeWriter(self._disk.root, self._pieces).place(self._with_deletions_last())
+
+    def _with_deletions_last(self) -> list[Step]:
+        """So that a move on a full disk keeps its source. Only what is in the way goes first."""
+        if all(change[1] != DELETE for change in self._record.changes):
+            return self._steps
+        in_the_way = tuple(
+            change[0] + b"/"
+            for change, found, _ in self._steps
+            if S_ISDIR(found) and change[1] not in (DELETE, MAKE_FOLDER)
+        )
+        return sorted(
+            self._steps,
+            key=lambda step: step[0][1] == DELETE and not step[0][0].startswith(in_the_way),
+        )
+
+    def _plan(self, change: Change) -> Step:
+        path, action, _, content, size = change
+        parent = path.rpartition(b"/")[0]
+        is_reachable = self._is_folder.get(parent) or self._is_real_folder(parent)
+        if not is_reachable and action != DELETE and parent not in self._made_folders:
+            raise NotReplayableError(f"{os.fsdecode(parent)} is not a folder")
+        if self._made_links or action in _LINKS:
+            self._check_route(change)
+        is_write = action in WRITES
+        # No file has the size -1, so only what is to be written is hashed.
+        found, digest, links, is_own, _ = (
+            self._disk.take_output(path, size if is_write else -1) if is_reachable else NO_OUTPUT
+        )
+        is_file = S_ISREG(found)
+        in_place = is_file and action in _IN_PLACE
+        if is_reachable and not in_place and parent not in self._writable:
+            self._check_folder(parent, action, found)
+        if not is_file:
+            if action == kinds.SET_MODE:
+                raise NotReplayableError(f"{os.fsdecode(path)} is not a file")
+            return change, found, False
+        if in_place and links > 1:
+            self._check_twins(path)
+        if action == OVERWRITE and not ((is_own and found & 0o200) or self._disk.is_writable(path)):
+            raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
+        may_stay = in_place or (links == 1 and is_own)
+        return change, found, may_stay and is_write and digest == content
+
+    def _check_folder(self, folder: bytes, action: int, found: int) -> None:
+        """Raises unless the folder is writable, or the change has been made already."""
+        if S_ISDIR(found) if action == MAKE_FOLDER else action == DELETE and not found:
+            return
+        if not self._disk.is_writable(folder):
+            raise NotReplayableError(f"{os.fsdecode(folder or b'.')} is not writable")
+        self._writable.add(folder)
+
+    def _is_real_folder(self, path: bytes) -> bool:
+        known = self._is_folder.get(path)
+        if known is None:
+            status = self._is_real_folder(path.rpartition(b"/")[0]) and self._disk.status(path)
+            known = self._is_folder[path] = bool(status and S_ISDIR(status.st_mode))
+        return known
+
+    def _check_route(self, change: Change) -> None:
+        """No change may lead through a link that an earlier one has made."""
+        path, action, _, content, _ = change
+        if action == DELETE and self._made_links:
+            raise DamagedError("a record's changes are out of order")
+        if self._made_links:
+            for route in (path, content if action == kinds.HARD_LINK else b""):
+                while route:
+                    if route in self._made_links:
+                        raise DamagedError("a record writes through a link")
+                    route = route.rpartition(b"/")[0]
+        if action == kinds.HARD_LINK:
+            folder = content.rpartition(b"/")[0]
+            if folder not in self._made_folders and not self._is_real_folder(folder):
+                raise NotReplayableError(f"{os.fsdecode(folder)} is not a folder")
+        if action == kinds.MAKE_LINK:
+            self._made_links.add(path)
+
+    def _check_twins(self, path: bytes) -> None:
+        """A write in place shows through hard links that the recorded run may not have had."""
+        if self._inodes is None:
+            self._inodes = {}
+            for other in {observation[0] for observation in self._record.observations}:
+                if (found := self._disk.status(other)) and S_ISREG(found.st_mode):
+                    self._inodes.setdefault((found.st_dev, found.st_ino), []).append(other)
+        status = self._disk.status(path)
+        for other in self._inodes.get((status.st_dev, status.st_ino), ()) if status else ():
+            if other != path:
+                names = f"{os.fsdecode(path)} and {os.fsdecode(other)}"
+                raise NotReplayableError(f"{names} are one file")
+
+    def _find_strays(self) -> list[bytes]:
+        """What a declared output holds beyond the record's changes."""
+        changed = {change[0] for change in self._record.changes} if self._record.outputs else set()
+        strays = []
+        pending = [path for path in self._record.outputs if is_safe_path(path)]
+        while pending:
+            folder = pending.pop()
+            for entry in self._disk.listing(folder) if self._is_real_folder(folder) else ():
+                path = folder + b"/" + entry[1:]
+                if path not in changed:
+                    strays.append(path)
+                elif entry[:1] == b"d":
+                    pending.append(path)
+        return strays
+
+    def _check_blobs(self) -> None:
+        sizes = {
+            Digest(change[3]): change[4]
+            for change, _, is_right in self._steps
+            if change[1] in WRITES and not is_right
+        }
+        small = [digest for digest, size in sizes.items() if size <= _LARGEST_HELD]
+        room = _HELD_BYTES
+        for digest, data in zip(small, self._blobs.get_many(small), strict=True):
+            if len(data) != sizes.pop(digest):
+                raise DamagedError("a record states the wrong size for a file")
+            room -= len(data) + 100
+            if room > 0:
+                self._held[digest] = data
+        for digest, size in sizes.items():
+            for piece in self._blobs.stream(digest):
+                size -= len(piece)
+                if size < 0:
+                    raise DamagedError("a record states the wrong size for a file")
+
+    def _pieces(self, digest: bytes) -> Iterable[bytes]:
+        held = self._held.get(digest)
+        return self._blobs.stream(Digest(digest)) if held is None else (held,)

@@ -1,0 +1,1 @@
+"""The processes that act for the API's caller. May import `plans` and below."""

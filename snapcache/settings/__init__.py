@@ -1,0 +1,1 @@
+"""What the user's files, variables and flags say. May import `engine` and below."""

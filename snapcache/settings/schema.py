@@ -1,0 +1,132 @@
+"""Every setting: its name, its type, its default and its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from snapcache.backends.choice import NAMES as BACKENDS
+from snapcache.settings.quantities import parse_duration, parse_share, parse_size
+
+# Takes a value from TOML, a variable or a flag. Raises ValueError with what it expected.
+Parser = Callable[[object], Any]
+
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+def parse_switch(value: object) -> bool:
+    if isinstance(value, bool):
+        return value
+    if (word := str(value).strip().lower()) in _TRUE + _FALSE:
+        return word in _TRUE
+    raise ValueError("true or false")
+
+
+def parse_text(value: object) -> str:
+    if isinstance(value, str) and value.strip() and "\0" not in value:
+        return value
+    raise ValueError("text in quotes")
+
+
+def parse_texts(value: object) -> tuple[str, ...]:
+    """One text stands for a list of one."""
+    try:
+        return tuple(map(parse_text, value if isinstance(value, list | tuple) else [value]))
+    except ValueError:
+        raise ValueError('a list of texts, such as ["a", "b"]') from None
+
+
+def parse_names(value: object) -> tuple[str, ...]:
+    names = tuple(name for text in parse_texts(value) for name in text.replace(",", " ").split())
+    if any("=" in name or "*" in name[:-1] or name[0] == "$" for name in names):
+        raise ValueError("names of variables, such as CI or VITE_*, without $ or a value")
+    return names
+
+
+def parse_ignored(value: object) -> tuple[str, ...]:
+    patterns = tuple(text.removesuffix("/**").rstrip("/") or "/" for text in parse_texts(value))
+    for pattern in patterns:
+        folders = pattern.rpartition("/")[0]
+        if pattern in ("/", ".", "**") or ("*" in folders and folders != "**"):
+            raise ValueError("paths such as ~/.tool/cache, logs/*.log or **/.eslintcache")
+    return patterns
+
+
+def parse_backend(value: object) -> str:
+    if (name := str(value).strip().lower()) in BACKENDS:
+        return name
+    raise ValueError(f"one of {', '.join(BACKENDS)}")
+
+
+def parse_rules(value: object) -> tuple[tuple[str, str], ...]:
+    rules: list[Any] = value if isinstance(value, list) else [value]
+    for rule in rules:
+        has_keys = isinstance(rule, dict) and rule.keys() == {"pattern", "placeholder"}
+        if not has_keys or not all(isinstance(text, str) for text in rule.values()):
+            raise ValueError("a list such as [{pattern = '\\d+ms', placeholder = '<time>'}]")
+    return tuple((rule["pattern"], rule["placeholder"]) for rule in rules)
+
+
+class Setting(NamedTuple):
+    parse: Parser
+    default: Any
+    meaning: str
+    # Whether a named task may set it too.
+    per_task: bool = False
+
+    @property
+    def adds_up(self) -> bool:
+        """Lists from every source are joined, where a single value has one winner."""
+        return isinstance(self.default, tuple)
+
+
+SETTINGS = {
+    "backend": Setting(parse_backend, "native", "Where `run` runs a command.", True),
+    "quiet": Setting(parse_switch, False, "Print nothing but errors.", True),
+    "timeout": Setting(parse_duration, None, "Stop a command after this long; 0 is never.", True),
+    "no-cache": Setting(parse_switch, False, "Neither replay nor store.", True),
+    "strict": Setting(parse_switch, False, "Never take a path for the command's own output.", True),
+    "allow-network": Setting(parse_switch, False, "Store runs that reach the network.", True),
+    "clean-env": Setting(parse_switch, False, "Pass only a baseline and named variables.", True),
+    "env": Setting(parse_names, (), "Variables that are passed, and are in the key.", True),
+    "pass-env": Setting(parse_names, (), "Variables that are passed, but not in the key.", True),
+    "inputs": Setting(
+        parse_texts, (), "Paths that are inputs, whether or not they are read.", True
+    ),
+    "outputs": Setting(
+        parse_texts, (), "Paths that the command owns; a replay makes them exact.", True
+    ),
+    "ignore": Setting(
+        parse_ignored, (), "Caches and logs that are neither input nor change.", True
+    ),
+    "ignore-env": Setting(parse_names, (), "More variables that are noise.", True),
+    "overwriters": Setting(parse_texts, (), "More programs that overwrite what they probe.", True),
+    "comparers": Setting(parse_texts, (), "More programs that compare timestamps.", True),
+    "verify-rate": Setting(parse_share, 0.0, "The share of hits that a real run checks.", True),
+    "verify.normalize": Setting(parse_rules, (), "Rules for text that may differ between runs."),
+    "verify.ignore": Setting(parse_texts, (), "Paths that `verify` does not compare."),
+    "fork.setup": Setting(parse_texts, (), "The commands that install a workspace, in order."),
+    "fork.outputs": Setting(parse_texts, (), "More folders that the setup makes."),
+    "max-size": Setting(parse_size, 10 << 30, "The size that the cache is kept under."),
+    "max-age": Setting(parse_duration, 30 * 86400.0, "Evict what has not been used for this long."),
+    "remote": Setting(
+        parse_text, None, "The team cache: s3://, gs://, az://, file:// or http(s)://."
+    ),
+    "remote-write": Setting(parse_switch, False, "Upload to the team cache."),
+    "remote-timeout": Setting(parse_duration, 3.0, "How long to wait for a silent team cache."),
+    "trusted-remotes": Setting(parse_texts, (), "Team caches that a project's file may name."),
+}
+
+
+def identifier_for(name: str) -> str:
+    return name.replace("-", "_").replace(".", "_")
+
+
+def variable_for(name: str) -> str:
+    return "SNAPCACHE_" + identifier_for(name).upper()
+
+
+def suggestion(word: str, known: list[str], plural: str = "keys") -> str:
+    close = get_close_matches(word, known, 1, 0.6) or [k for k in known if k.endswith("." + word)]
+    return f"did you mean `{close[0]}`?" if close else f"the {plural} are {', '.join(known)}"

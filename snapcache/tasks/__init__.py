@@ -1,1 +1,0 @@
-"""Keys, records, matching and replay."""

@@ -1,0 +1,51 @@
+"""Connects a command to the team cache that its plan names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from snapcache.errors import UsageError
+from snapcache.team.address import Address, endpoint_of
+from snapcache.team.child import Progress, in_child
+from snapcache.team.choice import require_extra
+from snapcache.team.errors import RemoteError
+from snapcache.team.memos import Memos
+from snapcache_store.digest import digest_bytes
+
+if TYPE_CHECKING:
+    from snapcache.settings.context import Context
+    from snapcache.team.team import Team
+
+T = TypeVar("T")
+
+
+class Session:
+    """Raises UsageError if the plan allows no remote."""
+
+    def __init__(self, context: Context, plan: Mapping[str, Any]) -> None:
+        if "refusal" in plan:
+            raise UsageError(plan["refusal"])
+        require_extra("obstore")
+        self._context = context
+        self.address = Address(*plan["address"])
+        identity = self.address.url.encode() + endpoint_of(self.address, context.environment)
+        self.memos = Memos(context.places, digest_bytes(identity).hex()[:16].encode())
+
+    def ask(self, work: Callable[[Team], T], seconds: float, progress: Progress | None = None) -> T:
+        """`seconds` is how long the remote may stay silent. No store may be open."""
+        return in_child(lambda moved: work(self._connect(seconds, moved)), progress)
+
+    def sentence(self, error: RemoteError) -> str:
+        return f"the team cache {self.address} {error}"
+
+    def _connect(self, seconds: float, progress: Progress) -> Team:
+        from snapcache.team.catalogue import Catalogue
+        from snapcache.team.remote import Remote
+        from snapcache.team.team import Team
+        from snapcache.team.wait_budget import WaitBudget
+
+        environment = self._context.environment
+        remote = Remote(self.address, environment, WaitBudget(seconds), progress)
+        signing_key = environment.get(b"SNAPCACHE_SIGNING_KEY", b"").strip()
+        return Team(Catalogue(remote, signing_key), self.memos, self._context.places, environment)

@@ -8,13 +8,13 @@ from functools import cache
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.contract import Backend
-from snapcache.capture.survey import State, Survey
+from snapcache.capture.survey import GONE, State, Survey, state_of
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.record import is_safe_change
 from snapcache.tracing import trace
 from snapcache.tracing.attributes import attributes_of, has_attributes
-from snapcache.tracing.trace import NO_STAMP, UNLINKED, Touch, stamp_of
+from snapcache.tracing.trace import UNLINKED, Touch, stamp_of
 from snapcache_store.writer import BlobWriter
 
 TYPE_CHECKING = False
@@ -36,7 +36,7 @@ def check_changes(survey: Survey) -> None:
         if b"/.git/" in b"/%s/" % name:
             raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(name))
         was_moved = touch.flags & trace.ALTERED and touch.flags & UNLINKED
-        if was_moved and S_ISREG(touch.mode) and touch.stamp[4] > 1:
+        if was_moved and S_ISREG(touch.mode) and touch.stamp.links > 1:
             raise _unsupported("the hard links of", name)
     for path, touch in survey.touches.items():
         source = survey.source(path)
@@ -64,7 +64,7 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
         elif S_ISLNK(mode):
             links.append((name, kinds.MAKE_LINK, 0, os.readlink(survey.source(touch.path)), 0))
         elif S_ISREG(mode):
-            files.append((stamp[2], not _is_in_place(touch), name, touch, state))
+            files.append((stamp.mtime_ns, not _is_in_place(touch), name, touch, state))
         else:
             raise _unsupported("the socket, pipe or device", name)
 
@@ -75,7 +75,7 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
     files.sort(reverse=True)
     while files:
         _, is_new, name, touch, state = files.pop()
-        inode = inode_of(name) if state[1][4] > 1 else 0
+        inode = inode_of(name) if state.stamp.links > 1 else 0
         if is_new and inode in first_links:
             changes.append((name, kinds.HARD_LINK, 0, first_links[inode], 0))
             continue
@@ -116,11 +116,11 @@ def _is_in_place(touch: Touch) -> bool:
 def _store_file(
     name: bytes, touch: Touch, state: State, survey: Survey, writer: BlobWriter
 ) -> Change:
-    source, mode = survey.source(touch.path), S_IMODE(state[0])
-    size = state[1][1]
+    source, mode = survey.source(touch.path), S_IMODE(state.mode)
+    size = state.stamp.size
     try:
         digest, after = writer.add_file(source, size)
-        is_whole = stamp_of(after) == state[1]
+        is_whole = stamp_of(after) == state.stamp
     except PermissionError as error:
         if error.filename != source:
             raise
@@ -131,7 +131,7 @@ def _store_file(
         raise UncacheableError(Reason.CHANGED_DURING_RUN, os.fsdecode(name))
     if not _is_in_place(touch):
         action = kinds.WRITE
-    elif (digest, state[1][2]) == (touch.content, touch.stamp[2]):
+    elif (digest, state.stamp.mtime_ns) == (touch.content, touch.stamp.mtime_ns):
         action = kinds.SET_MODE
     elif touch.flags & trace.TRUNCATED and not touch.flags & trace.MODE_SET:
         action = kinds.OVERWRITE
@@ -147,9 +147,9 @@ def _scan(path: bytes, survey: Survey) -> Iterator[tuple[Touch, State]]:
     try:
         status = os.lstat(survey.source(path))
     except (FileNotFoundError, NotADirectoryError):
-        yield Touch(path), (0, NO_STAMP)
+        yield Touch(path), GONE
         return
-    yield Touch(path), (status.st_mode, stamp_of(status))
+    yield Touch(path), state_of(status)
     if S_ISDIR(status.st_mode):
         for name in os.listdir(survey.source(path)):
             yield from _scan(path + b"/" + name, survey)

@@ -13,14 +13,10 @@ from snapcache.process.launch import search_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.matching import counted_entries
-from snapcache.records.record import is_safe_path
+from snapcache.records.matching import counted_entries, listing_observation
+from snapcache.records.record import Observation, is_safe_path
 from snapcache.records.task import Task
 from snapcache_store.digest import UNREADABLE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from snapcache.records.record import Observation
 
 
 def declared_outputs(task: Task) -> list[bytes]:
@@ -53,12 +49,12 @@ def observe_inputs(task: Task, disk: Disk, *, with_program: bool) -> list[Observ
         seen.add(name)
         status = disk.status(name)
         if status is None:
-            yield name, kinds.ABSENT, None, None, False
+            yield Observation(name, kinds.ABSENT)
         elif S_ISREG(status.st_mode):
             digest = disk.digest(name, status) or UNREADABLE
-            yield name, kinds.FILE, S_IMODE(status.st_mode), digest, False
+            yield Observation(name, kinds.FILE, S_IMODE(status.st_mode), digest)
         elif S_ISLNK(status.st_mode):
-            yield name, kinds.LINK, None, disk.link_text(name) or b"", False
+            yield Observation(name, kinds.LINK, None, disk.link_text(name) or b"")
             yield from observe(os.path.realpath(path))
         elif S_ISDIR(status.st_mode):
             entries = disk.listing(name)
@@ -66,13 +62,12 @@ def observe_inputs(task: Task, disk: Disk, *, with_program: bool) -> list[Observ
             uncounted |= {
                 os.path.basename(o) for o in outputs if (os.path.dirname(o) or b".") == name
             }
-            entries = counted_entries(entries, uncounted)
-            yield name, kinds.FOLDER, None, None, False
-            yield name, kinds.LISTING, None, (b"/".join(entries), tuple(sorted(uncounted))), False
-            for entry in entries:
+            yield Observation(name, kinds.FOLDER)
+            yield listing_observation(name, entries, uncounted)
+            for entry in counted_entries(entries, uncounted):
                 yield from observe(os.path.join(path, entry[1:]))
         else:
-            yield name, kinds.KIND, S_IFMT(status.st_mode), None, False
+            yield Observation(name, kinds.KIND, S_IFMT(status.st_mode))
 
     paths = [os.path.join(task.workspace, os.fsencode(path)) for path in task.options.inputs]
     if with_program and (program := _find_program(task)):

@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterator
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
-from snapcache.capture.survey import Survey
+from snapcache.capture.survey import GONE, Survey
 from snapcache.capture.tools import lists
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
-from snapcache.records.matching import counted_entries
+from snapcache.records.matching import listing_observation
+from snapcache.records.record import Observation
 from snapcache.tracing import trace
 from snapcache.tracing.trace import (
     CLEARED,
@@ -25,14 +27,16 @@ from snapcache.tracing.trace import (
     Touch,
 )
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from snapcache.records.record import Observation
 
-    # An observation without its path and its leniency.
-    Fact = tuple[int, int | None, object]
+class Fact(NamedTuple):
+    """An observation without its path and its leniency."""
 
-_ABSENT: Fact = (kinds.ABSENT, None, None)
+    kind: int
+    mode: int | None = None
+    value: object = None
+
+
+_ABSENT = Fact(kinds.ABSENT)
 
 
 def observations_of(survey: Survey) -> list[Observation]:
@@ -55,7 +59,7 @@ def observations_of(survey: Survey) -> list[Observation]:
         found = outside if is_outside else outputs if path in survey.left else inputs
         if not (is_outside and is_within(survey.workspace, path)):
             is_own = _is_own(touch, survey) and path not in spoiled
-            found.extend((name, *fact, is_own) for fact in _facts(touch, survey))
+            found.extend(Observation._make((name, *fact, is_own)) for fact in _facts(touch, survey))
         if touch.listing is not None and S_ISDIR(touch.mode):
             found.extend(_listing(touch, survey, uncounted.get(path, set())))
     return inputs + outputs + outside
@@ -76,22 +80,22 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
     elif not mode:
         yield _ABSENT
     elif S_ISLNK(mode):
-        yield kinds.LINK, None, touch.content
+        yield Fact(kinds.LINK, None, touch.content)
     elif S_ISDIR(mode):
-        yield kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None
+        yield Fact(kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None)
     elif S_ISREG(mode) and flags & INSPECTED:
-        yield kinds.FILE, S_IMODE(mode), touch.content
+        yield Fact(kinds.FILE, S_IMODE(mode), touch.content)
     elif flags & TRUNCATED:
-        yield kinds.TRUNCATABLE, S_IMODE(mode), None
+        yield Fact(kinds.TRUNCATABLE, S_IMODE(mode), None)
     else:
-        yield kinds.KIND, S_IFMT(mode), None
+        yield Fact(kinds.KIND, S_IFMT(mode), None)
     if S_ISREG(mode) and flags & trace.ALTERED and flags & UNLINKED:
-        yield kinds.SOLE, None, None
+        yield Fact(kinds.SOLE, None, None)
 
 
 def _is_blind_write(touch: Touch, survey: Survey) -> bool:
     """Written without a look, in a way that ends the same whatever file was there."""
-    left = survey.left.get(touch.path, (0,))[0]
+    left = survey.left.get(touch.path, GONE).mode
     if touch.flags & (SEEN | CLEARED) or not left or S_ISDIR(left):
         return False
     if touch.flags & TRUNCATED:
@@ -101,11 +105,13 @@ def _is_blind_write(touch: Touch, survey: Survey) -> bool:
 
 def _blind_fact(touch: Touch) -> Fact:
     if not touch.flags & TRUNCATED:
-        return kinds.REPLACEABLE, None, None
+        return Fact(kinds.REPLACEABLE, None, None)
     creation_mode = touch.creation_mode if touch.flags & trace.MAY_CREATE else None
     if not touch.flags & (trace.MODE_USED | trace.MODE_SET):
-        return kinds.TRUNCATABLE, None, creation_mode
-    return kinds.TRUNCATABLE, S_IMODE(touch.mode) if touch.mode else creation_mode, creation_mode
+        return Fact(kinds.TRUNCATABLE, None, creation_mode)
+    return Fact(
+        kinds.TRUNCATABLE, S_IMODE(touch.mode) if touch.mode else creation_mode, creation_mode
+    )
 
 
 def _is_own(touch: Touch, survey: Survey) -> bool:
@@ -114,7 +120,7 @@ def _is_own(touch: Touch, survey: Survey) -> bool:
         return False
     if touch.flags & CLEARED:
         return True
-    left = survey.left[touch.path][0]
+    left = survey.left[touch.path].mode
     # An overwriter fails on a read-only file, where a remover would not.
     return bool(touch.flags & (SEEN | LISTED_BY_WRITER)) and (not left or bool(left & 0o200))
 
@@ -125,7 +131,7 @@ def _spoiled_folders(survey: Survey) -> set[bytes]:
     for path, (left, _) in survey.left.items():
         touch = survey.touches[path]
         if _is_blind_write(touch, survey):
-            _, required, _ = _blind_fact(touch)
+            required = _blind_fact(touch).mode
             is_harmless = required in (None, S_IMODE(left)) and bool(left & 0o200)
         else:
             is_harmless = _is_own(touch, survey)
@@ -158,18 +164,17 @@ def _listing(touch: Touch, survey: Survey, uncounted: set[bytes]) -> Iterator[Ob
         names = {entry[1:] for entry in entries}
         for name in map(os.fsencode, lists.NAMES_SOUGHT_ABOVE):
             if name not in names:
-                yield os.path.join(touch.path, name), kinds.ABSENT, None, None, False
+                yield Observation(os.path.join(touch.path, name), kinds.ABSENT)
         return
     if not touch.flags & UNLINKED:
         uncounted = uncounted | survey.policy.uncounted_names(touch.path, roles, entries)
-    value = (b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted)))
-    yield survey.name(touch.path), kinds.LISTING, None, value, False
+    yield listing_observation(survey.name(touch.path), entries, uncounted)
 
 
 def _has_other_inputs(folder: Touch, survey: Survey) -> bool:
     """Whether a parent lister also took a file from this folder, and so chose among its names."""
     assert folder.listing is not None
-    for entry in folder.listing[1]:
+    for entry in folder.listing.entries:
         child = survey.touches.get(os.path.join(folder.path, entry[1:]))
         is_read = child is not None and child.flags & trace.OPENED and entry[:1] == b"f"
         if is_read and os.fsdecode(entry[1:]) not in lists.NAMES_SOUGHT_ABOVE:

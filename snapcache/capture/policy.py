@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from snapcache.capture.tools import lists
 from snapcache.capture.tools.programs import ANY_PROGRAM, Programs
 from snapcache.capture.variables import visible_variables
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
 from snapcache.records.task import Task
 from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
@@ -17,8 +18,12 @@ from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
 _ANYWHERE = b"**"
 _GLOB_BYTES = re.compile(rb"[*?\[]")
 
-# An ignored path's top, and the role of its strangers: the programs that don't own it.
-Root = tuple[bytes, int]
+
+class Root(NamedTuple):
+    """An ignored path's top, and the role of its strangers: the programs that don't own it."""
+
+    path: bytes
+    stranger: int
 
 
 class Policy:
@@ -66,7 +71,7 @@ class Policy:
     def _drop_handled_caches(self, touches: Iterable[Touch]) -> None:
         """Python is no mere user of a __pycache__ that it lists, to copy or to remove it."""
         listed = {
-            (os.path.basename(touch.path), touch.listing[0])
+            (os.path.basename(touch.path), touch.listing.roles)
             for touch in touches
             if touch.listing is not None and is_within(touch.path, self._workspace)
         }
@@ -82,15 +87,15 @@ class Policy:
         if root is None:
             stranger = self._holders.get(touch.path)
             return stranger is not None and touch.roles & stranger != stranger and not touch.listing
-        if touch.roles & root[1] or (touch.flags & EXECUTED and root[1]):
+        if touch.roles & root.stranger or (touch.flags & EXECUTED and root.stranger):
             return False
         # When a folder is removed or moved, all that is in it goes along.
-        parent = touches.get(root[0].rpartition(b"/")[0])
+        parent = touches.get(root.path.rpartition(b"/")[0])
         return not (parent and parent.flags & UNLINKED and is_within(parent.path, self._workspace))
 
     def ignores_for_all(self, path: bytes) -> bool:
         root = self._root_of(path)
-        return root is not None and root[1] == ANY_PROGRAM
+        return root is not None and root.stranger == ANY_PROGRAM
 
     def uncounted_names(self, folder: bytes, roles: int, entries: Iterable[bytes]) -> set[bytes]:
         """The names that don't count in a listing of this folder by programs of these roles."""
@@ -135,8 +140,8 @@ class Policy:
         if root is None:
             for pattern, stranger in self._patterns_in(folder):
                 if name == pattern or (_GLOB_BYTES.search(pattern) and fnmatchcase(name, pattern)):
-                    return path, stranger
+                    return Root(path, stranger)
         # A workspace within an ignored folder is not ignored, nor are its neighbours.
-        elif root[0] == folder and is_within(self._workspace, path):
+        elif root.path == folder and is_within(self._workspace, path):
             return None
-        return root if root is None or root[0] != self._workspace else None
+        return root if root is None or root.path != self._workspace else None

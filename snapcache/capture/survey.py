@@ -8,6 +8,7 @@ from operator import attrgetter
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.policy import Policy
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within, record_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.tracing.listings import read_listing
@@ -31,8 +32,19 @@ from snapcache_store.stat_cache import StatCache
 
 _SECOND_NS = 10**9
 
-# A mode (0: absent) and a stamp.
-State = tuple[int, Stamp]
+
+class State(NamedTuple):
+    """What a run left at a path. Mode 0 is absent."""
+
+    mode: int
+    stamp: Stamp
+
+
+GONE = State(0, NO_STAMP)
+
+
+def state_of(status: os.stat_result) -> State:
+    return State(status.st_mode, stamp_of(status))
 
 
 class Survey:
@@ -125,17 +137,17 @@ class Survey:
 
     def _was_fresh(self, touch: Touch) -> bool:
         """Changed since the start, so that a second change might have left the same stamp."""
-        _, _, mtime, ctime, _ = touch.stamp
-        changed = mtime if touch.stamp[0] in self.trace.relinked else ctime
+        stamp = touch.stamp
+        changed = stamp.mtime_ns if stamp.inode in self.trace.relinked else stamp.ctime_ns
         # Whole seconds mean a coarse file system, whose clock may lag by two.
-        return changed + (0 if ctime % _SECOND_NS else 2 * _SECOND_NS) >= self._started_ns
+        return changed + (0 if stamp.ctime_ns % _SECOND_NS else 2 * _SECOND_NS) >= self._started_ns
 
     def _settle(self, touch: Touch, status: os.stat_result | None) -> bool:
         """Find what came of the command's attempts to write a path."""
         if S_ISREG(touch.mode) and touch.flags & INSPECTED and self._was_fresh(touch):
             return False
         if not self._is_as_before(touch, status):
-            self.left[touch.path] = (status.st_mode, stamp_of(status)) if status else (0, NO_STAMP)
+            self.left[touch.path] = state_of(status) if status else GONE
         elif status is not None and not S_ISDIR(status.st_mode):
             # The attempt failed or did nothing, and the command may have read the file since.
             touch.flags = touch.flags & ~UNLINKED | SEEN | INSPECTED | STRICT
@@ -155,14 +167,14 @@ class Survey:
             return status is None and not touch.mode
         stamp = stamp_of(status)
         if S_ISDIR(touch.mode):
-            return not touch.flags & TIMES_SET or stamp[2] == touch.stamp[2]
-        if stamp[1:3] != touch.stamp[1:3]:
+            return not touch.flags & TIMES_SET or stamp.mtime_ns == touch.stamp.mtime_ns
+        if stamp.size != touch.stamp.size or stamp.mtime_ns != touch.stamp.mtime_ns:
             return False
         # A new link, or an overlay's copy-up, moves the ctime of an unchanged file. On tmpfs, a
         # write through a memory map moves nothing.
         if S_ISREG(touch.mode) and touch.content and not touch.flags & UNLINKED:
             return touch.content == self._digest(touch.path)
-        return stamp[3] == touch.stamp[3]
+        return stamp.ctime_ns == touch.stamp.ctime_ns
 
     def _digest(self, path: bytes) -> bytes:
         try:
@@ -173,7 +185,11 @@ class Survey:
     def _listing_held(self, touch: Touch, status: os.stat_result | None, has_writes: bool) -> bool:
         if touch.listing is None or status is None or self.lists_only_for_settings(touch):
             return True
-        if status.st_mtime_ns == touch.stamp[2] and not has_writes and not self._was_fresh(touch):
+        if (
+            status.st_mtime_ns == touch.stamp.mtime_ns
+            and not has_writes
+            and not self._was_fresh(touch)
+        ):
             return True
         roles, before = touch.listing
         after = read_listing(self.source(touch.path))
@@ -184,7 +200,7 @@ class Survey:
             if entry[1:] not in uncounted and not (child and child.flags & WRITTEN):
                 return False
         # With equal entries, a moved mtime means that someone added a name and took it away.
-        if has_writes or touch.flags & WRITTEN or status.st_mtime_ns == touch.stamp[2]:
+        if has_writes or touch.flags & WRITTEN or status.st_mtime_ns == touch.stamp.mtime_ns:
             return True
         return self._may_have_been_copied_up(touch.path)
 
@@ -200,7 +216,7 @@ class Survey:
     def lists_only_for_settings(self, touch: Touch) -> bool:
         return (
             touch.listing is not None
-            and not touch.listing[0] & READS_LISTINGS
+            and not touch.listing.roles & READS_LISTINGS
             and touch.path != self.workspace
             and is_within(self.workspace, touch.path)
         )

@@ -9,6 +9,7 @@ from stat import S_ISDIR, S_ISREG
 from snapcache.capture.survey import Survey
 from snapcache.capture.tools.programs import compares_times
 from snapcache.paths import is_within
+from snapcache.records.record import Group
 from snapcache.tracing.trace import BUILDER, COMPARER, EXECUTED, OPENED, Touch
 
 TYPE_CHECKING = False
@@ -39,22 +40,24 @@ def orders_of(survey: Survey) -> list[Order]:
         if not pivots or len(touches) < 2:
             continue
         if roles & (COMPARER | BUILDER) or _runs_comparing_script(opened, survey, scripts):
-            times = {survey.name(touch.path): touch.stamp[2] for touch in touches}
+            times = {survey.name(touch.path): touch.stamp.mtime_ns for touch in touches}
             orders[order_around(pivots, times)] = None
     return list(orders)
 
 
 def order_around(pivots: Container[bytes], times: Mapping[bytes, int]) -> Order:
     """The weakest order that fixes each pivot against every other path."""
-    groups: list[tuple[bool, list[bytes]]] = []
+    groups: list[Group] = []
+    unpinned: list[bytes] = []
     for _, tied in groupby(sorted(times, key=lambda path: (times[path], path)), times.__getitem__):
         paths = list(tied)
-        has_pivot = any(path in pivots for path in paths)
-        if groups and not has_pivot and not groups[-1][0]:
-            groups[-1][1].extend(paths)
-        else:
-            groups.append((has_pivot, paths))
-    return tuple((has_pivot, tuple(paths)) for has_pivot, paths in groups)
+        if not any(path in pivots for path in paths):
+            unpinned += paths
+            continue
+        groups += Group(False, tuple(unpinned)), Group(True, tuple(paths))
+        unpinned = []
+    groups.append(Group(False, tuple(unpinned)))
+    return tuple(group for group in groups if group.paths)
 
 
 def _has_telling_time(touch: Touch, survey: Survey) -> bool:

@@ -10,7 +10,7 @@ from snapcache.backends.contract import Backend
 from snapcache.records.key import RECORDS, Key
 from snapcache.tracing import trace
 from snapcache.tracing.listings import read_listing
-from snapcache.tracing.trace import Touch, Trace, stamp_of
+from snapcache.tracing.trace import Listing, Touch, Trace, stamp_of
 from snapcache_store.digest import digest_file
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
@@ -55,7 +55,7 @@ def trace_from_differences(backend: Backend) -> Trace:
             folders.add(path)
             if source and S_ISDIR(os.lstat(source).st_mode):
                 continue
-            touch.listing = (trace.READS_LISTINGS, read_listing(before))
+            touch.listing = Listing(trace.READS_LISTINGS, read_listing(before))
         touch.flags |= trace.UNLINKED
     return made
 

@@ -169,11 +169,9 @@ class Execution:
             if finished.start_errno < 0:
                 raise TracingDeniedError(f"seccomp: {os.strerror(-finished.start_errno)}")
         elif kind == messages.TOUCHES and finished.trace:
-            from snapcache.tracing.trace import Touch
-
-            finished.trace.touches.update((fields[0], Touch(*fields)) for fields in payload)
+            finished.trace.receive_touches(payload)
         elif kind == messages.TRACE and finished.trace:
-            finished.trace.doubts, finished.trace.comparisons, finished.trace.relinked = payload
+            finished.trace.receive_summary(payload)
         elif kind == messages.DONE:
             finished.leftover = payload
         return kind == messages.DONE

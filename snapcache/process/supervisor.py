@@ -233,16 +233,12 @@ class Supervisor:
     def _send_trace(self) -> None:
         if not self._observer:
             return
-        from snapcache.tracing.trace import touch_fields
-
         trace = self._observer.finish()
         touches = list(trace.touches.values())
         for start in range(0, len(touches), _TOUCHES_PER_MESSAGE):
             batch = touches[start : start + _TOUCHES_PER_MESSAGE]
-            messages.send(self._reports, messages.TOUCHES, list(map(touch_fields, batch)))
-        messages.send(
-            self._reports, messages.TRACE, (trace.doubts, trace.comparisons, trace.relinked)
-        )
+            messages.send(self._reports, messages.TOUCHES, [touch.sent() for touch in batch])
+        messages.send(self._reports, messages.TRACE, trace.sent_summary())
 
     def _linger(self, tracer: Tracer) -> None:
         signal.set_wakeup_fd(-1)

@@ -16,14 +16,28 @@ if TYPE_CHECKING:
 
     from snapcache_store.stat_cache import StatCache
 
-    # Its mode (0: absent), its digest, its number of links, whether it is the user's, its ctime.
-    Output = tuple[int, bytes | None, int, bool, int]
-
-NO_OUTPUT = (0, None, 0, False, 0)
 _READ_AT_ONCE = 256 << 10
 _AS_A_PLACE = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
 # Noting the time of access is a quarter of a small file's read. Only the owner may go without.
 _READ_OWN = READ_FLAGS | getattr(os, "O_NOATIME", 0)
+
+
+class Output:
+    """What is at a path that a record changes. Mode 0 is absent; no digest means not hashed."""
+
+    __slots__ = ("ctime_ns", "digest", "is_users", "links", "mode")
+
+    def __init__(
+        self, mode: int, digest: bytes | None, links: int, is_users: bool, ctime_ns: int
+    ) -> None:
+        self.mode = mode
+        self.digest = digest
+        self.links = links
+        self.is_users = is_users
+        self.ctime_ns = ctime_ns
+
+
+NO_OUTPUT = Output(0, None, 0, False, 0)
 
 
 class Disk:
@@ -43,7 +57,8 @@ class Disk:
         self._stat_cache = stat_cache
         # Outputs that matching has hashed, kept for the replay's plan.
         self._outputs: dict[bytes, Output] = {}
-        self._digests: dict[bytes, tuple[int, bytes | None]] = {}
+        # By path and ctime.
+        self._digests: dict[tuple[bytes, int], bytes | None] = {}
 
     def __del__(self) -> None:
         if self.root >= 0:
@@ -75,9 +90,9 @@ class Disk:
 
     def digest(self, path: bytes, status: os.stat_result) -> bytes | None:
         """UNREADABLE if it can't be read; None if it is being changed."""
-        known = self._digests.get(path)
-        if known is not None and known[0] == status.st_ctime_ns:
-            return known[1]
+        version = path, status.st_ctime_ns
+        if version in self._digests:
+            return self._digests[version]
         digest: bytes | None
         try:
             digest = self._stat_cache.digest(self.absolute(path), status)
@@ -85,7 +100,7 @@ class Disk:
             digest = UNREADABLE
         except OSError:
             digest = None
-        self._digests[path] = (status.st_ctime_ns, digest)
+        self._digests[version] = digest
         return digest
 
     def output(self, path: bytes, size: int | None) -> Output:
@@ -97,24 +112,26 @@ class Disk:
             status = os.lstat(path, dir_fd=self.root)
         except OSError:
             return NO_OUTPUT
-        mode, length, is_own = status.st_mode, status.st_size, status.st_uid == self._user
+        mode, length, is_users = status.st_mode, status.st_size, status.st_uid == self._user
         digest: bytes | None
         if not S_ISREG(mode) or (size is not None and size != length):
-            return mode, None, status.st_nlink, is_own, 0
-        if path in self._outputs and self._outputs[path][4] == status.st_ctime_ns:
-            return self._outputs[path]
+            return Output(mode, None, status.st_nlink, is_users, 0)
+        seen = self._outputs.get(path)
+        if seen is not None and seen.ctime_ns == status.st_ctime_ns:
+            return seen
         if length > _READ_AT_ONCE:
             digest = self.digest(path, status)
         else:
             try:
-                descriptor = os.open(path, _READ_OWN if is_own else READ_FLAGS, dir_fd=self.root)
+                descriptor = os.open(path, _READ_OWN if is_users else READ_FLAGS, dir_fd=self.root)
                 try:
                     digest = blake3(os.read(descriptor, length + 1)).digest()
                 finally:
                     os.close(descriptor)
             except OSError:
                 digest = None
-        seen = self._outputs[path] = mode, digest, status.st_nlink, is_own, status.st_ctime_ns
+        seen = Output(mode, digest, status.st_nlink, is_users, status.st_ctime_ns)
+        self._outputs[path] = seen
         return seen
 
     def take_output(self, path: bytes, size: int) -> Output:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from stat import S_IMODE, S_ISDIR, S_ISREG
 
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import some_of
 from snapcache.reasons import Reason
 from snapcache.records import record as kinds
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
 _NEIGHBOURS_TRIED = 8
 
 
+class Neighbour(NamedTuple):
+    name: bytes
+    record: Record
+
+
 def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason, str]:
     if miss.damage:
         return Reason.RECORD_DAMAGED, miss.damage
@@ -34,19 +40,21 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
     if miss.failure:
         return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
     if nearest := nearest_key(store, key):
-        return Reason.KEY_DIFFERS, some_of(differing_parts(nearest[1].parts, key.parts))
+        return Reason.KEY_DIFFERS, some_of(differing_parts(nearest.record.parts, key.parts))
     return Reason.FIRST_RUN, ""
 
 
-def nearest_key(store: Store, key: Key) -> tuple[bytes, Record] | None:
+def nearest_key(store: Store, key: Key) -> Neighbour | None:
     """The recent record of the same command whose key differs least."""
     neighbours = []
     for name, _ in store.refs.last_uses(key.command_prefix)[:_NEIGHBOURS_TRIED]:
         try:
-            neighbours.append((name, load_record(store, name)))
+            neighbours.append(Neighbour(name, load_record(store, name)))
         except DamagedError:
             continue
-    return min(neighbours, key=lambda n: len(differing_parts(n[1].parts, key.parts)), default=None)
+    return min(
+        neighbours, key=lambda n: len(differing_parts(n.record.parts, key.parts)), default=None
+    )
 
 
 def differing_parts(recorded: Mapping[str, bytes], present: Mapping[str, bytes]) -> list[str]:
@@ -59,12 +67,13 @@ def describe_failure(observation: Observation, disk: Disk) -> str:
     if kind == NEWER:
         return f"{name} is no longer as old as it was against {os.fsdecode(value)}"
     if kind == kinds.LISTING:
-        before = set(filter(None, value[0].split(b"/")))
-        now = set(counted_entries(disk.listing(path), value[1]))
+        entries, uncounted = value
+        before = set(filter(None, entries.split(b"/")))
+        now = set(counted_entries(disk.listing(path), uncounted))
         moves = [
-            f"{verb} {some_of([os.fsdecode(entry[1:]) for entry in sorted(entries)])}"
-            for verb, entries in (("gained", now - before), ("lost", before - now))
-            if entries
+            f"{verb} {some_of([os.fsdecode(entry[1:]) for entry in sorted(moved)])}"
+            for verb, moved in (("gained", now - before), ("lost", before - now))
+            if moved
         ]
         return (
             f"{'the workspace' if path == b'.' else name + '/'} {' and '.join(moves) or 'changed'}"

@@ -5,14 +5,14 @@ from __future__ import annotations
 from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
 
 from snapcache.records import record as kinds
-from snapcache.records.record import ABSENT, FILE, FOLDER
+from snapcache.records.record import ABSENT, FILE, FOLDER, Observation
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterable, Iterator, Sequence
+    from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
     from snapcache.records.disk import Disk
-    from snapcache.records.record import Change, Observation, Order, Record
+    from snapcache.records.record import Change, Order, Record
 
 # Stands for a broken order among the failures. The value is the path that was the older.
 NEWER = -1
@@ -23,7 +23,11 @@ def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observatio
     """Each observation that no longer holds, lazily. `strict` allows no own outputs."""
     left = {change[0]: change for change in record.changes}
     for observation in failing(record.observations, disk, left):
-        if strict or not observation[4] or not _holds_what_was_left(observation[0], left, disk):
+        if (
+            strict
+            or not observation.is_own
+            or not _holds_what_was_left(observation.path, left, disk)
+        ):
             yield observation
     for order in record.orders:
         yield from _disorder(order, disk)
@@ -34,23 +38,29 @@ def failing(
 ) -> Iterator[Observation]:
     for start in range(0, len(observations), _PREFETCH):
         batch = observations[start : start + _PREFETCH]
-        disk.prefetch([row[0] for row in batch if row[1] == FILE and row[0] not in outputs])
+        disk.prefetch([row.path for row in batch if row.kind == FILE and row.path not in outputs])
         for observation in batch:
-            if not holds(observation, disk, observation[0] in outputs):
+            if not holds(observation, disk, observation.path in outputs):
                 yield observation
 
 
 def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool:
-    path, kind, mode, value, _ = observation
+    path, kind, mode, value = (
+        observation.path,
+        observation.kind,
+        observation.mode,
+        observation.value,
+    )
     if kind == FILE:
         if not (is_output and value):
             return disk.has_input(path, mode, value)
         seen = disk.output(path, None)
-        return seen[1] == value and (mode is None or mode == seen[0] & 0o7777)
+        return seen.digest == value and (mode is None or mode == seen.mode & 0o7777)
     if kind == kinds.LINK:
         return bool(disk.link_text(path) == value)
     if kind == kinds.LISTING:
-        return bool(b"/".join(counted_entries(disk.listing(path), value[1])) == value[0])
+        entries, uncounted = value
+        return bool(b"/".join(counted_entries(disk.listing(path), uncounted)) == entries)
     status = disk.status(path)
     if status is None:
         if kind == kinds.TRUNCATABLE:
@@ -75,6 +85,13 @@ def counted_entries(entries: list[bytes], uncounted_names: Iterable[bytes]) -> l
     return [entry for entry in entries if entry[1:] not in uncounted] if uncounted else entries
 
 
+def listing_observation(
+    path: bytes, entries: list[bytes], uncounted: Collection[bytes]
+) -> Observation:
+    value = b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted))
+    return Observation(path, kinds.LISTING, None, value)
+
+
 def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> bool:
     if path not in left:
         return False
@@ -82,7 +99,8 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
     if action == kinds.MAKE_LINK:
         return disk.link_text(path) == content
     if action not in (kinds.DELETE, kinds.MAKE_FOLDER, kinds.HARD_LINK):
-        return disk.output(path, size)[:2] == (S_IFREG | mode, content)
+        seen = disk.output(path, size)
+        return seen.mode == S_IFREG | mode and seen.digest == content
     status = disk.status(path)
     if status is None or action == kinds.DELETE:
         return status is None and action == kinds.DELETE
@@ -97,14 +115,16 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
 
 
 def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:
-    newest: tuple[int, bytes] | None = None
-    for are_equal, paths in order:
-        times = [(status.st_mtime_ns, path) for path in paths if (status := disk.status(path))]
+    newest_time, newest = 0, None
+    for group in order:
+        times = [
+            (status.st_mtime_ns, path) for path in group.paths if (status := disk.status(path))
+        ]
         if not times:
             continue
-        first, last = min(times), max(times)
-        if newest is not None and first[0] <= newest[0]:
-            yield newest[1], NEWER, None, first[1], False
-        elif are_equal and first[0] != last[0]:
-            yield last[1], NEWER, None, first[1], False
-        newest = last
+        (first_time, first), (last_time, last) = min(times), max(times)
+        if newest is not None and first_time <= newest_time:
+            yield Observation(newest, NEWER, value=first)
+        elif group.are_equal and first_time != last_time:
+            yield Observation(last, NEWER, value=first)
+        newest_time, newest = last_time, last

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snapcache.named_tuple import NamedTuple
 from snapcache.records import tables
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
@@ -12,12 +13,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
-    # path, kind, mode, value, and whether the path may also hold what the run left there
-    Observation = tuple[bytes, int, int | None, Any, bool]
     # path, action, mode, content (a digest, a link's text or another path), size
     Change = tuple[bytes, int, int, bytes, int]
-    # Groups of paths, each older than the next; True where a group's mtimes are all equal.
-    Order = Sequence[tuple[bool, Sequence[bytes]]]
+    # Each group is older than the next.
+    Order = Sequence["Group"]
 
 # Kinds of observation.
 ABSENT = 0
@@ -26,9 +25,8 @@ FOLDER = 2  # mode, or None if it was only passed through
 LINK = 3  # value is the text
 KIND = 4  # only its kind was seen, given as S_IFMT bits in mode
 LISTING = 5  # value is (entries joined by "/", names that don't count)
-TRUNCATABLE = (
-    6  # mode that it must have, or None; value is the mode if created, None if it must exist
-)
+# The mode that it must have, or None; value is the mode if created, None if it must exist.
+TRUNCATABLE = 6
 REPLACEABLE = 7  # anything but a folder
 SOLE = 8  # it has no other hard link
 # Among the names that don't count in a listing: no plain file does.
@@ -46,50 +44,111 @@ HARD_LINK = 7
 WRITES = (WRITE, REWRITE, OVERWRITE)
 
 _UNSAFE_PARTS = (b"/./", b"/../", b"/.git/")
-_TABLES = {"observations": tables.OBSERVATIONS, "changes": tables.CHANGES}
+_NOTHING: Mapping[str, Any] = {}
+# The format: each stored name, and the attribute that holds it. Released versions refuse a record
+# with a name that they don't know.
+_STORED_NAMES = {
+    "argv": "argv",
+    "folder": "folder",
+    "workspace": "workspace",
+    "parts": "parts",
+    "created": "created",
+    "seconds": "seconds",
+    "observations": "observations",
+    "orders": "orders",
+    "climbed": "climbed",
+    "changes": "changes",
+    "outputs": "outputs",
+    "log": "log",
+    "log_size": "log_size",
+    "offsets": "offsets",
+    "snapshot": "snapshot",
+    "details": "details",
+}
+
+
+class Observation(NamedTuple):
+    """What a run found at a path. The kind says what `mode` and `value` mean."""
+
+    path: bytes
+    kind: int
+    mode: int | None = None
+    value: Any = None
+    # The path may also hold what the run left there.
+    is_own: bool = False
+
+
+class Group(NamedTuple):
+    """Paths that share a place in an order of mtimes."""
+
+    are_equal: bool
+    paths: Sequence[bytes]
 
 
 class Record:
-    argv: Sequence[bytes] = ()
-    folder: bytes = b"."
-    # Where it ran. Empty if nothing in it can depend on that.
-    workspace: bytes = b""
-    parts: Mapping[str, bytes] = {}
-    created: float = 0.0
-    seconds: float = 0.0
-    observations: Sequence[Observation] = ()
-    orders: Sequence[Order] = ()
-    # Paths outside the workspace that were reached through `..` from within.
-    climbed: Sequence[bytes] = ()
-    # Deletions from the deepest, folders, files as they were written.
-    changes: Sequence[Change] = ()
-    # Declared outputs: a replay removes from them whatever is not among the changes.
-    outputs: Sequence[bytes] = ()
-    log: Digest | None = None
-    log_size: int = 0
-    # Where each inherited file's offset ended.
-    offsets: Sequence[tuple[int, int]] = ()
-    # What a setup installed.
-    snapshot: Digest | None = None
-    # What one kind of task keeps beside all this, in plain msgpack values.
-    details: Mapping[str, Any] = {}
+    __slots__ = tuple(_STORED_NAMES.values())
 
-    def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
+    def __init__(
+        self,
+        *,
+        argv: Sequence[bytes] = (),
+        folder: bytes = b".",
+        workspace: bytes = b"",
+        parts: Mapping[str, bytes] = _NOTHING,
+        created: float = 0.0,
+        seconds: float = 0.0,
+        observations: Sequence[Observation] = (),
+        orders: Sequence[Order] = (),
+        climbed: Sequence[bytes] = (),
+        changes: Sequence[Change] = (),
+        outputs: Sequence[bytes] = (),
+        log: Digest | None = None,
+        log_size: int = 0,
+        offsets: Sequence[tuple[int, int]] = (),
+        snapshot: Digest | None = None,
+        details: Mapping[str, Any] = _NOTHING,
+    ) -> None:
+        self.argv = argv
+        self.folder = folder
+        # Where it ran. Empty if nothing in it can depend on that.
+        self.workspace = workspace
+        self.parts = parts
+        self.created = created
+        self.seconds = seconds
+        self.observations = observations
+        self.orders = orders
+        # Paths outside the workspace that were reached through `..` from within.
+        self.climbed = climbed
+        # Deletions from the deepest, folders, files as they were written.
+        self.changes = changes
+        # Declared outputs: a replay removes from them whatever is not among the changes.
+        self.outputs = outputs
+        self.log = log
+        self.log_size = log_size
+        # Where each inherited file's offset ended.
+        self.offsets = offsets
+        # What a setup installed.
+        self.snapshot = snapshot
+        # What one kind of task keeps beside all this, in plain msgpack values.
+        self.details = details
 
     def encode(self) -> bytes:
-        fields = dict(vars(self))
-        for name, layout in _TABLES.items():
-            fields[name] = tables.encode_table(getattr(self, name), layout)
-        return pack(fields)
+        stored = {name: getattr(self, attribute) for name, attribute in _STORED_NAMES.items()}
+        stored["observations"] = tables.encode_table(self.observations, tables.OBSERVATIONS)
+        stored["changes"] = tables.encode_table(self.changes, tables.CHANGES)
+        stored["orders"] = [list(map(tuple, order)) for order in self.orders]
+        return pack(stored)
 
     @staticmethod
     def decode(data: bytes) -> Record:
-        """For our own store. Check a record from elsewhere with `record_check` first."""
-        fields = _fields(data)
-        for name, layout in _TABLES.items():
-            fields[name] = tables.decode_table(fields.get(name), layout)
-        return Record(**fields)
+        """For our own store. A record from elsewhere goes through `checked_record`."""
+        stored = _stored_fields(data)
+        stored["observations"] = tables.decode_table(
+            stored.get("observations"), tables.OBSERVATIONS, Observation
+        )
+        stored["changes"] = tables.decode_table(stored.get("changes"), tables.CHANGES, tuple)
+        stored["orders"] = _decode_orders(stored.get("orders", ()))
+        return Record(**{_STORED_NAMES[name]: value for name, value in stored.items()})
 
     def blobs(self) -> list[Digest]:
         """Those that a replay may need."""
@@ -99,14 +158,24 @@ class Record:
 
 def observations_at(paths: Iterable[bytes], data: bytes) -> Sequence[Observation]:
     """Some of an encoded record's observations of these paths, without decoding the rest."""
-    return tables.first_rows_of(paths, _fields(data).get("observations"), tables.OBSERVATIONS)
+    table = _stored_fields(data).get("observations")
+    return tables.first_rows_of(paths, table, tables.OBSERVATIONS, Observation)
 
 
-def _fields(data: bytes) -> dict[str, Any]:
-    fields = unpack(data)
-    if not isinstance(fields, dict) or not fields.keys() <= Record.__annotations__.keys():
+def _stored_fields(data: bytes) -> dict[str, Any]:
+    stored = unpack(data)
+    if not isinstance(stored, dict) or not stored.keys() <= _STORED_NAMES.keys():
         raise DamagedError("a record is malformed")
-    return fields
+    return stored
+
+
+def _decode_orders(orders: object) -> tuple[Order, ...]:
+    if isinstance(orders, tuple) and all(isinstance(order, tuple) for order in orders):
+        try:
+            return tuple(tuple([Group(*group) for group in order]) for order in orders)
+        except TypeError:
+            pass
+    raise DamagedError("a record is malformed")
 
 
 def is_safe_change(change: Change) -> bool:

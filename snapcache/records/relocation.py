@@ -11,6 +11,7 @@ import os
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
 from snapcache.records.log import read_log
+from snapcache.records.record import Observation
 from snapcache_store.digest import Digest, digest_bytes
 from snapcache_store.errors import StoreError
 from snapcache_store.refs import Ref
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
     from snapcache.records.disk import Disk
-    from snapcache.records.record import Observation, Record
+    from snapcache.records.record import Record
     from snapcache_store.store import Store
 
 # gzip, zip, zstd, xz, bzip2, lz4, 7z: a path inside them can't be seen.
@@ -53,7 +54,7 @@ def observations_above(
     sought: dict[bytes, set[int]] = {}
     placed = []
     for observation in record.observations:
-        folder, rest = _split_at_parent(observation[0], levels, record.workspace)
+        folder, rest = _split_at_parent(observation.path, levels, record.workspace)
         sought.setdefault(rest.partition(b"/")[0], set()).add(levels[folder])
         if levels[folder]:
             placed.append((folder, rest, observation))
@@ -65,13 +66,15 @@ def observations_above(
         level, name = levels[folder], rest.partition(b"/")[0]
         is_searched = sought[name] >= set(range(1 if level > 1 else 0, level + 1))
         is_absolute = folder in (b"", environment.get(b"HOME")) or folder + b"/" + name in named
-        if name and is_absolute and not is_searched and observation[0] not in climbed:
+        if name and is_absolute and not is_searched and observation.path not in climbed:
             continue
         places = {new[min(level, len(new) - 1)]}
         if is_searched and level == len(old) - 1:
             places.update(new[level:])  # the search went on to the root
+        _, kind, mode, value, is_own = observation
         for place in places - {folder}:
-            moved.append(((place + b"/" + rest).rstrip(b"/") or b"/", *observation[1:]))
+            path = (place + b"/" + rest).rstrip(b"/") or b"/"
+            moved.append(Observation(path, kind, mode, value, is_own))
     return moved
 
 

@@ -50,7 +50,8 @@ def record_id(name: bytes) -> str:
 
 def mark_used(store: Store, name: bytes, uses: list[tuple[bytes, int]]) -> None:
     """`uses` are its key's, latest first."""
-    if uses[0][0] != name or time.time_ns() - uses[0][1] > _USE_RESOLUTION_NS:
+    (latest, used_ns), *_ = uses
+    if latest != name or time.time_ns() - used_ns > _USE_RESOLUTION_NS:
         try:
             store.refs.mark_used(name)
         except StoreError:

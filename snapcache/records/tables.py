@@ -7,18 +7,17 @@ from __future__ import annotations
 
 from _struct import Struct
 
+from snapcache.named_tuple import NamedTuple
 from snapcache_store.digest import DIGEST_SIZE
 from snapcache_store.errors import DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
 
     # An observation or a change.
-    Row = tuple[bytes, int, Any, Any, Any]
-    # What rows have in common: kind, mode, value, and whether the value is the row's digest.
-    Shape = tuple[int, Any, Any, bool]
+    Row = TypeVar("Row", bound=tuple[Any, ...])
 
 # The number of a row's shape, its digest or zeros, and its last field.
 OBSERVATIONS = Struct(f"<I{DIGEST_SIZE}s?")
@@ -26,30 +25,45 @@ CHANGES = Struct(f"<I{DIGEST_SIZE}sQ")
 _SIGNS_OF_DAMAGE = (AttributeError, LookupError, TypeError, ValueError)
 
 
+class _Shape(NamedTuple):
+    """What rows have in common. Of a change, `kind` is the action and `value` the content."""
+
+    kind: int
+    mode: int | None
+    value: object
+    value_is_in_cell: bool
+
+
 def encode_table(rows: Sequence[Row], layout: Struct) -> tuple[object, ...]:
-    shapes: list[Shape] = []
-    shared: dict[Shape, int] = {}
+    paths: list[bytes] = []
+    shapes: list[tuple[object, ...]] = []
+    shared: dict[_Shape, int] = {}
     cells = bytearray()
-    for _, kind, mode, value, last in rows:
+    for path, kind, mode, value, last in rows:
         is_digest = isinstance(value, bytes) and len(value) == DIGEST_SIZE
-        shape = (kind, mode, None if is_digest else value, is_digest)
-        number = shared.setdefault(shape, len(shapes)) if _may_be_shared(shape[2]) else len(shapes)
+        shape = _Shape._make((kind, mode, None if is_digest else value, is_digest))
+        number = len(shapes)
+        if _may_be_shared(shape.value):
+            number = shared.setdefault(shape, number)
         if number == len(shapes):
-            shapes.append(shape)
+            shapes.append(tuple(shape))
+        paths.append(path)
         cells += layout.pack(number, value if is_digest else b"", last)
-    return b"\0".join([row[0] for row in rows]), bytes(cells), shapes
+    return b"\0".join(paths), bytes(cells), shapes
 
 
-def decode_table(table: Any, layout: Struct) -> tuple[Row, ...]:
-    """The rows' fields may have any type: `record_check` looks at those from elsewhere."""
+def decode_table(table: Any, layout: Struct, row: type[Row]) -> tuple[Row, ...]:
+    """The rows' fields may have any type: `checked_record` looks at those from elsewhere."""
     try:
         paths, cells, shapes = _columns(table, layout)
-        return _rows(paths.split(b"\0") if cells else (), layout.iter_unpack(cells), shapes)
+        return _rows(paths.split(b"\0") if cells else (), layout.iter_unpack(cells), shapes, row)
     except _SIGNS_OF_DAMAGE:
         raise DamagedError("a record is malformed") from None
 
 
-def first_rows_of(wanted: Iterable[bytes], table: Any, layout: Struct) -> tuple[Row, ...]:
+def first_rows_of(
+    wanted: Iterable[bytes], table: Any, layout: Struct, row: type[Row]
+) -> tuple[Row, ...]:
     """The first row of each of these paths that has one. No others are decoded."""
     try:
         paths, cells, shapes = _columns(table, layout)
@@ -60,7 +74,7 @@ def first_rows_of(wanted: Iterable[bytes], table: Any, layout: Struct) -> tuple[
             for path, place in places.items()
             if place >= 0
         }
-        return _rows(found, found.values(), shapes)
+        return _rows(found, found.values(), shapes, row)
     except _SIGNS_OF_DAMAGE:
         raise DamagedError("a record is malformed") from None
 
@@ -72,13 +86,15 @@ def _columns(table: Any, layout: Struct) -> tuple[bytes, bytes, list[Any]]:
     return paths, cells, list(shapes)
 
 
-def _rows(paths: Iterable[bytes], cells: Iterable[Any], shapes: list[Any]) -> tuple[Row, ...]:
-    rows = []
+def _rows(
+    paths: Iterable[bytes], cells: Iterable[Any], shapes: list[Any], row: type[Row]
+) -> tuple[Row, ...]:
+    rows, make = [], tuple.__new__
     for path, (number, digest, last) in zip(paths, cells, strict=True):
         kind, mode, value, is_digest = shapes[number]
         if value and not _may_be_shared(value):
             shapes[number] = None
-        rows.append((path, kind, mode, digest if is_digest else value, last))
+        rows.append(make(row, (path, kind, mode, digest if is_digest else value, last)))
     return tuple(rows)
 
 

@@ -30,9 +30,8 @@ def checked_record(name: bytes, data: bytes) -> Record:
 
 
 def _is_well_formed(record: Record) -> bool:
-    sequences = (record.observations, record.orders, record.changes, record.offsets)
     return (
-        all(isinstance(sequence, tuple) for sequence in sequences)
+        isinstance(record.offsets, tuple)
         and all(map(_are_paths, (record.argv, record.climbed, record.outputs)))
         and _are_paths((record.folder, record.workspace))
         and isinstance(record.parts, dict)
@@ -46,7 +45,7 @@ def _is_well_formed(record: Record) -> bool:
         and all(map(_is_observation, record.observations))
         and all(map(_is_change, record.changes))
         and all(map(is_safe_path, record.outputs))
-        and all(isinstance(order, tuple) and all(map(_is_group, order)) for order in record.orders)
+        and all(all(map(_is_group, order)) for order in record.orders)
         and all(map(_is_offset, record.offsets))
     )
 

@@ -32,9 +32,14 @@ class Candidate(NamedTuple):
     holds: bool
 
 
-def fingerprint(record: Record) -> tuple[str, str]:
+class Fingerprint(NamedTuple):
+    paths: str
+    contents: str
+
+
+def fingerprint(record: Record) -> Fingerprint:
     files = _files_read(record)
-    return _short(files.keys()), _short(files.values())
+    return Fingerprint(_short(files.keys()), _short(files.values()))
 
 
 def candidates(
@@ -60,14 +65,20 @@ def candidates(
         failures = all_failures(record, disk, task.environment, strict=task.options.strict)
         yield Candidate(name, record, entry, next(failures, None) is None)
         is_shared = sum(other.paths == name.paths for other in names) > 1
-        if is_shared and name.paths not in contents_here and name.paths == fingerprint(record)[0]:
+        if (
+            is_shared
+            and name.paths not in contents_here
+            and name.paths == fingerprint(record).paths
+        ):
             contents_here[name.paths] = _contents_here(record, disk)
 
 
 def _files_read(record: Record) -> dict[bytes, bytes]:
     """Own outputs are left out, since they may hold either of two contents."""
     rows = record.observations
-    return dict(sorted((row[0], row[3]) for row in rows if row[1] == FILE and not row[4]))
+    return dict(
+        sorted((row.path, row.value) for row in rows if row.kind == FILE and not row.is_own)
+    )
 
 
 def _contents_here(record: Record, disk: Disk) -> str:

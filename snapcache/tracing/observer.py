@@ -12,7 +12,7 @@ from snapcache.tracing.process_calls import ProcessCalls
 from snapcache.tracing.recorder import Recorder
 from snapcache.tracing.sockets import Sockets
 from snapcache.tracing.streams import Streams
-from snapcache.tracing.trace import COMPARES_TIMES, FOREIGN, TESTS_AGES, Program, Trace
+from snapcache.tracing.trace import COMPARES_TIMES, FOREIGN, TESTS_AGES, Comparison, Program, Trace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Observer:
             if path in trace.touches:
                 trace.touches[path].flags |= FOREIGN
         trace.comparisons = [
-            (program.roles, program.inspected, program.opened)
+            Comparison(program.roles, program.inspected, program.opened)
             for program in self._comparers
             if program.inspected
         ]

@@ -33,6 +33,7 @@ from snapcache.tracing.trace import (
     UNLINKED,
     UNLISTED,
     WRITTEN,
+    Listing,
     Program,
     Touch,
     Trace,
@@ -90,7 +91,7 @@ class Recorder:
         if folder.flags & CLEARED or program in folder.listers:
             return
         roles, entries = folder.listing or (0, read_listing(folder.path))
-        folder.listing = (roles | program.roles, entries)
+        folder.listing = Listing(roles | program.roles, entries)
         # One lister that is no overwriter decides, so more need not be kept.
         if not folder.listers or folder.listers[-1].roles & (OVERWRITER | REMOVER):
             folder.listers += (program,)
@@ -139,7 +140,7 @@ class Recorder:
         """The file gets another name, through which it may be changed."""
         self.read(touch, program)
         self._write(touch, program)
-        self.trace.relinked.add(touch.stamp[0])
+        self.trace.relinked.add(touch.stamp.inode)
 
     def remove(self, touch: Touch, program: Program) -> None:
         mode = self.resolver.mode_now(touch)
@@ -187,8 +188,8 @@ class Recorder:
         touch.flags |= UNLINKED
         if S_ISDIR(mode) or S_ISLNK(mode):
             self.forget_folders()
-        elif touch.stamp[4] > 1:
-            self.trace.relinked.add(touch.stamp[0])
+        elif touch.stamp.links > 1:
+            self.trace.relinked.add(touch.stamp.inode)
 
     def _alter(self, touch: Touch) -> None:
         if not touch.flags & UNLINKED:

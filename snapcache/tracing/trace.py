@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from _operator import attrgetter
+
+from snapcache.named_tuple import NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     # Gives a program's roles from its argv.
@@ -52,13 +53,39 @@ CLEARED = 1 << 18  # yes: a remover had it first
 UNLISTED = 1 << 19  # written before anyone listed its folder
 LISTED_BY_WRITER = 1 << 20  # only its own overwriter, or a remover, had listed its folder
 
-# inode, size, mtime, ctime, link count
-Stamp = tuple[int, int, int, int, int]
-NO_STAMP = (0, 0, 0, 0, 0)
+
+class Stamp(NamedTuple):
+    """What tells one version of a file from the next, without reading it."""
+
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    links: int
+
+
+NO_STAMP = Stamp(0, 0, 0, 0, 0)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_nlink
+    return Stamp._make(
+        (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_nlink)
+    )
+
+
+class Listing(NamedTuple):
+    """The roles of all who listed a folder, and its entries when the first did."""
+
+    roles: int
+    entries: list[bytes]
+
+
+class Comparison(NamedTuple):
+    """A program that may have compared timestamps, and the files that it had them of."""
+
+    roles: int
+    inspected: set[bytes]
+    opened: set[bytes]
 
 
 class Program:
@@ -83,8 +110,18 @@ class Program:
 class Touch:
     """One real path, free of links, with its state when the command first reached it."""
 
-    SENT = ("path", "mode", "stamp", "content", "flags", "roles", "creation_mode", "listing")
-    __slots__ = (*SENT, "claimants", "listers")
+    __slots__ = (
+        "claimants",
+        "content",
+        "creation_mode",
+        "flags",
+        "listers",
+        "listing",
+        "mode",
+        "path",
+        "roles",
+        "stamp",
+    )
 
     def __init__(
         self,
@@ -95,7 +132,7 @@ class Touch:
         flags: int = 0,
         roles: int = 0,
         creation_mode: int = 0,
-        listing: tuple[int, list[bytes]] | None = None,
+        listing: Listing | None = None,
     ) -> None:
         self.path = path
         self.mode = mode  # 0: absent
@@ -104,13 +141,24 @@ class Touch:
         self.flags = flags
         self.roles = roles  # of every program that used it
         self.creation_mode = creation_mode
-        self.listing = listing  # the listers' roles, and the entries at the first listing
+        self.listing = listing
         # The tracer's own: overwriters that probed it, then its first writer; who listed it.
         self.claimants: tuple[Program, ...] = ()
         self.listers: tuple[Program, ...] = ()
 
-
-touch_fields: Callable[[Touch], tuple[Any, ...]] = attrgetter(*Touch.SENT)
+    def sent(self) -> tuple[object, ...]:
+        """In plain values, as `marshal` needs them, and without what is the tracer's own."""
+        stamp, listing = tuple(self.stamp), self.listing and tuple(self.listing)
+        return (
+            self.path,
+            self.mode,
+            stamp,
+            self.content,
+            self.flags,
+            self.roles,
+            self.creation_mode,
+            listing,
+        )
 
 
 class Trace:
@@ -118,12 +166,31 @@ class Trace:
         self.touches: dict[bytes, Touch] = {}
         # A Reason's name, and the first detail seen for it.
         self.doubts: dict[str, str] = {}
-        # For each program that may compare timestamps: roles, files inspected, files opened.
-        self.comparisons: list[tuple[int, set[bytes], set[bytes]]] = []
+        self.comparisons: list[Comparison] = []
         # Inodes whose ctime the command moved itself, by adding or removing another link.
         self.relinked: set[int] = set()
 
+    def receive_touches(self, sent: Iterable[Any]) -> None:
+        for path, mode, stamp, content, flags, roles, creation_mode, listing in sent:
+            listed = listing and Listing._make(listing)
+            self.touches[path] = Touch(
+                path, mode, Stamp._make(stamp), content, flags, roles, creation_mode, listed
+            )
+
+    def sent_summary(self) -> tuple[object, ...]:
+        """All but the touches, in plain values."""
+        return self.doubts, list(map(tuple, self.comparisons)), self.relinked
+
+    def receive_summary(self, sent: Any) -> None:
+        self.doubts, comparisons, self.relinked = sent
+        self.comparisons = list(map(Comparison._make, comparisons))
+
     def is_unchanged(self, touch: Touch, status: os.stat_result) -> bool:
         """Whether the file is as the command first found it, apart from its links."""
-        compared = 3 if touch.stamp[0] in self.relinked else 4
-        return stamp_of(status)[:compared] == touch.stamp[:compared]
+        stamp = touch.stamp
+        return (
+            status.st_ino == stamp.inode
+            and status.st_size == stamp.size
+            and status.st_mtime_ns == stamp.mtime_ns
+            and (status.st_ctime_ns == stamp.ctime_ns or stamp.inode in self.relinked)
+        )

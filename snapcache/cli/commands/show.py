@@ -84,11 +84,11 @@ def _describe(name: bytes, record: Record) -> dict[str, Any]:
         "variables": sorted(part[1:] for part in record.parts if part.startswith("$")),
         "observations": [
             {
-                "path": path,
-                "kind": _OBSERVED[kind],
-                "digest": value.hex() if kind == kinds.FILE else None,
+                "path": seen.path,
+                "kind": _OBSERVED[seen.kind],
+                "digest": seen.value.hex() if seen.kind == kinds.FILE else None,
             }
-            for path, kind, _, value, _ in record.observations
+            for seen in record.observations
         ],
         "changes": [
             {"path": path, "action": _DONE[action], "size": size}

@@ -5,20 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
-from typing import TYPE_CHECKING
 
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.paths import is_within, record_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.matching import counted_entries, holds
+from snapcache.records.matching import counted_entries, holds, listing_observation
+from snapcache.records.record import Observation
 from snapcache.wasm.folder_source import FolderSource
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Info
 from snapcache_store.stat_cache import signature
-
-if TYPE_CHECKING:
-    from snapcache.records.record import Observation
 
 # A guest can make up absent paths without end, and each one takes the host's memory.
 _MAX_OBSERVATIONS = 250_000
@@ -52,7 +49,8 @@ class ObservedFolder(FolderSource):
                 self._doubt = UncacheableError(Reason.INCOMPLETE_TRACE, too_many)
                 return info
             self._seen[path] = info, status
-        return self._seen[path][0]
+        info, _ = self._seen[path]
+        return info
 
     def list(self, path: bytes) -> dict[bytes, str]:
         if path not in self._listed:
@@ -79,9 +77,8 @@ class ObservedFolder(FolderSource):
         self, path: bytes, info: Info | None, before: os.stat_result | None, disk: Disk, since: int
     ) -> Observation:
         name = self._name(path)
-        observation: Observation
         if before is None:
-            observation = name, kinds.ABSENT, None, None, False
+            observation = Observation(name, kinds.ABSENT)
         elif S_ISREG(before.st_mode):
             # A guest sees no modes, but a file that it moves or rewrites keeps its own.
             mode = S_IMODE(before.st_mode) if self._is_changed_in_place else None
@@ -92,14 +89,14 @@ class ObservedFolder(FolderSource):
                 raise UncacheableError(
                     Reason.INCOMPLETE_TRACE, f"{os.fsdecode(name)} is unreadable"
                 )
-            observation = name, kinds.FILE, mode, digest, False
+            observation = Observation(name, kinds.FILE, mode, digest)
         elif S_ISLNK(before.st_mode):
-            observation = name, kinds.LINK, None, info.link_text if info else b"", False
+            observation = Observation(name, kinds.LINK, None, info.link_text if info else b"")
         elif S_ISDIR(before.st_mode):
-            observation = name, kinds.FOLDER, None, None, False
+            observation = Observation(name, kinds.FOLDER)
         else:
-            observation = name, kinds.KIND, S_IFMT(before.st_mode), None, False
-        shown = {kinds.FILE: FILE, kinds.LINK: LINK, kinds.FOLDER: FOLDER}.get(observation[1])
+            observation = Observation(name, kinds.KIND, S_IFMT(before.st_mode))
+        shown = {kinds.FILE: FILE, kinds.LINK: LINK, kinds.FOLDER: FOLDER}.get(observation.kind)
         if shown != (info and info.kind) or not holds(observation, disk):
             raise _changed(name)
         return observation
@@ -114,7 +111,7 @@ class ObservedFolder(FolderSource):
         }
         if now != _without(listed, uncounted):
             raise _changed(name)
-        return name, kinds.LISTING, None, (b"/".join(entries), tuple(sorted(uncounted))), False
+        return listing_observation(name, entries, uncounted)
 
     def _leads_to_grant(self, path: bytes) -> bool:
         return not self._is_changed_in_place and any(is_within(at, path) for at in self._covered)

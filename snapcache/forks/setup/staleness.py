@@ -15,14 +15,11 @@ from snapcache.forks.installer_caches import temporary_folders
 from snapcache.forks.setup.steps import Installed
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
-from snapcache.records.matching import counted_entries
+from snapcache.records.matching import counted_entries, listing_observation
+from snapcache.records.record import Observation
 from snapcache.records.task import Task
 from snapcache.tracing import trace
 from snapcache_store.digest import digest_file
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from snapcache.records.record import Observation
 
 # Roles of a program that lists a folder, clear of those that the policy gives out.
 _FINDS_PACKAGES = 1 << 60
@@ -51,13 +48,13 @@ def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> 
     patterns = list(_package_patterns(survey))
     found: list[Observation] = []
     for observation in observations_of(survey):
-        path, kind = observation[:2]
+        path, kind = observation.path, observation.kind
         if path in written or path in made or (kind == kinds.LISTING and path in written_in):
             continue
         if kind == kinds.LISTING and path[:1] != b"/":
             found += _listing(observation, survey, task, made, patterns)
         else:
-            found.append((*observation[:4], False))
+            found.append(Observation(path, kind, observation.mode, observation.value))
     return found + [_as_left(path, survey) for path in outside_writes(survey, task)]
 
 
@@ -66,10 +63,10 @@ def own_observations(
 ) -> Iterator[Observation]:
     """A path is layered only if the workspace lacks it, or has it from --materialize."""
     for path in installed.made:
-        yield path, kinds.ABSENT, None, None, True
+        yield Observation(path, kinds.ABSENT, is_own=True)
     for path in installed.unlayered:
         if found := beneath.find(path):
-            yield path, kinds.KIND, S_IFMT(os.lstat(found).st_mode), None, False
+            yield Observation(path, kinds.KIND, S_IFMT(os.lstat(found).st_mode))
     for path in rewritten:
         if found := beneath.find(path):
             yield _as_it_is(path, found, os.lstat(found).st_mode, with_content=True)
@@ -92,9 +89,9 @@ def outside_writes(survey: Survey, task: Task) -> list[bytes]:
 
 def _as_left(path: bytes, survey: Survey) -> Observation:
     """No snapshot holds it, so the setup has to run again once it is gone."""
-    mode = survey.left[path][0]
+    mode = survey.left[path].mode
     if not mode:
-        return path, kinds.ABSENT, None, None, False
+        return Observation(path, kinds.ABSENT)
     # What was only appended to is a log.
     is_whole = S_ISREG(mode) and bool(survey.touches[path].flags & _WRITTEN_WHOLE)
     return _as_it_is(path, path, mode, with_content=is_whole)
@@ -102,10 +99,10 @@ def _as_left(path: bytes, survey: Survey) -> Observation:
 
 def _as_it_is(path: bytes, place: bytes, mode: int, *, with_content: bool) -> Observation:
     if S_ISLNK(mode):
-        return path, kinds.LINK, None, os.readlink(place), False
+        return Observation(path, kinds.LINK, None, os.readlink(place))
     if S_ISREG(mode) and with_content:
-        return path, kinds.FILE, S_IMODE(mode), digest_file(place), False
-    return path, kinds.KIND, S_IFMT(mode), None, False
+        return Observation(path, kinds.FILE, S_IMODE(mode), digest_file(place))
+    return Observation(path, kinds.KIND, S_IFMT(mode))
 
 
 def _listing(
@@ -115,11 +112,11 @@ def _listing(
     made: Collection[bytes],
     patterns: Sequence[bytes],
 ) -> Iterator[Observation]:
-    name, _, _, (joined, uncounted), _ = observation
+    name, (joined, uncounted) = observation.path, observation.value
     prefix = b"" if name == b"." else name + b"/"
     folder = survey.touches[(survey.workspace + b"/" + prefix).rstrip(b"/")]
     assert folder.listing is not None
-    roles, entries = folder.listing[0], list(filter(None, joined.split(b"/")))
+    roles, entries = folder.listing.roles, list(filter(None, joined.split(b"/")))
     uncounted = {*uncounted, *installers.OUTPUT_NAMES}
     uncounted.update(path[len(prefix) :] for path in made if os.path.dirname(path) == prefix[:-1])
     used = [
@@ -139,13 +136,12 @@ def _listing(
             uncounted.add(kinds.ONLY_FOLDERS)
             for manifest in installers.MANIFESTS:
                 if manifest not in {entry[1:] for entry in entries}:
-                    yield prefix + manifest, kinds.ABSENT, None, None, False
+                    yield Observation(prefix + manifest, kinds.ABSENT)
             if b"fpackage.json" in entries and not _may_gain_package(prefix, patterns):
                 return
         elif name == task.relative_folder:
             return
-    value = (b"/".join(counted_entries(entries, uncounted)), tuple(sorted(uncounted)))
-    yield name, kinds.LISTING, None, value, False
+    yield listing_observation(name, entries, uncounted)
 
 
 def _package_patterns(survey: Survey) -> Iterator[bytes]:

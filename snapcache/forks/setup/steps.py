@@ -22,28 +22,47 @@ if TYPE_CHECKING:
 class Installed:
     """A setup record's details: lists of paths within the workspace."""
 
-    # Output folders that it made or looked for. The workspace's own are hidden in a fork.
-    outputs: Sequence[bytes] = ()
-    # The topmost of the new paths that it made elsewhere.
-    made: Sequence[bytes] = ()
-    # What it removed from earlier steps' layers.
-    removed: Sequence[bytes] = ()
-    # Files and links that hold the workspace's path.
-    holders: Sequence[bytes] = ()
-    # The workspace's own files that it changed. No fork sees those changes.
-    unlayered: Sequence[bytes] = ()
+    # The format: each stored name, and the attribute that holds it.
+    _STORED_NAMES = (
+        ("outputs", "outputs"),
+        ("made", "made"),
+        ("removed", "removed"),
+        ("holders", "holders"),
+        ("unlayered", "unlayered"),
+    )
 
-    def __init__(self, **fields: Sequence[bytes]) -> None:
-        vars(self).update(fields)
+    def __init__(
+        self,
+        *,
+        outputs: Sequence[bytes] = (),
+        made: Sequence[bytes] = (),
+        removed: Sequence[bytes] = (),
+        holders: Sequence[bytes] = (),
+        unlayered: Sequence[bytes] = (),
+    ) -> None:
+        # Output folders that it made or looked for. The workspace's own are hidden in a fork.
+        self.outputs = outputs
+        # The topmost of the new paths that it made elsewhere.
+        self.made = made
+        # What it removed from earlier steps' layers.
+        self.removed = removed
+        # Files and links that hold the workspace's path.
+        self.holders = holders
+        # The workspace's own files that it changed. No fork sees those changes.
+        self.unlayered = unlayered
+
+    def stored(self) -> dict[str, tuple[bytes, ...]]:
+        return {name: tuple(getattr(self, attribute)) for name, attribute in self._STORED_NAMES}
 
     @staticmethod
     def checked(details: Mapping[str, Any]) -> Installed:
         """They may come from a team cache."""
+        attributes = dict(Installed._STORED_NAMES)
         for name, paths in details.items():
-            is_known = name in Installed.__annotations__ and isinstance(paths, tuple)
+            is_known = name in attributes and isinstance(paths, tuple)
             if not is_known or not all(map(_is_plain_path, paths)):
                 raise DamagedError("a setup's record is malformed")
-        return Installed(**details)
+        return Installed(**{attributes[name]: paths for name, paths in details.items()})
 
 
 class Step:

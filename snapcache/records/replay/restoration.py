@@ -93,9 +93,10 @@ class Restoration:
             self._check_route(change)
         is_write = action in WRITES
         # No file has the size -1, so only what is to be written is hashed.
-        found, digest, links, is_own, _ = (
+        there = (
             self._disk.take_output(path, size if is_write else -1) if is_reachable else NO_OUTPUT
         )
+        found = there.mode
         is_file = S_ISREG(found)
         in_place = is_file and action in _IN_PLACE
         if is_reachable and not in_place and parent not in self._writable:
@@ -104,12 +105,13 @@ class Restoration:
             if action == kinds.SET_MODE:
                 raise NotReplayableError(f"{os.fsdecode(path)} is not a file")
             return change, found, False
-        if in_place and links > 1:
+        if in_place and there.links > 1:
             self._check_twins(path)
-        if action == OVERWRITE and not ((is_own and found & 0o200) or self._disk.is_writable(path)):
+        may_write = there.is_users and found & 0o200
+        if action == OVERWRITE and not (may_write or self._disk.is_writable(path)):
             raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
-        may_stay = in_place or (links == 1 and is_own)
-        return change, found, may_stay and is_write and digest == content
+        may_stay = in_place or (there.links == 1 and there.is_users)
+        return change, found, may_stay and is_write and there.digest == content
 
     def _check_folder(self, folder: bytes, action: int, found: int) -> None:
         """Raises unless the folder is writable, or the change has been made already."""
@@ -148,7 +150,7 @@ class Restoration:
         """A write in place shows through hard links that the recorded run may not have had."""
         if self._inodes is None:
             self._inodes = {}
-            for other in {observation[0] for observation in self._record.observations}:
+            for other in {observation.path for observation in self._record.observations}:
                 if (found := self._disk.status(other)) and S_ISREG(found.st_mode):
                     self._inodes.setdefault((found.st_dev, found.st_ino), []).append(other)
         status = self._disk.status(path)

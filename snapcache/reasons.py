@@ -16,6 +16,7 @@ class Reason(Enum):
     NOT_REPLAYABLE = "its record can't be replayed here ({})"
     REFRESH = "--refresh was given"
     RECORD_DAMAGED = "its record was damaged ({}) and has been dropped"
+    RECORD_DIFFERED = "its record differed from a real run, and has been dropped"
 
     # Why the run was not stored.
     NO_CACHE = "--no-cache was given"

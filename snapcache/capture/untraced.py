@@ -1,4 +1,4 @@
-"""Commands that can't be traced: remembers them, and reads their changes from a backend."""
+"""Reads from a backend what a command changed that could not be traced."""
 
 from __future__ import annotations
 
@@ -7,32 +7,12 @@ from collections.abc import Iterable
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.contract import Backend
-from snapcache.records.key import RECORDS, Key
 from snapcache.tracing import trace
 from snapcache.tracing.listings import read_listing
 from snapcache.tracing.trace import Listing, Touch, Trace, stamp_of
 from snapcache_store.digest import digest_file
-from snapcache_store.refs import Ref
-from snapcache_store.store import Store
 
-MARKS = b"untraced/"
 _READ_AND_WRITTEN = trace.SEEN | trace.INSPECTED | trace.STRICT | trace.WRITTEN
-
-
-def mark_name(command_prefix: bytes) -> bytes:
-    return MARKS + command_prefix.removeprefix(RECORDS)
-
-
-def remember_untraceable(store: Store, key: Key, cause: str) -> None:
-    store.refs.set(mark_name(key.command_prefix), Ref(note=os.fsencode(cause)))
-
-
-def untraceable_cause(store: Store, key: Key) -> str:
-    mark = store.refs.get(mark_name(key.command_prefix))
-    if mark is None:
-        return ""
-    store.refs.mark_used(mark_name(key.command_prefix))
-    return os.fsdecode(mark.note)
 
 
 def trace_from_differences(backend: Backend) -> Trace:

@@ -34,17 +34,24 @@ def main() -> None:
 def _dispatch(words: list[str]) -> int:
     """Returns an exit code, or minus the signal to die by."""
     # Here, so that a Ctrl-C while they load is caught.
-    from snapcache.plans.memory import take_shortcut
+    from snapcache.cli.console import carry_out_aloud
+    from snapcache.plans.memory import recall
     from snapcache.settings.context import Context
+    from snapcache_store.errors import StoreError
 
     context = Context(words)
-    status = take_shortcut(context)
-    if status is None:
+    try:
+        if plan := recall(context):
+            return carry_out_aloud(context, plan)
+        context.places.close_left_open()
         gc.enable()
         from snapcache.cli.main import run_command_line
 
-        status = run_command_line(context)
-    return status
+        return run_command_line(context)
+    except StoreError as error:
+        raise SnapcacheError(f"the store can't be used: {error}; run `snapcache doctor`") from None
+    finally:
+        context.places.close_left_open()
 
 
 def _flush() -> None:

@@ -9,7 +9,6 @@ import click
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.settings.context import Context
 from snapcache.version import __version__
-from snapcache_store.errors import StoreError
 
 COMMANDS = (
     "run",
@@ -107,6 +106,4 @@ def run_command_line(context: Context) -> int:
         raise SnapcacheError(error.format_message()) from None
     except click.Abort:
         raise KeyboardInterrupt from None
-    except StoreError as error:
-        raise SnapcacheError(f"the store can't be used: {error}; run `snapcache doctor`") from None
     return status if isinstance(status, int) else 0

@@ -13,11 +13,12 @@ from snapcache.cli.messages import say
 from snapcache.errors import EXIT_OWN_FAILURE, SnapcacheError, UsageError
 from snapcache.forks.names import checked_name
 from snapcache.forks.snapshots.catalog import SNAPSHOTS
+from snapcache.plans.planning.common import settings_for
+from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import RECORDS, command_prefix
 from snapcache.records.storage import record_id
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import format_size
-from snapcache.settings.sources import Settings
 from snapcache.team.choice import remote_plan
 from snapcache.team.errors import RemoteError
 from snapcache.team.session import Session
@@ -66,11 +67,11 @@ class Transfer:
         # Empty if only snapshots are to move.
         self.records_prefix = b"" if snapshots else RECORDS
         if words:
-            task, _ = options.resolve_task(context, words, {})
+            task = plan_for(context, words, {}).task(context)
             self.records_prefix = command_prefix(task.argv, task.relative_folder)
         self._verb = verb
         self._as_json = as_json
-        self._settings = Settings(context, options.flags_from(context, flags))
+        self._settings = settings_for(context, flags)
 
     def carry_out(self, work: Callable[[Team, Tally], None]) -> int:
         """Does the work against the team cache, and reports it. Returns the exit status."""

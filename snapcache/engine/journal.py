@@ -60,7 +60,7 @@ def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") 
         saved_seconds(outcome, seconds),
         outcome.record_name,
         verb,
-        vars(task.options),
+        task.options.stored(),
     )
     path = task.places.journal
     try:

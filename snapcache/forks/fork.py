@@ -7,6 +7,7 @@ import time
 
 from snapcache.backends.stack import Stack
 from snapcache.engine.jobs import job_for, note_end
+from snapcache.engine.pipeline import Pipeline
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
 from snapcache.forks.installer_caches import adjusted_environment, read_only_host_for
 from snapcache.forks.private_backend import COPY, OVERLAY, open_private, own_folders
@@ -15,17 +16,17 @@ from snapcache.forks.setup.setup import Setup
 from snapcache.forks.setup.steps import stack_of
 from snapcache.paths import some_paths
 from snapcache.records.outcome import HIT, UNCACHED, Outcome
-from snapcache.records.task import Task
+from snapcache.records.task import Options, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from snapcache.engine.events import Events
     from snapcache.forks.named.fork import NamedFork
     from snapcache.forks.private_backend import Private
-    from snapcache.forks.recipe import Events, Recipe
+    from snapcache.forks.recipe import Recipe
     from snapcache.forks.setup.steps import Step
-    from snapcache.process.job import Listener
 
 
 # Each takes up to two of the folders that one page of mount options can name.
@@ -45,26 +46,29 @@ class ForkOutcome(Outcome):
             self.record_name = steps[-1].outcome.record_name
         self.steps = steps
         self.timed_out = False
+        # What came of the setup, in words; and whether the rest is about the command instead.
+        self.of_setup = note or (
+            f"the setup ran: {first.sentence}" if first else "the setup was forked"
+        )
+        self.is_of_command = False
         self._note = note
 
     @property
     def sentence(self) -> str:
-        return self._note if self._note and not self.reason else super().sentence
+        has_note = self._note and not self.reason and not self.is_of_command
+        return self._note if has_note else super().sentence
 
 
 class Fork:
     """Use it in a `with` block, on the main thread of a process with no others."""
 
-    def __init__(self, task: Task, recipe: Recipe, events: Events) -> None:
+    def __init__(
+        self, task: Task, recipe: Recipe, events: Events, pipeline: Pipeline | None = None
+    ) -> None:
         check_recipe(recipe)
-        self._task = Task(
-            task.argv,
-            task.options,
-            workspace=task.workspace,
-            folder=task.folder,
-            environment=adjusted_environment(task, recipe.setup),
-            places=task.places,
-        )
+        self._task = adjusted(task, task.options.copy(), recipe)
+        self._setup_task = adjusted(task, Options.from_stored(recipe.setup_options), recipe)
+        self._pipeline = pipeline or Pipeline()
         self._recipe = recipe
         self._events = events
         self.layers = Layers(task, events)
@@ -82,8 +86,9 @@ class Fork:
         if self._named:
             self._named.close()
         self.layers.close()
+        self._pipeline.has_cache_grown |= self.layers.has_unpacked
 
-    def run(self, listener: Listener | None = None) -> ForkOutcome:
+    def run(self) -> ForkOutcome:
         """With no command it only prepares."""
         recipe = self._recipe
         if recipe.name:
@@ -95,12 +100,12 @@ class Fork:
                 if cause := named.staleness():
                     self._events.warn(f"{cause}, but fork `{recipe.name}` keeps its first install")
                 note = f"fork `{recipe.name}` was entered again"
-                outcome = ForkOutcome(named.backend_name, (), "" if recipe.cache else note)
+                outcome = ForkOutcome(named.backend_name, (), note)
                 outcome.kind = HIT
-                self._run_command(outcome, None, listener)
+                self._run_command(outcome, None)
                 return outcome
         try:
-            return self._run_on(recipe.backend or OVERLAY, listener)
+            return self._run_on(recipe.backend or OVERLAY)
         except UnavailableError as error:
             if self._named:
                 self._named.remove()
@@ -111,13 +116,13 @@ class Fork:
                 "at another path, and the host is not read-only; run `snapcache doctor`"
             )
             self._close_backend()
-            return self._run_on(COPY, listener)
+            return self._run_on(COPY)
 
-    def _run_on(self, backend: str, listener: Listener | None) -> ForkOutcome:
+    def _run_on(self, backend: str) -> ForkOutcome:
         task, recipe = self._task, self._recipe
-        setup = Setup(task, recipe, self._events, self.layers, backend)
+        setup = Setup(self._setup_task, recipe, self._events, self.layers, backend, self._pipeline)
         is_ready = setup.perform()
-        note = "" if recipe.setup or recipe.cache else "there is no setup to cache"
+        note = "" if recipe.setup else "there is no setup to cache"
         outcome = ForkOutcome(backend, setup.steps, note)
         if not is_ready:
             failed = setup.steps[-1].outcome
@@ -148,12 +153,10 @@ class Fork:
                 read_only_host_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
             )
             self.backend = open_private(backend, task, stack, recipe, read_only_host=read_only_host)
-        self._run_command(outcome, stack, listener)
+        self._run_command(outcome, stack)
         return outcome
 
-    def _run_command(
-        self, outcome: ForkOutcome, stack: Stack | None, listener: Listener | None
-    ) -> None:
+    def _run_command(self, outcome: ForkOutcome, stack: Stack | None) -> None:
         """A named fork knows its own `stack`."""
         task, recipe = self._task, self._recipe
         if self._named:
@@ -165,17 +168,16 @@ class Fork:
         if not task.argv:
             backend.call(lambda: None)
             return
-        if recipe.cache and not task.options.no_cache:
+        if recipe.cache:
             from snapcache.forks.cached import run_cached
             from snapcache.host.clock import file_clock_after
 
             forked_ns = getattr(backend, "copied_ns", 0) or file_clock_after(time.time_ns())
-            vars(outcome).update(vars(run_cached(task, backend, self._events)))
+            run_cached(task, backend, self._pipeline, outcome)
+            outcome.is_of_command = True
             outcome.timed_out = outcome.reason is not None and outcome.reason.name == "TIMED_OUT"
         else:
-            job = job_for(task)
-            job.listener = listener
-            finished = backend.run(job)
+            finished = backend.run(job_for(task))
             note_end(task, finished, outcome)
             forked_ns, outcome.timed_out = finished.forked_ns, finished.timed_out
             if finished.leftover:
@@ -216,6 +218,13 @@ class Fork:
         if self.backend and not self._named:
             self.backend.close()
         self.backend = None
+
+
+def adjusted(task: Task, options: Options, recipe: Recipe) -> Task:
+    """The task with those options, and the variables that installers need across a mount."""
+    task = task.with_options(options)
+    task.environment = adjusted_environment(task, recipe.setup)
+    return task
 
 
 def check_recipe(recipe: Recipe) -> None:

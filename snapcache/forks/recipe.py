@@ -1,65 +1,48 @@
-"""How a fork is to be made, and whom it tells what."""
+"""How a fork is to be made."""
 
 from __future__ import annotations
 
+from snapcache.records.storable import Storable
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from contextlib import AbstractContextManager
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
-    from snapcache.records.key import Key
-    from snapcache.records.outcome import Outcome
-    from snapcache.records.task import Task
 
+class Recipe(Storable):
+    """Plans store it."""
 
-class Recipe:
-    # Shell lines, and the folder that they run in.
-    setup: Sequence[bytes] = ()
-    setup_folder: bytes = b""
-    # The lines are from the settings, so a named fork that exists need not have them.
-    is_default_setup: bool = False
-    # A named snapshot that takes the place of the workspace's content.
-    snapshot: str = ""
-    name: str = ""
-    # Empty: overlay, or copy where there is none.
-    backend: str = ""
-    on_disk: bool = False
-    untraced: bool = False
-    write_back: bool = False
-    cache: bool = False
-    materialize: bool = False
+    STORED_NAMES = (
+        ("setup", "setup"),
+        ("setup_folder", "setup_folder"),
+        ("setup_options", "setup_options"),
+        ("is_default_setup", "is_default_setup"),
+        ("snapshot", "snapshot"),
+        ("name", "name"),
+        ("backend", "backend"),
+        ("on_disk", "on_disk"),
+        ("untraced", "untraced"),
+        ("write_back", "write_back"),
+        ("cache", "cache"),
+        ("materialize", "materialize"),
+    )
 
-    def __init__(self, **values: Any) -> None:
-        vars(self).update(values)
-
-
-class Events:
-    """A caller overrides what it needs. No store is open during the last three."""
-
-    def notice(self, text: str) -> None:
-        """Something that takes a while has begun."""
-
-    def warn(self, text: str) -> None:
-        """The fork differs from what the plain commands would give."""
-
-    def progress(self, label: str) -> AbstractContextManager[Callable[[int], None]]:
-        from contextlib import nullcontext
-
-        return nullcontext(lambda size: None)
-
-    def fetch(self, task: Task, key: Key) -> bool:
-        """A step has missed. Returns whether a record for it has now been put into the store."""
-        return False
-
-    def stored(self, task: Task, outcome: Outcome) -> None:
-        """The record of a step, or of a cached command, has been stored."""
-
-    def run_cached(self, task: Task) -> Outcome:
-        """Replay or record the command of `Recipe.cache`. It may be called in a child process."""
-        from snapcache.engine.caching import replay_if_recorded, run_after_miss
-        from snapcache.engine.command.key import key_of
-        from snapcache.records.lookup import Miss
-
-        result = replay_if_recorded(task, key := key_of(task))
-        return run_after_miss(task, key, result) if isinstance(result, Miss) else result
+    def __init__(self) -> None:
+        # Shell lines, and the folder that they run in.
+        self.setup: Sequence[bytes] = ()
+        self.setup_folder = b""
+        # Stored Options. Every task shares the setup, so none of a named task's are among them.
+        self.setup_options: Mapping[str, Any] = {}
+        # The lines are from the settings, so a named fork that exists need not have them.
+        self.is_default_setup = False
+        # A named snapshot that takes the place of the workspace's content.
+        self.snapshot = ""
+        self.name = ""
+        # Empty: overlay, or copy where there is none.
+        self.backend = ""
+        self.on_disk = False
+        self.untraced = False
+        self.write_back = False
+        self.cache = False
+        self.materialize = False

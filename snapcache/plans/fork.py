@@ -1,152 +1,91 @@
-"""Carries out `snapcache fork` once its options are known. A warm fork loads little."""
+"""Carries out a plan of `snapcache fork`. A warm fork loads little."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from snapcache.cli.messages import say
-from snapcache.cli.reporting import check_report_path, report_fields, write_report
 from snapcache.engine.journal import append_run, saved_seconds
 from snapcache.forks.fork import Fork
-from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.recipe import Recipe
+from snapcache.plans.result import Result
 from snapcache.records.outcome import HIT
-from snapcache.records.task import Options
-from snapcache.wording import counted, duration
+from snapcache.wording import counted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from contextlib import AbstractContextManager
+    from typing import Any
 
+    from snapcache.engine.events import Events
+    from snapcache.engine.pipeline import Pipeline
     from snapcache.forks.fork import ForkOutcome
     from snapcache.forks.setup.steps import Step
-    from snapcache.plans.memory import Plan
-    from snapcache.records.key import Key
-    from snapcache.records.outcome import Outcome
-    from snapcache.records.task import Task
+    from snapcache.plans.plan import Plan
     from snapcache.settings.context import Context
-    from snapcache.team.link import TeamLink
 
 
-def play(context: Context, plan: Plan) -> int:
-    recipe, argv = Recipe(**plan["recipe"]), plan["argv"]
-    if not argv and not recipe.materialize:
-        argv = (context.environment.get(b"SHELL") or b"sh",)
-    task = context.task(argv, Options(**plan["options"]), plan["folder"])
-    check_report_path(plan["report"])
-    if recipe.name or recipe.snapshot or not recipe.setup:
+def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) -> Result:
+    recipe, task = Recipe.from_stored(plan.recipe), plan.task(context)
+    if not task.argv and not recipe.materialize:
+        task.argv = (context.environment.get(b"SHELL") or b"sh",)
+    if recipe.name or recipe.snapshot or not recipe.setup or task.options.no_cache:
         context.places.close_left_open()  # it may wait or work for long before it needs the cache
-    events = _Console(context, plan)
-    with Fork(task, recipe, events) as fork:
+    with Fork(task, recipe, events, pipeline) as fork:
         outcome = fork.run()
-        has_run = bool(argv and fork.backend)
-    seconds = time.monotonic() - context.began
+    if outcome.warning:
+        events.warn(outcome.warning)
+    outcome.warning = "; ".join(events.warnings)
+    result = _ForkResult(outcome, time.monotonic() - context.began, recipe)
     for step in outcome.steps:
-        append_run(step.task, step.outcome, step.seconds, "fork")
-    if recipe.cache and has_run:
-        append_run(task, outcome, seconds - sum(step.seconds for step in outcome.steps), "fork")
-    for warning in (outcome.warning, events.team.warning if events.team else ""):
-        if warning:
-            events.warn(warning)
-    if outcome.error:
-        say(f"error: {outcome.error}")
-    elif not plan["quiet"]:
-        say(_summary(outcome, recipe, seconds))
-    if plan["report"] is not None:
-        outcome.warning = "; ".join(events.warnings)
-        write_report(plan["report"], _report(outcome, recipe, seconds))
-    if fork.layers.has_unpacked or events.team or (recipe.cache and outcome.kind != HIT):
-        from snapcache.upkeep.automatic import after_storing
-
-        after_storing(context)
-    return outcome.status
+        append_run(step.task, step.outcome, step.seconds, plan.verb)
+    if outcome.is_of_command:
+        append_run(task, outcome, result.seconds - result.setup_seconds, plan.verb)
+    return result
 
 
-class _Console(Events):
-    def __init__(self, context: Context, plan: Plan) -> None:
-        self._context = context
-        self._plan = plan
-        self.team: TeamLink | None = None
-        self.warnings: list[str] = []
+class _ForkResult(Result):
+    outcome: ForkOutcome
 
-    def notice(self, text: str) -> None:
-        if not self._plan["quiet"]:
-            say(text)
+    def __init__(self, outcome: ForkOutcome, seconds: float, recipe: Recipe) -> None:
+        super().__init__(outcome, seconds)
+        self.warnings = []
+        self.setup_seconds = sum(step.seconds for step in outcome.steps)
+        self._recipe = recipe
 
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
-            self.notice(f"warning: {text}")
+    def saved_seconds(self) -> float:
+        outcome = self.outcome
+        saved = sum(saved_seconds(step.outcome, step.seconds) for step in outcome.steps)
+        if outcome.is_of_command:
+            saved += saved_seconds(outcome, self.seconds - self.setup_seconds)
+        return saved
 
-    def progress(self, label: str) -> AbstractContextManager[Callable[[int], None]]:
-        if self._plan["quiet"] or not os.isatty(2):
-            return super().progress(label)
-        from snapcache.cli.display import progress
+    def summary(self) -> str:
+        outcome = self.outcome
+        if outcome.steps and not outcome.steps[-1].folder:
+            return f"the setup `{os.fsdecode(outcome.steps[-1].line)}` failed: {outcome.sentence}"
+        if outcome.is_of_command:
+            parts = ["the command was replayed" if outcome.kind == HIT else outcome.sentence]
+        else:
+            parts = [outcome.of_setup]
+            if self._recipe.materialize:
+                parts.append(f"{counted(outcome.files_restored, 'file')} materialized")
+            if outcome.timed_out:
+                parts.append(f"then {outcome.sentence}")
+        return self.with_saving(outcome.kind, *parts)
 
-        return progress(label)
-
-    def fetch(self, task: Task, key: Key) -> bool:
-        return bool(self._plan["remote"]) and self._link().fetch(task, key)
-
-    def stored(self, task: Task, outcome: Outcome) -> None:
-        if self._plan["remote"]:
-            self._link().upload(task, outcome.record_name)
-
-    def run_cached(self, task: Task) -> Outcome:
-        from snapcache.engine.command.key import key_of
-        from snapcache.plans.run import run_cached
-
-        # `stored` uploads, from outside the fork: within, a shared folder is read-only.
-        remote = self._plan["remote"] and {**self._plan["remote"], "write": False}
-        return run_cached(self._context, task, key_of(task), remote)
-
-    def _link(self) -> TeamLink:
-        from snapcache.team.link import TeamLink
-
-        self.team = self.team or TeamLink(self._context, self._plan["remote"])
-        return self.team
-
-
-def _saved(outcome: ForkOutcome, recipe: Recipe, seconds: float) -> float:
-    by_setup = sum(saved_seconds(step.outcome, step.seconds) for step in outcome.steps)
-    for_command = seconds - sum(step.seconds for step in outcome.steps)
-    return by_setup + (saved_seconds(outcome, for_command) if recipe.cache else 0)
-
-
-def _summary(outcome: ForkOutcome, recipe: Recipe, seconds: float) -> str:
-    if outcome.steps and not outcome.steps[-1].folder:
-        return f"the setup `{os.fsdecode(outcome.steps[-1].line)}` failed: {outcome.sentence}"
-    if outcome.kind != HIT or outcome.reason or not (outcome.steps or recipe.cache):
-        # With --cache the outcome is the command's.
-        is_of_setup = outcome.steps and outcome.kind != HIT and not recipe.cache
-        parts = [outcome.kind, f"{'the setup ran: ' if is_of_setup else ''}{outcome.sentence}"]
-    else:
-        parts = [HIT, "the command was replayed" if recipe.cache else "the setup was forked"]
-    if recipe.materialize and not recipe.cache:
-        parts.append(f"{counted(outcome.files_restored, 'file')} materialized")
-    if (saved := _saved(outcome, recipe, seconds)) >= 0.001:
-        parts.append(f"{duration(saved)} saved")
-    return ", ".join(parts)
-
-
-def _report(outcome: ForkOutcome, recipe: Recipe, seconds: float) -> dict[str, object]:
-    return {
-        **report_fields(outcome, seconds),
-        "fork": recipe.name or None,
-        "timed_out": outcome.timed_out,
-        "setup": list(map(_step_fields, outcome.steps)),
-        "timings": {
-            "total_seconds": round(seconds, 6),
-            "setup_seconds": round(sum(step.seconds for step in outcome.steps), 6),
-            "command_seconds": round(outcome.command_seconds, 6),
-            "saved_seconds": round(_saved(outcome, recipe, seconds), 6),
-        },
-    }
+    def fields(self) -> dict[str, Any]:
+        fields = super().fields()
+        fields["timings"]["setup_seconds"] = round(self.setup_seconds, 6)
+        return {
+            **fields,
+            "fork": self._recipe.name or None,
+            "timed_out": self.outcome.timed_out,
+            "setup": list(map(_step_fields, self.outcome.steps)),
+        }
 
 
 def _step_fields(step: Step) -> dict[str, object]:
-    fields = report_fields(step.outcome, step.seconds)
+    fields = Result(step.outcome, step.seconds).fields()
     return {
         "command": os.fsdecode(step.line),
         **{

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from snapcache.cli import options
 from snapcache.errors import UsageError
 from snapcache.paths import is_within
 from snapcache.plans.memory import remembered_plans
-from snapcache.plans.planning.wasm import plan_for
-from snapcache.plans.wasm import task_of
+from snapcache.plans.plan import RUN, WASM
+from snapcache.plans.planning.common import options_from, settings_for
+from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import RECORDS
 from snapcache.records.lookup import Match
 from snapcache.records.storage import load_record
-from snapcache.records.task import Options, Task
+from snapcache.records.task import Task
 from snapcache.settings.context import Context
 from snapcache.settings.sources import Settings
 from snapcache.verify.replay import subject_of
@@ -29,7 +29,7 @@ def matching_records(
 ) -> tuple[list[tuple[Subject, Match]], int]:
     """Each with its task; and how many others were made here, but don't match."""
     made_here = _records_made_here(context)
-    plain = options.options_from(Settings(context, options.flags_from(context, flags)))
+    plain = options_from(settings_for(context, flags))
     commands = dict.fromkeys((match.record.argv, match.record.folder) for match in made_here)
     tasks = [*_named_tasks(context, flags), *_remembered_tasks(context)]
     for argv, folder in commands:
@@ -67,20 +67,19 @@ def _records_made_here(context: Context) -> list[Match]:
 def _named_tasks(context: Context, flags: Mapping[str, Any]) -> Iterator[Task]:
     for name, named in Settings(context).tasks.items():
         with suppress(UsageError):  # a folder that is gone
-            if named.command is None:
-                yield task_of(context, plan_for(context, [name], {}))
-            else:
-                yield options.resolve_task(context, [name], flags)[0]
+            yield plan_for(context, [name], flags if named.command else {}).task(context)
 
 
 def _remembered_tasks(context: Context) -> Iterator[Task]:
     """A record holds only digests of its options, so they are taken from what was typed."""
-    for plan in remembered_plans(context, "run"):
-        yield context.task(plan["argv"], Options(**plan["options"]), plan["folder"])
-    for plan in remembered_plans(context, "wasm"):
-        paths = [plan["module"], *(folder for folder, _ in (*plan["inputs"], *plan["outputs"]))]
-        # The value of an --env NAME=VALUE is never stored.
-        is_whole = all(isinstance(variable, str) for variable in plan["variables"])
-        if is_whole and any(is_within(path, context.workspace) for path in paths):
-            with suppress(UsageError):
-                yield task_of(context, plan)
+    for plan in remembered_plans(context):
+        with suppress(UsageError):
+            if plan.verb == RUN or (plan.verb == WASM and _is_usable(plan.wasm, context.workspace)):
+                yield plan.task(context)
+
+
+def _is_usable(wasm: Mapping[str, Any], workspace: bytes) -> bool:
+    paths = [wasm["module"], *(folder for folder, _ in (*wasm["inputs"], *wasm["outputs"]))]
+    # The value of an --env NAME=VALUE is never stored.
+    is_whole = all(isinstance(variable, str) for variable in wasm["variables"])
+    return is_whole and any(is_within(path, workspace) for path in paths)

@@ -1,77 +1,47 @@
-"""Carries out `snapcache wasm` once its options are known. A hit loads only what is named here."""
+"""Carries out a plan of `snapcache wasm`."""
 
 from __future__ import annotations
 
-import os
+import time
 
-from snapcache.cli.reporting import check_report_path, conclude
-from snapcache.engine.wasm.replay import replay_if_recorded
-from snapcache.engine.wasm.task import WasmOutcome, WasmTask
-from snapcache.errors import UsageError
-from snapcache.records.task import Options
-from snapcache.tracing.nesting import is_observed
+from snapcache.engine.journal import append_run
+from snapcache.engine.wasm.kind import WasmKind
+from snapcache.plans.result import Result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from snapcache.plans.memory import Plan
+    from typing import Any
+
+    from snapcache.engine.events import Events
+    from snapcache.engine.pipeline import Pipeline
+    from snapcache.engine.wasm.task import Usage
+    from snapcache.plans.plan import Plan
+    from snapcache.records.outcome import Outcome
     from snapcache.settings.context import Context
 
 _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 
 
-def play(context: Context, plan: Plan) -> int:
-    task = task_of(context, plan)
-    check_report_path(plan["report"])
-    may_hit = not (task.options.no_cache or task.options.refresh or is_observed())
-    found = replay_if_recorded(task) if may_hit else None
-    if isinstance(found, WasmOutcome):
-        outcome = found
-    else:
-        from snapcache.plans.wasm_miss import fetch_or_run
-
-        outcome = fetch_or_run(context, task, plan, found)
-    failure = outcome.failure
-    fields = {
-        "fuel_used": outcome.fuel_used,
-        "peak_memory": outcome.peak_memory,
-        "error": failure and failure.kind,
-        "error_details": failure and {k: v for k, v in vars(failure).items() if k in _ERROR_FIELDS},
-    }
-    status = conclude(
-        context, task, outcome, quiet=plan["quiet"], report=plan["report"], more_fields=fields
-    )
-    # A hit from the team cache has filled ours too.
-    if outcome is not found and not is_observed():
-        from snapcache.upkeep.automatic import after_storing
-
-        after_storing(context, plan["cache_limits"])
-    return status
+def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) -> Result:
+    kind = WasmKind(plan.wasm_task(context), events)
+    outcome = pipeline.perform(kind)
+    seconds = time.monotonic() - context.began
+    append_run(kind.wasm, outcome, seconds, plan.verb)
+    return _WasmResult(outcome, seconds, kind.usage)
 
 
-def task_of(context: Context, plan: Plan) -> WasmTask:
-    return WasmTask(
-        plan["module"],
-        plan["arguments"],
-        Options(**plan["options"]),
-        invoke=plan["invoke"],
-        inputs=plan["inputs"],
-        outputs=plan["outputs"],
-        variables=_variables(context, plan),
-        limits=plan["limits"],
-        seed=plan["seed"],
-        allow_log=plan["allow_log"],
-        workspace=context.workspace,
-        places=context.places,
-    )
+class _WasmResult(Result):
+    def __init__(self, outcome: Outcome, seconds: float, usage: Usage) -> None:
+        super().__init__(outcome, seconds)
+        self._usage = usage
 
-
-def _variables(context: Context, plan: Plan) -> dict[bytes, bytes]:
-    variables = {}
-    for entry in plan["variables"]:
-        text = entry if isinstance(entry, str) else context.words[entry[0]][entry[1] :]
-        name, equals, value = os.fsencode(text).partition(b"=")
-        if not name:
-            raise UsageError("--env needs a name, as in --env MODE=fast")
-        if equals or name in context.environment:
-            variables[name] = value if equals else context.environment[name]
-    return variables
+    def fields(self) -> dict[str, Any]:
+        failure = self._usage.failure
+        details = failure and {k: v for k, v in vars(failure).items() if k in _ERROR_FIELDS}
+        return {
+            **super().fields(),
+            "fuel_used": self._usage.fuel_used,
+            "peak_memory": self._usage.peak_memory,
+            "error": failure and failure.kind,
+            "error_details": details,
+        }

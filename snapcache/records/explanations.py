@@ -31,6 +31,8 @@ class Neighbour(NamedTuple):
 
 
 def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason, str]:
+    if miss.was_wrong:
+        return Reason.RECORD_DIFFERED, ""
     if miss.damage:
         return Reason.RECORD_DAMAGED, miss.damage
     if miss.obstacle:

@@ -31,12 +31,14 @@ class Match:
 class Miss:
     """Why the most recently used record did not serve. All is empty if the key has none."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, obstacle: str = "", damage: str = "", unusable: str = "") -> None:
         self.failure: Observation | None = None
         self.binding = ""
-        self.obstacle = ""
-        self.damage = ""
-        self.unusable = ""
+        self.obstacle = obstacle
+        self.damage = damage
+        self.unusable = unusable
+        # A verification has just removed the record that matched.
+        self.was_wrong = False
 
 
 def find_match(

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
     from snapcache.reasons import Reason
 
 HIT, MISS, UNCACHED = "hit", "miss", "uncached"
@@ -31,6 +34,17 @@ class Outcome:
 
     def mark_uncached(self, reason: Reason, detail: str) -> None:
         self.kind, self.reason, self.detail = UNCACHED, reason, detail
+
+    def as_values(self) -> dict[str, Any]:
+        """Fit for marshal, to pass it to another process of this same program."""
+        return {**vars(self), "reason": self.reason and self.reason.name}
+
+    def take_values(self, values: Mapping[str, Any]) -> None:
+        vars(self).update(values)
+        if values["reason"]:
+            from snapcache.reasons import Reason
+
+            self.reason = Reason[values["reason"]]
 
     @property
     def sentence(self) -> str:

@@ -5,40 +5,59 @@ from __future__ import annotations
 import os
 
 from snapcache.paths import record_path
+from snapcache.records.storable import Storable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-    from typing import Any
 
     from snapcache.places import Places
 
 
-class Options:
-    """Only values that differ from these defaults are held, so `vars` is their stored form."""
+class Options(Storable):
+    """How a task is to be run and cached. Plans and the journal store it."""
 
-    backend: str = "native"
-    ephemeral: bool = False
-    in_fork: bool = False
-    refresh: bool = False
-    no_cache: bool = False
-    timeout: float | None = None
-    strict: bool = False
-    allow_network: bool = False
-    clean_env: bool = False
-    env: Sequence[str] = ()
-    pass_env: Sequence[str] = ()
-    # Paths are absolute, or relative to the workspace.
-    inputs: Sequence[str] = ()
-    outputs: Sequence[str] = ()
-    # Additions to the built-in lists.
-    ignore: Sequence[str] = ()
-    ignore_env: Sequence[str] = ()
-    overwriters: Sequence[str] = ()
-    comparers: Sequence[str] = ()
+    STORED_NAMES = (
+        ("backend", "backend"),
+        ("ephemeral", "ephemeral"),
+        ("fork_backend", "fork_backend"),
+        ("refresh", "refresh"),
+        ("no_cache", "no_cache"),
+        ("timeout", "timeout"),
+        ("strict", "strict"),
+        ("allow_network", "allow_network"),
+        ("clean_env", "clean_env"),
+        ("env", "env"),
+        ("pass_env", "pass_env"),
+        ("inputs", "inputs"),
+        ("outputs", "outputs"),
+        ("ignore", "ignore"),
+        ("ignore_env", "ignore_env"),
+        ("overwriters", "overwriters"),
+        ("comparers", "comparers"),
+    )
 
-    def __init__(self, **values: Any) -> None:
-        vars(self).update(item for item in values.items() if item[1] != getattr(Options, item[0]))
+    def __init__(self) -> None:
+        self.backend = "native"
+        self.ephemeral = False
+        # That of the fork in which the command runs; empty outside a fork.
+        self.fork_backend = ""
+        self.refresh = False
+        self.no_cache = False
+        self.timeout: float | None = None
+        self.strict = False
+        self.allow_network = False
+        self.clean_env = False
+        self.env: Sequence[str] = ()
+        self.pass_env: Sequence[str] = ()
+        # Paths are absolute, or relative to the workspace.
+        self.inputs: Sequence[str] = ()
+        self.outputs: Sequence[str] = ()
+        # Additions to the built-in lists.
+        self.ignore: Sequence[str] = ()
+        self.ignore_env: Sequence[str] = ()
+        self.overwriters: Sequence[str] = ()
+        self.comparers: Sequence[str] = ()
 
 
 class Task:
@@ -60,6 +79,16 @@ class Task:
         self.folder = folder
         self.environment = environment
         self.places = places
+
+    def with_options(self, options: Options) -> Task:
+        return Task(
+            self.argv,
+            options,
+            workspace=self.workspace,
+            folder=self.folder,
+            environment=self.environment,
+            places=self.places,
+        )
 
     @property
     def relative_folder(self) -> bytes:

@@ -6,14 +6,15 @@ import os
 from typing import NamedTuple
 
 from snapcache.engine.command.key import key_of
+from snapcache.engine.events import Events
 from snapcache.engine.jobs import job_for
 from snapcache.forks.fork import Fork, check_recipe
 from snapcache.forks.installer_caches import adjusted_environment
-from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.recipe import Recipe
 from snapcache.forks.setup.steps import step_task
 from snapcache.process.descriptors import NULL, PIPE
 from snapcache.records.outcome import HIT, UNCACHED
-from snapcache.records.task import Task
+from snapcache.records.task import Options, Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison
@@ -45,14 +46,6 @@ class _Forked(NamedTuple):
     tree: Tree
 
 
-class _Warnings(Events):
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-
-    def warn(self, text: str) -> None:
-        self.texts.append(text)
-
-
 def verify_fork(task: Task, recipe: Recipe, rules: Rules) -> Check:
     """With no command it compares the installs alone. A missing snapshot is made first."""
     check_recipe(recipe)
@@ -78,11 +71,10 @@ class _Sides:
         self._stage = stage
         self._task = task
         self._streams = streams_of(key_of(task).parts)
-        self._recipe = Recipe(
-            setup=list(map(stage.moved, recipe.setup)),
-            setup_folder=stage.moved(recipe.setup_folder),
-            backend=recipe.backend,
-        )
+        self._recipe = Recipe()
+        self._recipe.setup = list(map(stage.moved, recipe.setup))
+        self._recipe.setup_folder = stage.moved(recipe.setup_folder)
+        self._recipe.setup_options, self._recipe.backend = recipe.setup_options, recipe.backend
         self._forks: list[_Forked] = []
         self.path_rules = stage.rules
 
@@ -114,8 +106,9 @@ class _Sides:
         # The copy is a mount too, across which pnpm would move its store into the workspace.
         plain = stage.placed(task)
         plain.environment = adjusted_environment(plain, self._recipe.setup)
+        installer = plain.with_options(Options.from_stored(self._recipe.setup_options))
         for line in self._recipe.setup:
-            self._install(step_task(plain, line, self._recipe.setup_folder))
+            self._install(step_task(installer, line, self._recipe.setup_folder))
         result = _installed(stage.read())
         if task.argv:
             job = job_for(plain)
@@ -155,8 +148,8 @@ class _Sides:
         return forked, dict(files)
 
     def _look_at_fork(self, task: Task) -> _Forked:
-        warnings = _Warnings()
-        with Fork(task, self._recipe, warnings) as fork:
+        events = Events()
+        with Fork(task, self._recipe, events) as fork:
             outcome = fork.run()
             if outcome.timed_out:
                 raise timed_out(job_for(task))
@@ -169,7 +162,7 @@ class _Sides:
                 [each.record_name for each in stored],
                 [each.record_name for each in stored if each.kind != HIT],
                 [path for step in outcome.steps for path in step.installed.outputs],
-                warnings.texts,
+                events.warnings,
                 fork.backend.seen_at if fork.backend else b"",
                 self._stage.read(fork.backend.view) if fork.backend and not has_failed else {},
             )

@@ -16,7 +16,7 @@ from snapcache.backends.scratch import Scratch
 from snapcache.paths import is_within, record_path, some_of
 from snapcache.places import Places
 from snapcache.process.descriptors import NULL, PIPE
-from snapcache.records.task import Options, Task
+from snapcache.records.task import Task
 from snapcache.tracing.nesting import is_observed
 from snapcache.verify.check import CannotCompareError, Rule, describe_error
 from snapcache.verify.child import Answer, call_in_child
@@ -111,7 +111,7 @@ class Stage:
         move = self.moved
         return Task(
             list(map(move, task.argv)),
-            Options(**vars(task.options)),
+            task.options.copy(),
             workspace=self.seen_at,
             folder=move(task.folder),
             environment={name: move(value) for name, value in task.environment.items()},

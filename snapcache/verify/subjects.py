@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 
 from snapcache.capture.policy import Policy
-from snapcache.engine.caching import run_after_miss
 from snapcache.engine.command.key import key_of
+from snapcache.engine.command.kind import CommandKind, on_any_backend
 from snapcache.engine.jobs import job_for
+from snapcache.engine.kind import Kind
+from snapcache.engine.recording import run_and_record
 from snapcache.places import Places
 from snapcache.records.disk import Disk
 from snapcache.records.explanations import differing_parts
 from snapcache.records.key import Key
-from snapcache.records.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of, find_match
+from snapcache.records.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
-from snapcache.records.replay.hit import replay
 from snapcache.records.storage import load_record
 from snapcache.records.task import Task
 from snapcache.tracing.trace import Touch
@@ -26,7 +27,6 @@ from snapcache.verify.plain import run_plainly
 from snapcache.verify.stage import Stage
 from snapcache.verify.streams import STREAM_PARTS, Streams, streams_of
 from snapcache_store.errors import DamagedError
-from snapcache_store.files import write_all
 from snapcache_store.store import Store
 
 _BYTECODE = b"__pycache__"
@@ -39,10 +39,13 @@ class Subject:
         self.task = task
         self._key = key or key_of(task)
 
+    def kind_of(self, task: Task) -> Kind:
+        return CommandKind(task, self._key)
+
     def chosen(self, store: Store) -> Match | None:
-        """The record that `run` would replay now."""
-        task, disk = self.task, Disk(self.task.workspace, store.stat_cache)
-        found = find_match(store, self._key, disk, task.environment, strict=task.options.strict)
+        """The record that would be replayed now."""
+        kind = self.kind_of(self.task)
+        found = kind.look_up(store, Disk(kind.task.workspace, store.stat_cache))
         return found if isinstance(found, Match) else None
 
     def matches(self, store: Store) -> list[Match]:
@@ -69,11 +72,11 @@ class Subject:
         return not next(failures, None) and not binding_of(store, match.name, match.record, disk)
 
     def record(self, task: Task) -> Outcome:
-        return run_after_miss(task, self._key, Miss())
+        return on_any_backend(task, lambda _: run_and_record(self.kind_of(task), Miss()))
 
     def replay(self, task: Task, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         task.options.ephemeral = False
-        return replay(task, match, store, disk, write_all)
+        return self.kind_of(task).replay(match, store, disk)
 
     def run_really(self, task: Task) -> int:
         return run_plainly(job_for(task))

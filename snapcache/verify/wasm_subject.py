@@ -6,7 +6,9 @@ import copy
 import os
 from typing import cast
 
-from snapcache.engine.wasm import replay
+from snapcache.engine.kind import Kind
+from snapcache.engine.recording import run_and_record, run_uncached
+from snapcache.engine.wasm.kind import WasmKind
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.places import Places
 from snapcache.process.descriptors import PIPE, kind_of
@@ -31,9 +33,8 @@ class WasmSubject(Subject):
     def __init__(self, task: WasmTask) -> None:
         self.task = task
 
-    def chosen(self, store: Store) -> Match | None:
-        found = replay.look_up(self.task, store)[2]
-        return found if isinstance(found, Match) else None
+    def kind_of(self, task: Task) -> Kind:
+        return WasmKind(cast(WasmTask, task))
 
     def matches(self, store: Store) -> list[Match]:
         return list(filter(None, [self.chosen(store)]))
@@ -54,21 +55,14 @@ class WasmSubject(Subject):
         return task
 
     def holds(self, task: Task, match: Match, store: Store, disk: Disk) -> bool:
-        found = replay.look_up(cast(WasmTask, task), store)[2]
+        found = self.kind_of(task).look_up(store, disk)
         return isinstance(found, Match) and found.name == match.name
 
     def record(self, task: Task) -> Outcome:
-        from snapcache.engine.wasm.run import run_after_miss
-
-        return run_after_miss(cast(WasmTask, task), None, Miss())
-
-    def replay(self, task: Task, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
-        return replay.replay_match(cast(WasmTask, task), match, store, disk)
+        return run_and_record(self.kind_of(task), Miss())
 
     def run_really(self, task: Task) -> int:
-        from snapcache.engine.wasm.run import run_uncached
-
-        outcome = run_uncached(cast(WasmTask, task), Reason.NO_CACHE)
+        outcome = run_uncached(self.kind_of(task), Reason.NO_CACHE)
         if outcome.reason is Reason.TIMED_OUT:
             raise CannotCompareError(outcome.sentence)
         if outcome.error:

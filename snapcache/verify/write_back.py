@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from snapcache.engine.caching import run_after_miss
 from snapcache.engine.command.key import key_of
+from snapcache.engine.command.kind import on_any_backend
 from snapcache.engine.jobs import job_for
+from snapcache.engine.recording import run_and_record
 from snapcache.reasons import Reason
 from snapcache.records.lookup import Miss
 from snapcache.records.task import Task
@@ -34,7 +35,9 @@ def verify_write_back(task: Task, rules: Rules) -> Check:
         streams = streams_of(key_of(task).parts)
 
         stage.reset()
-        outcome, files = stage.call(lambda: run_after_miss(placed, key_of(placed), Miss()), streams)
+        outcome, files = stage.call(
+            lambda: on_any_backend(placed, lambda kind: run_and_record(kind, Miss())), streams
+        )
         if outcome.reason in _NO_RESULT:
             raise CannotCompareError(outcome.sentence)
         check.notes += filter(None, [outcome.error, outcome.warning])

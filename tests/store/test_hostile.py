@@ -120,7 +120,7 @@ def test_an_unsafe_archive_is_refused(case):
         check_archive(io.BytesIO(forger.archive(b"snapshot/a", ref)), lambda size: None)
 
 
-@pytest.mark.parametrize("name", [b"snapshot/fine", b"snapshot/../x", b"shortcut/0", b"fork/a"])
+@pytest.mark.parametrize("name", [b"snapshot/fine", b"snapshot/../x", b"plan/0", b"fork/a"])
 def test_import_takes_only_snapshots_and_records_and_else_makes_no_store(world, name):
     forger = Forger()
     archive = forger.archive(name, Ref(trees=[forger.blob(pack([forger.file(b"a")]))]))

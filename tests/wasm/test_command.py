@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from snapcache.plans.planning.wasm import plan_for
+from snapcache.plans.planning.wasm import plan_wasm
 from snapcache.settings.context import Context
 from support.wasm import step_words, wat
 from support.world import REPOSITORY
@@ -166,7 +166,8 @@ def test_a_repository_can_shorten_the_timeout_but_not_lift_it(
     context = Context([])
     context.environment = {}
     context.user_file = bytes(world.root / "config/snapcache/snapcache.toml")
-    assert plan_for(context, ["any.wasm"], {"timeout": flag})["limits"]["timeout"] == seconds
+    plan = plan_wasm(context, ["any.wasm"], {"timeout": flag})
+    assert plan.wasm["limits"]["timeout"] == seconds
 
 
 def test_a_huge_module_is_refused_unread(world):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import click
 
-from snapcache.capture.untraced import mark_name
 from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line
 from snapcache.engine.history import record_named, records_of_workspace, runs_in
+from snapcache.engine.untraceable import forget_untraceable
+from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import command_prefix
 from snapcache.records.storage import record_id
 from snapcache.settings.context import Context
@@ -46,7 +47,7 @@ def command(
         raise click.UsageError("Name a command after --, or give --record ID or --all.")
     commands = set()
     if words:
-        task, _ = options.resolve_task(context, words, {})
+        task = plan_for(context, words, {}).task(context)
         commands.add(command_prefix(task.argv, task.relative_folder))
     with context.places.open_cache() as store:
         names = {record_named(store, typed) for typed in ids}
@@ -58,7 +59,8 @@ def command(
                 command_prefix(run["argv"], run["folder"])
                 for run in runs_in(context.places, context.workspace)
             )
-        store.refs.delete([*names, *map(mark_name, commands)])
+        store.refs.delete(names)
+        forget_untraceable(store, commands)
     if as_json:
         print_json({"forgotten": sorted(map(record_id, names))})
     else:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from snapcache.capture.declared import declared_outputs
 from snapcache.cli import options
-from snapcache.forks.names import checked_name
-from snapcache.forks.recipe import Recipe
-from snapcache.plans.memory import remember_and_play
-from snapcache.records.task import Task
+from snapcache.cli.console import carry_out_aloud
+from snapcache.plans.memory import remember
+from snapcache.plans.planning.fork import plan_fork
 from snapcache.settings.context import Context
 from snapcache.settings.schema import parse_text
-from snapcache.settings.sources import FLAG, Settings
 
 
 @click.command("fork", cls=options.TakesCommand)
@@ -34,7 +29,7 @@ from snapcache.settings.sources import FLAG, Settings
 @options.setting_option("env", metavar="NAME")
 @options.setting_option("pass-env", metavar="NAME")
 @options.setting_option("clean-env")
-@click.option("--refresh", is_flag=True, help="Run the setup again, and store the result.")
+@click.option("--refresh", is_flag=True, help="Run the setup again (and with --cache the command).")
 @click.option("--from", "snapshot", metavar="SNAPSHOT", help="Start from a named snapshot.")
 @click.option("--name", metavar="NAME", help="Keep the fork, or enter it again.")
 @click.option("--write-back", is_flag=True, help="Apply the command's changes to the workspace.")
@@ -51,11 +46,12 @@ from snapcache.settings.sources import FLAG, Settings
 )
 @options.setting_option("timeout", metavar="DURATION")
 @options.setting_option("no-cache")
+@options.setting_option("verify-rate", metavar="SHARE")
 @options.quiet_option
 @options.report_option
 @options.command_argument
 @click.pass_obj
-def command(context: Context, /, words: tuple[str, ...], report: str | None, **flags: Any) -> int:
+def command(context: Context, /, words: tuple[str, ...], **flags: Any) -> int:
     """Run a command in a private, warm, disposable copy of the workspace.
 
     The setup runs once, and again only when something that it read has changed. The fork sees your
@@ -68,53 +64,4 @@ def command(context: Context, /, words: tuple[str, ...], report: str | None, **f
       snapcache fork --name try -- npm install left-pad    a fork that lasts; see `forks`
       snapcache fork --from base -- make check             a fork of a named snapshot
     """
-    task, recipe, settings = resolve_fork(context, words, flags)
-    plan = {
-        "argv": task.argv,
-        "folder": task.folder,
-        "options": vars(task.options),
-        "recipe": vars(recipe),
-        "quiet": settings["quiet"],
-        "report": report,
-        "remote": None,
-    }
-    if settings["remote"]:
-        from snapcache.team.choice import remote_plan
-
-        plan["remote"] = remote_plan(settings)
-    return remember_and_play(context, "fork", plan)
-
-
-def resolve_fork(
-    context: Context, words: Sequence[str], flags: Mapping[str, Any]
-) -> tuple[Task, Recipe, Settings]:
-    """`flags` are click's parameters; any may be missing."""
-    if words:
-        task, settings = options.resolve_task(context, words, flags)
-    else:
-        settings = Settings(context, options.flags_from(context, flags))
-        task = context.task((), options.options_from(settings))
-    # Those of the settings describe a command of `run`, not a setup.
-    given = settings.layers[FLAG]
-    task.options.inputs = given.get("inputs", ())
-    task.options.outputs = tuple(
-        dict.fromkeys((*settings["fork.outputs"], *given.get("outputs", ())))
-    )
-    task.options.refresh, task.options.backend = bool(flags.get("refresh")), "native"
-    declared_outputs(task)
-
-    switches = ("on_disk", "untraced", "write_back", "cache", "materialize")
-    recipe = Recipe(**{name: True for name in switches if flags.get(name)})
-    for field, what in (("name", "fork"), ("snapshot", "snapshot")):
-        if flags.get(field) is not None:
-            setattr(recipe, field, checked_name(flags[field], what).decode())
-    recipe.backend = flags.get("chosen_backend") or (
-        "copy" if settings["backend"] == "copy" else ""
-    )
-    lines, recipe.setup_folder = flags.get("setup"), context.folder
-    if not lines and not recipe.snapshot:
-        # Steps are an order, not a set: the strongest source gives them all.
-        lines = settings.layers.get(settings.sources("fork.setup")[-1], {}).get("fork.setup")
-        recipe.setup_folder, recipe.is_default_setup = context.workspace, True
-    recipe.setup = tuple(map(os.fsencode, lines or ()))
-    return task, recipe, settings
+    return carry_out_aloud(context, remember(context, plan_fork(context, words, flags)))

@@ -9,9 +9,9 @@ import click
 from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line
 from snapcache.cli.messages import say
+from snapcache.plans.planning.common import settings_for
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import format_size
-from snapcache.settings.sources import Settings
 from snapcache.upkeep.automatic import temporary_folders
 from snapcache.wording import counted
 
@@ -37,7 +37,7 @@ def command(context: Context, /, dry_run: bool, as_json: bool, **flags: Any) -> 
     from snapcache.upkeep.collection import Collector
     from snapcache.upkeep.limits import Limits
 
-    settings = Settings(context, options.flags_from(context, flags))
+    settings = settings_for(context, flags)
     limits = Limits(settings["max-size"], settings["max-age"])
     collector = Collector(context.places, limits, dry_run=dry_run)
     done = collector.collect(temporary_folders(context.environment))

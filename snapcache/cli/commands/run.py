@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from snapcache.cli import options
-from snapcache.plans.memory import remember_and_play
+from snapcache.cli.console import carry_out_aloud
+from snapcache.plans.memory import remember
+from snapcache.plans.planning.run import plan_for
 from snapcache.settings.context import Context
-from snapcache.settings.sources import FLAG
 
 
 @click.command("run", cls=options.TakesCommand)
@@ -22,15 +23,7 @@ from snapcache.settings.sources import FLAG
 @options.report_option
 @options.command_argument
 @click.pass_obj
-def command(
-    context: Context,
-    /,
-    words: tuple[str, ...],
-    ephemeral: bool,
-    refresh: bool,
-    report: str | None,
-    **flags: Any,
-) -> int:
+def command(context: Context, /, words: tuple[str, ...], **flags: Any) -> int:
     """Run a command, or replay it if nothing that it read has changed.
 
     snapcache watches what the command reads and writes, so there is nothing to declare. A hit
@@ -43,31 +36,7 @@ def command(
       snapcache run build                                  a task from snapcache.toml
       snapcache run --clean-env --env CI -- cargo build    a record that teammates can share
     """
-    if (named := options.named_task(context, words)) and named.command is None:
-        from snapcache.plans.planning.wasm import plan_for
-
-        given = flags | {"refresh": refresh, "report": report, "ephemeral": ephemeral}
-        return remember_and_play(context, "wasm", plan_for(context, words, given))
-    task, settings = options.resolve_task(context, words, flags)
-    task.options.refresh, task.options.ephemeral = refresh, ephemeral
-    if ephemeral and task.options.backend == "native":
-        if settings.sources("backend") == [FLAG]:
-            raise click.UsageError(
-                "--ephemeral needs --backend overlay or copy: native runs in place."
-            )
-        task.options.backend = "overlay"
-    plan = {
-        "argv": task.argv,
-        "folder": task.folder,
-        "options": vars(task.options),
-        "quiet": settings["quiet"],
-        "report": report,
-        "verify_rate": settings["verify-rate"],
-        "limits": (settings["max-size"], settings["max-age"]),
-        "remote": None,
-    }
-    if settings["remote"]:
-        from snapcache.team.choice import remote_plan
-
-        plan["remote"] = remote_plan(settings)
-    return remember_and_play(context, "run", plan)
+    options.require_command(context, words)
+    if flags["ephemeral"] and flags["backend"] == "native":
+        raise click.UsageError("--ephemeral needs --backend overlay or copy: native runs in place.")
+    return carry_out_aloud(context, remember(context, plan_for(context, words, flags)))

@@ -9,15 +9,16 @@ from typing import Any
 import click
 
 from snapcache.cli import options
+from snapcache.cli.console import check_report_path
 from snapcache.cli.display import command_line, print_json, print_line
 from snapcache.cli.messages import printable, say
-from snapcache.cli.reporting import check_report_path
 from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.paths import record_path
+from snapcache.plans.planning.common import settings_for
+from snapcache.plans.planning.run import plan_command, plan_for
 from snapcache.records.task import Options, Task
 from snapcache.settings.context import Context
 from snapcache.settings.schema import parse_text
-from snapcache.settings.sources import Settings
 from snapcache.upkeep.automatic import after_storing
 from snapcache.verify import report
 from snapcache.verify.check import EQUAL, NOT_COMPARED, Check, overall_verdict
@@ -94,7 +95,7 @@ def command(
     if every and words:
         raise click.UsageError("--all finds its own commands; leave out the one, or --all.")
     check_report_path(junit, "--junit")
-    settings = Settings(context, options.flags_from(context, flags))
+    settings = settings_for(context, flags)
     rules = rules_from(settings, normalize, [_from_workspace(context, path) for path in ignored])
     quiet = settings["quiet"]
     checks = []
@@ -127,24 +128,22 @@ def command(
 def _task_named(
     context: Context, words: Sequence[str], flags: Mapping[str, Any], write_back: bool
 ) -> Task:
-    named = options.named_task(context, words)
-    if named is None or named.command is not None or write_back:
-        return options.resolve_task(context, words, flags)[0]
-    from snapcache.plans.planning.wasm import plan_for
-    from snapcache.plans.wasm import task_of
-
-    return task_of(context, plan_for(context, words, flags))
+    options.require_command(context, words)
+    plan = plan_command(context, words, flags)[0] if write_back else plan_for(context, words, flags)
+    return plan.task(context)
 
 
 def _check_fork(
     context: Context, words: Sequence[str], flags: Mapping[str, Any], rules: Rules, quiet: bool
 ) -> Check:
-    from snapcache.cli.commands.fork import resolve_fork
+    from snapcache.forks.recipe import Recipe
+    from snapcache.plans.planning.fork import plan_fork
     from snapcache.verify.fork_warm import verify_fork
 
     if flags["backend"] == "native":
         raise click.UsageError("A fork needs --backend overlay or copy: native runs in place.")
-    task, recipe, _ = resolve_fork(context, words, {**flags, "chosen_backend": flags["backend"]})
+    plan = plan_fork(context, words, {**flags, "chosen_backend": flags["backend"]})
+    task, recipe = plan.task(context), Recipe.from_stored(plan.recipe)
     if not recipe.setup:
         raise click.UsageError("--fork needs `fork.setup` in snapcache.toml; or give --setup LINE.")
     _announce("the setup", quiet)

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from snapcache.cli import options
-from snapcache.plans.memory import remember_and_play
-from snapcache.plans.planning.wasm import parse_fuel, parse_seed, plan_for
+from snapcache.cli.console import carry_out_aloud
+from snapcache.plans.memory import remember
+from snapcache.plans.planning.wasm import parse_fuel, parse_seed, plan_wasm
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import parse_duration, parse_size
 from snapcache.settings.schema import Parser
@@ -49,6 +50,7 @@ def _repeatable(
 @click.option("--allow-log", is_flag=True, help="Grant host::log(ptr, len), which prints a line.")
 @click.option("--refresh", is_flag=True, help="Run it even if it would hit, and store the result.")
 @options.setting_option("no-cache")
+@options.setting_option("verify-rate", metavar="SHARE")
 @options.quiet_option
 @options.report_option
 @click.argument("module")
@@ -66,4 +68,5 @@ def command(context: Context, /, module: str, arguments: tuple[str, ...], **flag
       snapcache wasm esbuild.wasm --in src --out dist -- src/app.ts --bundle --outdir=dist
       snapcache wasm filter.wasm --fuel 1e9 --timeout 5s --memory 64M < data.csv
     """
-    return remember_and_play(context, "wasm", plan_for(context, (module, *arguments), flags))
+    plan = plan_wasm(context, (module, *arguments), flags)
+    return carry_out_aloud(context, remember(context, plan))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -11,13 +11,17 @@ import click
 from snapcache.cli import options
 from snapcache.cli.display import command_line, print_json, print_line
 from snapcache.cli.messages import say
-from snapcache.engine.command.key import key_of
+from snapcache.engine.command.kind import CommandKind
 from snapcache.engine.history import runs_in
 from snapcache.engine.journal import MOST_WORDS, is_run_of, recent_runs
+from snapcache.engine.wasm.kind import WasmKind
+from snapcache.engine.wasm.task import WasmTask
 from snapcache.errors import UsageError
+from snapcache.plans.plan import RUN
+from snapcache.plans.planning.common import new_plan
+from snapcache.plans.planning.run import plan_for
 from snapcache.records.diagnosis import Diagnosis, diagnose, with_outputs_as_recorded
 from snapcache.records.disk import Disk
-from snapcache.records.lookup import find_match
 from snapcache.records.outcome import HIT, MISS, UNCACHED
 from snapcache.records.storage import record_id
 from snapcache.records.task import Options, Task
@@ -47,15 +51,13 @@ def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags:
       snapcache why
       snapcache why -- npm run build
     """
-    named = options.named_task(context, words)
-    if named and named.command is None:
-        answer = _explain_wasm(context, words, flags)
-    elif words:
-        answer = _explain(context, *options.resolve_task(context, words, flags))
+    if words:
+        plan = plan_for(context, words, flags)
+        answer = _explain(context, plan.task(context), plan.remote)
     elif (last := _last_run(context))["verb"] == "run" and len(last["argv"]) < MOST_WORDS:
         folder = os.path.normpath(os.path.join(context.workspace, last["folder"]))
-        task = context.task(last["argv"], Options(**last["options"]), folder)
-        answer = _explain(context, task, Settings(context))
+        task = context.task(last["argv"], Options.from_stored(last["options"]), folder)
+        answer = _explain(context, task, new_plan(RUN, Settings(context), {}).remote)
     else:
         answer = {**_NOTHING_KNOWN, "command": last["argv"], "last_run": _summary_of(last)}
     if as_json:
@@ -70,33 +72,24 @@ def _last_run(context: Context) -> dict[str, Any]:
     raise UsageError("nothing has run in this workspace yet; try `snapcache why -- CMD`")
 
 
-def _explain(context: Context, task: Task, settings: Settings) -> dict[str, Any]:
-    key = key_of(task)
+def _explain(context: Context, task: Task, remote: Mapping[str, Any]) -> dict[str, Any]:
+    kind = WasmKind(task) if isinstance(task, WasmTask) else CommandKind(task)
+    key = kind.key  # before the store is open, whose descriptor would count as an inherited one
     with context.places.open_cache() as store:
-        key = with_outputs_as_recorded(store, key)
-        disk = Disk(task.workspace, store.stat_cache)
-        found = find_match(store, key, disk, task.environment, strict=task.options.strict)
-        answer = _answer(task, diagnose(store, task, key, disk, found))
-    if settings["remote"] and not answer["would_hit"]:
-        from snapcache.team.choice import remote_plan
+        if isinstance(kind, CommandKind):
+            kind = CommandKind(task, with_outputs_as_recorded(store, key))
+        disk = Disk(kind.task.workspace, store.stat_cache)
+        found = kind.look_up(store, disk)
+        answer = _answer(task, diagnose(store, task, kind.key, disk, found))
+    if remote and not answer["would_hit"]:
         from snapcache.team.link import TeamLink
 
-        team = TeamLink(context, remote_plan(settings))
-        if finding := team.explain(task, key):
+        team = TeamLink(context, remote)
+        if finding := team.explain(kind.task, kind.key):
             answer["remote"] = finding._asdict()
         elif team.warning:
             say(f"warning: {team.warning}")
     return answer
-
-
-def _explain_wasm(context: Context, words: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
-    from snapcache.engine.wasm.replay import look_up
-    from snapcache.plans.planning.wasm import plan_for
-    from snapcache.plans.wasm import task_of
-
-    task = task_of(context, plan_for(context, words, flags))
-    with context.places.open_cache() as store:
-        return _answer(task, diagnose(store, task, *look_up(task, store)))
 
 
 def _answer(task: Task, diagnosis: Diagnosis) -> dict[str, Any]:

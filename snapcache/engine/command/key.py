@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 def key_of(task: Task) -> Key:
     options, inherited = task.options, descriptors.inherited_descriptors()
-    if any(map(descriptors.is_input_file, inherited)):
-        task.places.close_left_open()  # hashing it may take long
     parts: dict[str, object] = {
         **host_parts(),
         **_stream_parts(inherited),
@@ -31,6 +29,8 @@ def key_of(task: Task) -> Key:
         "--output": sorted(options.outputs),
         # A command in a copy finds other folders above it.
         "the backend": options.backend == "copy",
+        # In a fork the host may be read-only, and the temporary folders are private.
+        "whether it runs in a fork": options.fork_backend,
         "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
     }
     return Key(task.argv, task.relative_folder, parts)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
-from snapcache.engine.wasm.replay import fit_changes
+from snapcache.engine.wasm.changes import fit_changes
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.errors import SnapcacheError
 from snapcache.paths import record_path

@@ -9,7 +9,6 @@ from snapcache.errors import UsageError
 from snapcache.paths import is_within, record_path
 from snapcache.process import descriptors
 from snapcache.records.key import Key
-from snapcache.records.outcome import Outcome
 from snapcache.records.task import Task
 from snapcache.version import __version__
 from snapcache_store.digest import digest_descriptor, digest_file
@@ -28,7 +27,8 @@ if TYPE_CHECKING:
     # Absolute paths: a folder on the host, and where the guest finds it.
     Folders = Sequence[tuple[bytes, bytes]]
 
-BACKEND = "memory"
+# Reports name this as the backend.
+_IN_MEMORY = "memory"
 STDIN_PART = "the file on stdin"
 
 
@@ -51,6 +51,7 @@ class WasmTask(Task):
         limits: Mapping[str, Any],
         seed: int,
         allow_log: bool,
+        largest_module: int,
         workspace: bytes,
         places: Places,
     ) -> None:
@@ -66,7 +67,7 @@ class WasmTask(Task):
         super().__init__(
             argv, options, workspace=workspace, folder=workspace, environment={}, places=places
         )
-        options.backend = BACKEND
+        options.backend = _IN_MEMORY
         self.module = os.path.realpath(module)
         self.arguments = arguments
         self.invoke = invoke
@@ -76,13 +77,14 @@ class WasmTask(Task):
         self.limits = limits
         self.seed = seed
         self.allow_log = allow_log
+        self.largest_module = largest_module
         # What its records' paths are relative to. A record can't change anything above that.
         is_inside = all(is_within(folder, workspace) for folder, _ in self.outputs)
         self.root = workspace if is_inside else b"/"
         self._check_folders()
 
     def at_root(self) -> Task:
-        """For the team cache: with the root as its workspace, and the guest's variables."""
+        """With the root as its workspace, and the guest's variables."""
         return Task(
             self.argv,
             self.options,
@@ -108,7 +110,9 @@ class WasmTask(Task):
                     raise UsageError(f"the outputs {names} overlap; grant only the outer one")
 
 
-class WasmOutcome(Outcome):
+class Usage:
+    """What a guest has used, and the error that ended it, if one did."""
+
     fuel_used = 0
     peak_memory = 0
     failure: WasmError | None = None
@@ -120,6 +124,8 @@ def module_digest(task: WasmTask, stat_cache: StatCache | None) -> Digest:
         status = os.stat(task.module)
         if not S_ISREG(status.st_mode):
             raise UsageError(f"{name} is not a file; name a .wasm or .wat file")
+        if status.st_size > task.largest_module:  # before it is hashed, which could take minutes
+            raise UsageError(f"{name} is over the {task.largest_module >> 20} MiB of a module")
         return (stat_cache and stat_cache.digest(task.module, status)) or digest_file(task.module)
     except OSError as error:
         raise UsageError(f"the module {name} can't be read ({error.strerror})") from error

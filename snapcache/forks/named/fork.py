@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.installer_caches import read_only_host_for
 from snapcache.forks.named.base_times import BaseTimes, note_folders
 from snapcache.forks.named.home import Home
 from snapcache.forks.names import checked_name
 from snapcache.forks.private_backend import OVERLAY, open_private
-from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.recipe import Recipe
 from snapcache.forks.setup.layers import Layers
 from snapcache.forks.setup.steps import Installed, stack_of
 from snapcache.host.clock import file_clock_after

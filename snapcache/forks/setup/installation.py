@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.copy.rewriting import rewrite_path
@@ -14,128 +14,127 @@ from snapcache.capture.declared import check_inputs, declared_outputs, observe_i
 from snapcache.capture.observations import climbed_paths
 from snapcache.capture.policy import Policy
 from snapcache.capture.survey import Survey
-from snapcache.engine.command.recording import check_end
+from snapcache.capture.tools import installers
+from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
+from snapcache.engine.kind import Run
 from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.forks.installer_caches import ignored_paths, output_root
 from snapcache.forks.private_backend import open_private, own_folders
 from snapcache.forks.setup import staleness
 from snapcache.forks.setup.layer_contents import find_holders, find_outputs, sort_changes
-from snapcache.forks.setup.records import explain, store_step
+from snapcache.forks.setup.records import store_layer
 from snapcache.forks.setup.steps import Step, stack_of
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import record_path, some_paths
 from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
-from snapcache.records.key import Key
-from snapcache.records.lookup import Miss
-from snapcache.records.outcome import MISS, UNCACHED, Outcome
+from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
-from snapcache.records.task import Task
 from snapcache_store.errors import StoreError
 from snapcache_store.store import Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.forks.private_backend import Private
-    from snapcache.forks.setup.setup import Setup
+    from snapcache.forks.setup.state import SetupState
     from snapcache.records.record import Observation
 
 
-def install(setup: Setup, task: Task, key: Key, miss: Miss) -> Step:
-    """A step that succeeds has a layer, whether or not it could be stored."""
-    task.options.ignore = (*task.options.ignore, *ignored_paths(job_for(task).environment))
-    installation = _Installation(setup, task, key)
-    installation.prepare(miss)
-    try:
-        installation.run(traced=installation.outcome.kind == MISS and not setup.recipe.untraced)
-    except TracingDeniedError as error:
-        installation.untraced = f"this host denies tracing: {error}"
-        installation.run(traced=False)
-    return installation.step
+class Installation(Run):
+    """A step that succeeds gets a layer, whether or not it can be stored."""
 
+    _backend: Private
+    _policy: Policy
 
-class _Installation:
-    def __init__(self, setup: Setup, task: Task, key: Key) -> None:
+    def __init__(self, setup: SetupState, step: Step, outcome: Outcome) -> None:
+        super().__init__(outcome)
         self._setup = setup
-        self._task = task
-        self._key = key
+        self._step = step
+        self._task = task = step.task.with_options(step.task.options.copy())
+        task.options.ignore = (*task.options.ignore, *ignored_paths(job_for(task).environment))
         self._declared = declared_outputs(task)
         hidden = find_outputs(setup.base, {*self._declared, *own_folders(task)})
         self._beneath = stack_of(setup.base, setup.installed(), *self._declared, *hidden)
         self._made_before = {path for step in setup.steps for path in step.installed.made}
         self._inputs: Sequence[Observation] = ()
         self._inputs_ns = 0
+        self._finished = Finished()
+        self._held = ExitStack()
+        # Every path of its layer, and the files that it wrote as they were.
+        self._layered: Collection[bytes] = ()
         self._rewritten: Sequence[bytes] = ()
-        self.untraced = "--untraced was given"
-        self.outcome = Outcome(MISS, setup.backend)
-        self.step = Step(task, self.outcome)
+        self._is_layer_settled = False
 
-    def prepare(self, miss: Miss) -> None:
-        """Say why it missed, while the disk still shows that."""
-        task, earlier = self._task, self._setup.steps
-        if task.options.no_cache:
-            return self._give_up(Reason.NO_CACHE, "")
-        if earlier and (before := earlier[-1].outcome).kind == UNCACHED and before.reason:
-            return self._give_up(before.reason, before.detail)
+    def execute(self, untraceable: str) -> None:
+        task, outcome = self._task, self.outcome
+        untraceable = "--untraced was given" if self._setup.recipe.untraced else untraceable
         try:
-            if miss.unusable:
-                raise StoreError(miss.unusable)
-            self._inputs_ns = file_clock_after(time.time_ns())
-            with task.places.open_cache() as store:
-                disk = Disk(task.workspace, store.stat_cache)
-                self.outcome.reason, self.outcome.detail = explain(
-                    store, task, self._key, disk, miss
-                )
-                self._inputs = self._observe_inputs(disk)
+            if outcome.kind == MISS and task.options.inputs:
+                self._observe_inputs()
         except (StoreError, OSError) as error:
-            self._give_up(Reason.CACHE_UNUSABLE, str(error))
-        return None
+            outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
+        try:
+            self._run(is_traced=outcome.kind == MISS and not untraceable, may_trace=not untraceable)
+        except TracingDeniedError as error:
+            untraceable = f"this host denies tracing: {error}"
+            self._run(is_traced=False, may_trace=False)
+        if not outcome.status and self._finished.interruption:
+            outcome.status = EXIT_OWN_FAILURE
+        if not outcome.status:
+            self._sort_changes()
+        check_end(task, self._finished)
+        if untraceable and outcome.kind == MISS and not task.options.inputs:
+            raise UncacheableError(Reason.UNTRACED, untraceable)
 
-    def run(self, *, traced: bool) -> None:
-        task, setup = self._task, self._setup
-        with open_private(setup.backend, task, self._beneath, setup.recipe) as backend:
-            policy, job = Policy(task, backend.seen_at), job_for(task)
-            job.classify = staleness.with_listing_roles(policy.classify) if traced else None
-            with _streams_aside():
-                finished = backend.run(job)
-            note_end(task, finished, self.outcome)
-            try:
-                check_end(task, finished)
-                if not traced and self.outcome.kind == MISS and not task.options.inputs:
-                    raise UncacheableError(Reason.UNTRACED, self.untraced)
-            except UncacheableError as error:
-                self._give_up(error.reason, error.detail)
-            if not self.outcome.status and finished.interruption:
-                self.outcome.status = EXIT_OWN_FAILURE
-            if not self.outcome.status:
-                self._capture(backend, finished, policy)
+    def capture(self, store: Store) -> Record:
+        record = self._record(store, self._backend, self._finished, self._policy)
+        self._settle_layer()
+        store_layer(store, self._setup, self._step, record, self._backend.view, self._layered)
+        return record
 
-    def _capture(self, backend: Private, finished: Finished, policy: Policy) -> None:
-        task, step = self._task, self.step
-        step.installed, layered, self._rewritten = sort_changes(
-            backend.differences(), self._beneath, self._declared, self._made_before
+    def deliver(self) -> None:
+        step, layered = self._step, self._layered
+        if self.outcome.status or step.folder:
+            return
+        self._settle_layer()
+        step.folder = self._setup.layers.private_folder()
+        view = Stack(self._backend.view)
+        rest = {child for path in (b"", *layered) for child in view.entries(path)}
+        copy_out(Stack(view.base, (), rest.difference(layered)), b"", step.folder)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _run(self, *, is_traced: bool, may_trace: bool) -> None:
+        task, setup, recipe = self._task, self._setup, self._setup.recipe.copy()
+        recipe.untraced = not may_trace
+        self._held.close()
+        backend = open_private(setup.backend, task, self._beneath, recipe)
+        self._held.enter_context(backend)
+        self._backend = backend
+        self._policy, job = Policy(task, backend.seen_at), job_for(task)
+        job.classify = staleness.with_listing_roles(self._policy.classify) if is_traced else None
+        with _streams_aside():
+            self._finished = backend.run(job)
+        note_end(task, self._finished, self.outcome)
+
+    def _sort_changes(self) -> None:
+        self._step.installed, self._layered, self._rewritten = sort_changes(
+            self._backend.differences(), self._beneath, self._declared, self._made_before
         )
-        step.installed.outputs = self._outputs(backend, finished)
-        record = None
-        with self._or_uncached():
-            if self.outcome.kind == MISS:
-                with task.places.open_cache() as store:
-                    record = self._record(store, backend, finished, policy)
-        step.installed.holders = find_holders(backend.view, layered, backend.seen_at)
-        if backend.seen_at != task.workspace:
-            holders = step.installed.holders
-            if binaries := rewrite_path(backend.view, holders, backend.seen_at, task.workspace):
-                self._setup.events.warn(f"{some_paths(binaries)} will keep the path of a copy")
-        with self._or_uncached():
-            if record is not None:
-                store_step(self._setup, step, self._key, record, backend.view, layered)
-        if not step.folder:
-            step.folder = self._setup.layers.private_folder()
-            view = Stack(backend.view)
-            rest = {child for path in (b"", *layered) for child in view.entries(path)} - layered
-            copy_out(Stack(backend.view, (), rest), b"", step.folder)
+        self._step.installed.outputs = self._outputs(self._backend, self._finished)
+
+    def _settle_layer(self) -> None:
+        """Point what names a copy at the workspace. That spoils the files for a survey."""
+        if self._is_layer_settled:
+            return
+        self._is_layer_settled = True
+        view, seen_at, workspace = self._backend.view, self._backend.seen_at, self._task.workspace
+        holders = self._step.installed.holders = find_holders(view, self._layered, seen_at)
+        if seen_at != workspace and (binaries := rewrite_path(view, holders, seen_at, workspace)):
+            self._setup.events.warn(f"{some_paths(binaries)} will keep the path of a copy")
 
     def _outputs(self, backend: Private, finished: Finished) -> list[bytes]:
         """One that it only looked for counts too: an old install must not show through."""
@@ -143,10 +142,10 @@ class _Installation:
         if finished.trace:
             paths = [record_path(path, backend.seen_at) for path in finished.trace.touches]
         roots = {output_root(path, self._declared) for path in paths if path[:1] != b"/"}
-        return sorted({*roots, *self.step.installed.outputs} - {b""})
+        return sorted({*roots, *self._step.installed.outputs} - {b""})
 
     def _record(self, store: Store, backend: Private, finished: Finished, policy: Policy) -> Record:
-        task, installed = self._task, self.step.installed
+        task, installed = self._task, self._step.installed
         check_inputs(self._inputs, Disk(task.workspace, store.stat_cache), self._inputs_ns, ())
         observations = list(self._inputs)
         record = Record(argv=task.argv, folder=task.relative_folder, workspace=task.workspace)
@@ -176,29 +175,16 @@ class _Installation:
         record.seconds = finished.seconds
         return record
 
-    def _observe_inputs(self, disk: Disk) -> Sequence[Observation]:
-        task, options = self._task, self._task.options
-        if not options.inputs:
-            return ()
-        ignored = options.ignore
-        options.ignore = (*ignored, "**/node_modules", "**/.venv")
-        try:
-            return observe_inputs(task, disk, with_program=False)
-        finally:
-            options.ignore = ignored
-
-    def _give_up(self, reason: Reason, detail: str) -> None:
-        self.outcome.kind, self.outcome.reason, self.outcome.detail = UNCACHED, reason, detail
-        self.outcome.record_name = b""
-
-    @contextmanager
-    def _or_uncached(self) -> Iterator[None]:
-        try:
-            yield
-        except UncacheableError as error:
-            self._give_up(error.reason, error.detail)
-        except (StoreError, OSError, RecursionError) as error:
-            self._give_up(Reason.CACHE_UNUSABLE, str(error))
+    def _observe_inputs(self) -> None:
+        task = self._task.with_options(self._task.options.copy())
+        task.options.ignore = (
+            *task.options.ignore,
+            *(f"**/{os.fsdecode(name)}" for name in installers.OUTPUT_NAMES),
+        )
+        self._inputs_ns = file_clock_after(time.time_ns())
+        with task.places.open_cache() as store:
+            disk = Disk(task.workspace, store.stat_cache)
+            self._inputs = observe_inputs(task, disk, with_program=False)
 
 
 @contextmanager

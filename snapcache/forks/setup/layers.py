@@ -10,7 +10,7 @@ from snapcache_store.files import partial_name, remove_tree
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.backends.scratch import Scratch
-    from snapcache.forks.recipe import Events
+    from snapcache.engine.events import Events
     from snapcache.records.task import Task
     from snapcache_store.digest import Digest
     from snapcache_store.store import Store

@@ -1,19 +1,12 @@
-"""Stores a step's snapshot with its record, and says why an earlier one did not serve."""
+"""Stores what a step has installed, as the snapshot of its record."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
 from snapcache.forks.setup.steps import Installed, Step
-from snapcache.reasons import Reason
 from snapcache.records import record as kinds
-from snapcache.records.disk import Disk
-from snapcache.records.explanations import explain_miss
-from snapcache.records.key import Key
-from snapcache.records.lookup import Miss, find_match
 from snapcache.records.record import Record
-from snapcache.records.storage import save_record
-from snapcache.records.task import Task
 from snapcache_store.digest import Digest
 from snapcache_store.folders import save_folder
 from snapcache_store.store import Store
@@ -21,37 +14,32 @@ from snapcache_store.trees import FILE, FOLDER, LINK, walk_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from snapcache.forks.setup.setup import Setup
+    from snapcache.forks.setup.state import SetupState
     from snapcache.records.record import Change
 
 _ACTIONS = {FILE: kinds.WRITE, FOLDER: kinds.MAKE_FOLDER, LINK: kinds.MAKE_LINK}
 
 
-def explain(store: Store, task: Task, key: Key, disk: Disk, miss: Miss) -> tuple[Reason, str]:
-    if not task.options.refresh:
-        return explain_miss(store, key, disk, miss)
-    # What the user distrusts must not come back, even if this run fails.
-    while not isinstance(stale := find_match(store, key, disk, task.environment), Miss):
-        store.refs.delete([stale.name])
-    return Reason.REFRESH, ""
-
-
-def store_step(
-    setup: Setup, step: Step, key: Key, record: Record, view: bytes, layered: Collection[bytes]
+def store_layer(
+    store: Store,
+    setup: SetupState,
+    step: Step,
+    record: Record,
+    view: bytes,
+    layered: Collection[bytes],
 ) -> None:
-    with step.task.places.open_cache() as store:
-        with setup.events.progress("saving the setup") as advance:
-            record.snapshot = save_folder(
-                store,
-                view,
-                select=lambda path, _: path in layered,
-                progress=advance,
-                use_stat_cache=False,
-            )
-        record.details = vars(step.installed)
-        record.changes = list(_telling_changes(store, record.snapshot, step.installed))
-        step.outcome.record_name = save_record(store, key, record)
-        step.folder = setup.layers.hold(store, record.snapshot)
+    """Completes the record, and gives the step its layer."""
+    with setup.events.progress("saving the setup") as advance:
+        record.snapshot = save_folder(
+            store,
+            view,
+            select=lambda path, _: path in layered,
+            progress=advance,
+            use_stat_cache=False,
+        )
+    record.details = vars(step.installed)
+    record.changes = list(_telling_changes(store, record.snapshot, step.installed))
+    step.folder = setup.layers.hold(store, record.snapshot)
     step.tree = record.snapshot
 
 

@@ -7,7 +7,7 @@ from snapcache.capture.tools import installers
 from snapcache.capture.variables import name_matcher, visible_variables
 from snapcache.engine.command.key import host_parts, variable_parts
 from snapcache.records.key import Key
-from snapcache.records.task import Options, Task
+from snapcache.records.task import Task
 from snapcache_store.errors import DamagedError
 
 TYPE_CHECKING = False
@@ -93,9 +93,11 @@ def step_task(task: Task, line: bytes, folder: bytes) -> Task:
     environment = task.environment
     if b"PWD" in environment and folder != task.folder:
         environment = {**environment, b"PWD": folder}
+    options = task.options.copy()
+    options.allow_network, options.strict = True, False
     return Task(
         (b"sh", b"-c", line),
-        Options(**{**vars(task.options), "allow_network": True, "strict": False}),
+        options,
         workspace=task.workspace,
         folder=folder,
         environment=environment,

@@ -1,15 +1,15 @@
-"""Turns the words of `snapcache wasm`, or a named wasm task, into a plan for `wasm_play`."""
+"""Turns the words of `snapcache wasm`, or a named wasm task, into a plan."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from snapcache.cli.options import flags_from, task_arguments
 from snapcache.errors import UsageError
+from snapcache.plans.plan import WASM, Plan
+from snapcache.plans.planning.common import Flags, new_plan, settings_for, task_arguments
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import parse_duration, parse_size
 from snapcache.settings.schema import Parser, parse_switch, parse_text, parse_texts, suggestion
@@ -80,15 +80,15 @@ _TASK_KEYS: dict[str, Parser] = {
     "no-cache": parse_switch,
 }
 _SETTINGS = ("timeout", "quiet", "no-cache")
-_FLAGS = {*(key.replace("-", "_") for key in _TASK_KEYS), "refresh", "report"}
+_FLAGS = {*(key.replace("-", "_") for key in _TASK_KEYS), "refresh", "report", "verify_rate"}
 
 
-def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """`words` are a module or a task's name, and the arguments. `flags` are click's parameters."""
+def plan_wasm(context: Context, words: Sequence[str], flags: Flags) -> Plan:
+    """`words` are a module or a task's name, and the arguments."""
     given = {name: v for name, v in flags.items() if v is not None and v is not False and v != ()}
     if foreign := sorted(given.keys() - _FLAGS):
         raise UsageError(f"--{foreign[0].replace('_', '-')} does not apply to a wasm task")
-    settings = Settings(context, flags_from(context, {k: given[k] for k in given if k != "env"}))
+    settings = settings_for(context, {**given, "env": ()})
     named = settings.tasks.get(words[0])
     table = _read_table(named) if named and named.command is None else {}
     if named and table and _MODULE_NAME.search(words[0]):
@@ -111,7 +111,6 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
     module = os.path.join(
         context.workspace if table else context.folder, os.fsencode(table.get("wasm", words[0]))
     )
-    _check_size(module)
     fences = limits.Limits(
         fuel=values.get("fuel", limits.DEFAULT_FUEL) or None,
         timeout=values["timeout"] or None,
@@ -119,9 +118,12 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
         output=values.get("max-output", limits.DEFAULT_OUTPUT),
         log=values.get("max-log", limits.DEFAULT_LOG),
     )
-    return {
+    plan = new_plan(WASM, settings, flags)
+    plan.argv, plan.quiet = tuple(map(os.fsencode, arguments)), values["quiet"]
+    plan.options = {"refresh": "refresh" in values, "no_cache": values["no-cache"]}
+    plan.wasm = {
         "module": module,
-        "arguments": list(map(os.fsencode, arguments)),
+        "largest_module": limits.MAX_MODULE_SIZE,
         "invoke": values.get("invoke"),
         "inputs": folders("in"),
         "outputs": folders("out"),
@@ -129,12 +131,8 @@ def plan_for(context: Context, words: Sequence[str], flags: Mapping[str, Any]) -
         "limits": vars(fences),
         "seed": values.get("seed", 0),
         "allow_log": values.get("allow-log", False),
-        "options": {"refresh": "refresh" in values, "no_cache": values["no-cache"]},
-        "quiet": values["quiet"],
-        "report": values.get("report"),
-        "remote": _remote_plan(settings),
-        "cache_limits": (settings["max-size"], settings["max-age"]),
     }
+    return plan
 
 
 def _timeout_in(settings: Settings) -> float:
@@ -144,22 +142,6 @@ def _timeout_in(settings: Settings) -> float:
     users = settings.layers[USER_FILE].get("timeout", limits.DEFAULT_TIMEOUT)
     projects = settings.layers[PROJECT_FILE].get("timeout")
     return float(min(filter(None, (users, projects)), default=0))
-
-
-def _check_size(module: bytes) -> None:
-    """Before it is hashed, which could take minutes. Any other fault is reported then."""
-    with suppress(OSError):
-        if os.path.getsize(module) > limits.MAX_MODULE_SIZE:
-            most = limits.exact_size(limits.MAX_MODULE_SIZE)
-            raise UsageError(f"{os.fsdecode(module)} is over the {most} of a module")
-
-
-def _remote_plan(settings: Settings) -> object:
-    if not settings["remote"]:
-        return None
-    from snapcache.team.choice import remote_plan
-
-    return remote_plan(settings)
 
 
 def _read_table(named: NamedTask) -> dict[str, Any]:

@@ -7,31 +7,23 @@ import os
 from snapcache.errors import SnapcacheError
 from snapcache.records.disk import Disk
 from snapcache.records.log import read_log, with_path_replaced
-from snapcache.records.lookup import Match, Miss, all_failures, find_match, is_from_elsewhere
+from snapcache.records.lookup import Match, Miss, all_failures, is_from_elsewhere
 from snapcache.records.outcome import HIT, Outcome
 from snapcache.records.replay.restoration import NotReplayableError, Restoration
 from snapcache.records.storage import drop_record
 from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreError
-from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.process.job import Listener
-    from snapcache.records.key import Key
     from snapcache.records.task import Task
     from snapcache_store.store import Store
 
 _SIGPIPE = 13
 
 
-def try_replay(task: Task, key: Key, store: Store, emit: Listener = write_all) -> Outcome | Miss:
-    """After a Miss the workspace is fit for the real command. Raises StoreError likewise."""
-    disk = Disk(task.workspace, store.stat_cache)
-    match = find_match(store, key, disk, task.environment, strict=task.options.strict)
-    return match if isinstance(match, Miss) else replay(task, match, store, disk, emit)
-
-
 def replay(task: Task, match: Match, store: Store, disk: Disk, emit: Listener) -> Outcome | Miss:
+    """After a Miss the workspace is fit for the real command. Raises StoreError likewise."""
     record, miss = match.record, Miss()
     try:
         frames = read_log(store.blobs, record)

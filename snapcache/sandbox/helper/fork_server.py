@@ -10,11 +10,12 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
+from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installer_caches import adjusted_environment
 from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.private_backend import OVERLAY
-from snapcache.forks.recipe import Events, Recipe
+from snapcache.forks.recipe import Recipe
 from snapcache.forks.setup.layers import Layers
 from snapcache.forks.setup.setup import Setup
 from snapcache.places import Places
@@ -92,7 +93,9 @@ def _create(
     fork: NamedFork, places: Places, *, backend: str, workspace: bytes, snapshot: str, tree: bytes
 ) -> None:
     task = Task((), Options(), workspace=workspace, folder=workspace, environment={}, places=places)
-    setup = Setup(task, Recipe(snapshot=snapshot), Events(), Layers(task, Events()), backend)
+    recipe = Recipe()
+    recipe.snapshot = snapshot
+    setup = Setup(task, recipe, Events(), Layers(task, Events()), backend)
     setup.base_tree = tree or None  # type: ignore[assignment]
     fork.create(setup)
 

@@ -1,79 +1,22 @@
-"""A hit of a wasm task. It does not load wasmtime."""
+"""Fits the changes of a wasm task to this disk, and refuses those that a guest may not make."""
 
 from __future__ import annotations
 
 import os
 from stat import S_ISDIR
 
-from snapcache.engine.wasm.task import BACKEND, STDIN_PART, WasmOutcome, keys_to_try
 from snapcache.paths import is_within
-from snapcache.records.disk import Disk
-from snapcache.records.lookup import Miss, find_match
-from snapcache.records.outcome import HIT
 from snapcache.records.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, is_safe_change
-from snapcache.records.replay.hit import replay
 from snapcache.records.replay.restoration import NotReplayableError
-from snapcache_store.errors import StoreError
-from snapcache_store.files import current_umask, write_all
+from snapcache_store.files import current_umask
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from snapcache.engine.wasm.task import WasmTask
-    from snapcache.records.key import Key
-    from snapcache.records.lookup import Match
+    from snapcache.records.disk import Disk
     from snapcache.records.record import Change
-    from snapcache_store.store import Store
-
-
-def look_up(task: WasmTask, store: Store) -> tuple[Key, Disk, Match | Miss]:
-    """The key is the one that best explains a miss."""
-    disk = Disk(task.root, store.stat_cache)
-    keys = keys_to_try(task, store.stat_cache)
-    key = next(keys)
-    found = find_match(store, key, disk, task.environment)
-    if not isinstance(found, Miss) or (key_with_stdin := next(keys, None)) is None:
-        return key, disk, found
-    found_with_stdin = find_match(store, key_with_stdin, disk, task.environment)
-    if isinstance(found_with_stdin, Miss) and not (
-        found_with_stdin.failure or found_with_stdin.damage
-    ):
-        from snapcache.records.explanations import nearest_key
-
-        nearest = nearest_key(store, key_with_stdin)
-        if found.failure or not nearest or STDIN_PART not in nearest[1].parts:
-            return key, disk, found
-    return key_with_stdin, disk, found_with_stdin
-
-
-def replay_if_recorded(task: WasmTask) -> WasmOutcome | tuple[Key | None, Miss]:
-    try:
-        with task.places.open_cache() as store:
-            key, disk, match = look_up(task, store)
-            found = match if isinstance(match, Miss) else replay_match(task, match, store, disk)
-    except (StoreError, OSError) as error:
-        miss = Miss()
-        miss.unusable = str(error)
-        return None, miss
-    return (key, found) if isinstance(found, Miss) else found
-
-
-def replay_match(task: WasmTask, match: Match, store: Store, disk: Disk) -> WasmOutcome | Miss:
-    try:
-        match.record.changes = fit_changes(task, match.record.changes, disk)
-    except NotReplayableError as error:
-        miss = Miss()
-        miss.obstacle = str(error)
-        return miss
-    match.record.outputs = ()  # It would remove files that no guest was given.
-    if isinstance(replayed := replay(task, match, store, disk, write_all), Miss):
-        return replayed
-    outcome = WasmOutcome(HIT, BACKEND)
-    vars(outcome).update(vars(replayed))
-    outcome.fuel_used = match.record.details.get("fuel_used", 0)
-    outcome.peak_memory = match.record.details.get("peak_memory", 0)
-    return outcome
 
 
 def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[Change]:

@@ -1,0 +1,48 @@
+"""A command as the pipeline sees it."""
+
+from __future__ import annotations
+
+from snapcache.engine.command.key import key_of
+from snapcache.engine.kind import Kind
+from snapcache.errors import UnavailableError
+from snapcache.records.replay.hit import replay
+from snapcache_store.files import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from snapcache.engine.kind import Run
+    from snapcache.records.disk import Disk
+    from snapcache.records.key import Key
+    from snapcache.records.lookup import Match, Miss
+    from snapcache.records.outcome import Outcome
+    from snapcache.records.task import Task
+    from snapcache_store.store import Store
+
+
+class CommandKind(Kind):
+    def make_key(self) -> Key:
+        return key_of(self.task)
+
+    def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
+        return replay(self.task, match, store, disk, write_all)
+
+    def new_run(self, outcome: Outcome) -> Run:
+        from snapcache.engine.command.run import CommandRun
+
+        return CommandRun(self.task, outcome)
+
+
+def on_any_backend(task: Task, perform: Callable[[Kind], Outcome]) -> Outcome:
+    """Where no overlay can be mounted, a copy stands in, with a key of its own."""
+    try:
+        return perform(CommandKind(task))
+    except UnavailableError as error:
+        if task.options.backend != "overlay":
+            raise
+        warning = f"{error}; it runs in a copy instead, at another path"
+    task.options.backend = "copy"
+    outcome = perform(CommandKind(task))
+    outcome.warning = outcome.warning or warning
+    return outcome

@@ -1,0 +1,170 @@
+"""A real run of a command, in a backend."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from snapcache.backends.choice import open_backend
+from snapcache.capture.declared import declared_outputs, observe_inputs
+from snapcache.capture.log_writer import LogWriter
+from snapcache.capture.policy import Policy
+from snapcache.engine.endings import check_end
+from snapcache.engine.jobs import job_for, note_end
+from snapcache.engine.kind import Run
+from snapcache.errors import SnapcacheError, UnavailableError
+from snapcache.host.clock import file_clock_after
+from snapcache.paths import record_path
+from snapcache.process.job import Finished, TracingDeniedError
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.records.disk import Disk
+from snapcache.records.outcome import MISS
+from snapcache_store.errors import StoreError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from snapcache.backends.contract import Backend
+    from snapcache.records.outcome import Outcome
+    from snapcache.records.record import Observation, Record
+    from snapcache.records.task import Task
+    from snapcache_store.store import Store
+
+
+class CommandRun(Run):
+    _backend: Backend
+    _policy: Policy
+
+    def __init__(self, task: Task, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self._task = task
+        self._log = LogWriter(task.scratch_parents)
+        self._finished = Finished()
+        self._is_open = False
+        # The declared inputs as they were before the run, and since when.
+        self._declared: Sequence[Observation] = ()
+        self._declared_ns = 0
+
+    def execute(self, untraceable: str) -> None:
+        options, outcome = self._task.options, self.outcome
+        if outcome.reason is Reason.NESTED and not options.ephemeral:
+            outcome.backend = "native"  # the outer tracer could not follow a mount
+        if outcome.kind != MISS:
+            return self._run_plainly()
+        declared_outputs(self._task)  # refuses a bad one before anything runs
+        if not untraceable:
+            try:
+                return self._run_observed(is_traced=True)
+            except TracingDeniedError as error:
+                untraceable = f"this host denies tracing: {error}; see `snapcache doctor`"
+        if not options.inputs:
+            outcome.mark_uncached(Reason.UNTRACED, untraceable)
+            return self._run_plainly()
+        if outcome.backend == "native":
+            # In place, nothing would show what it changed.
+            try:
+                outcome.backend = "overlay"
+                return self._run_observed(is_traced=False)
+            except UnavailableError:
+                outcome.backend = "copy"
+        return self._run_observed(is_traced=False)
+
+    def capture(self, store: Store) -> Record:
+        from snapcache.capture.run_record import capture
+
+        task, backend, finished = self._task, self._backend, self._finished
+        try:
+            record = capture(
+                task,
+                backend,
+                finished,
+                self._policy,
+                store,
+                self._log,
+                self._declared,
+                self._declared_ns,
+            )
+        except UncacheableError as error:
+            raise UncacheableError(_true_reason(task, error), error.detail) from None
+        if backend.view == backend.workspace:
+            finished.trace = None  # large, and needed only for a write-back
+        return record
+
+    def deliver(self) -> None:
+        task, backend, finished = self._task, self._backend, self._finished
+        if task.options.ephemeral or backend.view == backend.workspace:
+            return
+        from snapcache.backends.write_back import write_back
+        from snapcache.capture.changes import is_written_in_place
+
+        touches = finished.trace.touches.values() if finished.trace else ()
+        in_place = {record_path(t.path, backend.seen_at) for t in touches if is_written_in_place(t)}
+        try:
+            write_back(backend.differences(), task.workspace, finished.forked_ns, in_place)
+        except SnapcacheError as error:
+            self.outcome.error, self.outcome.status = str(error), error.exit_code
+            self.outcome.mark_uncached(Reason.CHANGED_DURING_RUN, "an output")
+
+    def close(self) -> None:
+        self._log.close()
+        self._close_backend()
+
+    def _run_plainly(self) -> None:
+        """With its own streams and no observer."""
+        self._open_backend(may_trace=self.outcome.reason is not Reason.UNTRACED)
+        self._finished = self._backend.run(job_for(self._task))
+        note_end(self._task, self._finished, self.outcome)
+
+    def _run_observed(self, *, is_traced: bool) -> None:
+        task = self._task
+        try:
+            self._observe_declared(with_program=not is_traced)
+        except (StoreError, OSError) as error:
+            self.outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
+            self._run_plainly()
+            return
+        self._open_backend(may_trace=is_traced)
+        self._policy = Policy(task, self._backend.seen_at)
+        job = job_for(task)
+        job.listener, job.classify = self._log.add, self._policy.classify if is_traced else None
+        job.meanwhile = lambda: __import__("snapcache.capture.run_record")
+        self._finished = self._backend.run(job)
+        note_end(task, self._finished, self.outcome)
+        check_end(task, self._finished)
+
+    def _observe_declared(self, *, with_program: bool) -> None:
+        if self._task.options.inputs:
+            self._declared_ns = file_clock_after(time.time_ns())
+            with self._task.places.open_cache() as store:
+                disk = Disk(self._task.workspace, store.stat_cache)
+                self._declared = observe_inputs(self._task, disk, with_program=with_program)
+
+    def _open_backend(self, *, may_trace: bool) -> None:
+        self._close_backend()
+        task = self._task
+        self._backend = open_backend(
+            self.outcome.backend,
+            task.workspace,
+            task.scratch_parents,
+            in_ram=task.options.ephemeral,
+            in_fork=bool(task.options.fork_backend),
+            may_trace=may_trace,
+        )
+        self._is_open = True
+
+    def _close_backend(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._backend.close()
+
+
+def _true_reason(task: Task, error: UncacheableError) -> Reason:
+    """In `snapcache run -- ls -l >log`, the something else that changed a file is snapcache."""
+    if error.reason is Reason.CHANGED_DURING_RUN:
+        path = os.path.join(task.workspace, os.fsencode(error.detail))
+        if os.path.isfile(path) and any(
+            os.path.samestat(os.stat(path), os.fstat(n)) for n in (1, 2)
+        ):
+            return Reason.SAW_OWN_OUTPUT
+    return error.reason

@@ -1,0 +1,40 @@
+"""Decides whether the way in which a command ended allows a record."""
+
+from __future__ import annotations
+
+from snapcache.host.signals import signal
+from snapcache.process import launch
+from snapcache.process.job import Finished
+from snapcache.reasons import Reason, UncacheableError
+from snapcache.records.task import Task
+
+
+def check_end(task: Task, finished: Finished) -> None:
+    """Raises UncacheableError unless the run ended well and was seen whole."""
+    doubts = finished.trace.doubts if finished.trace else {}
+    if Reason.UNTRACEABLE.name in doubts:
+        raise UncacheableError(Reason.UNTRACEABLE, doubts[Reason.UNTRACEABLE.name])
+    if finished.start_errno:
+        failure = launch.describe_failure(task.argv[0], finished.start_errno)
+        raise UncacheableError(Reason.NOT_STARTED, failure)
+    if finished.timed_out:
+        raise UncacheableError(Reason.TIMED_OUT, f"{task.options.timeout:g} s")
+    if finished.interruption:
+        raise UncacheableError(Reason.INTERRUPTED, finished.interruption)
+    if finished.status:
+        raise UncacheableError(Reason.FAILED, _describe_status(finished.status))
+    if finished.leftover:
+        raise UncacheableError(Reason.LEFTOVER, finished.leftover)
+    for name, detail in doubts.items():
+        if name != Reason.NETWORK.name or not task.options.allow_network:
+            if name == Reason.NETWORK.name and b"npm" in b" ".join(task.argv):
+                detail += (
+                    ", perhaps for npm's update check (`npm config set update-notifier false`)"
+                )
+            raise UncacheableError(Reason[name], detail)
+
+
+def _describe_status(status: int) -> str:
+    return (
+        f"exit code {status}" if status > 0 else f"signal {-status} ({signal.strsignal(-status)})"
+    )

@@ -1,0 +1,92 @@
+"""What the pipeline asks of a kind of task: its key, its replay and its capture."""
+
+from __future__ import annotations
+
+from snapcache.records.lookup import find_match
+from snapcache.tracing.nesting import is_observed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from contextlib import AbstractContextManager
+
+    from snapcache.reasons import Reason
+    from snapcache.records.disk import Disk
+    from snapcache.records.key import Key
+    from snapcache.records.lookup import Match, Miss
+    from snapcache.records.outcome import Outcome
+    from snapcache.records.record import Record
+    from snapcache.records.task import Task
+    from snapcache_store.store import Store
+
+
+class Kind:
+    """One task, as the pipeline sees it. Its records' paths are relative to `task.workspace`.
+
+    Making one is cheap, and loads only what a hit needs.
+    """
+
+    def __init__(self, task: Task, key: Key | None = None) -> None:
+        self.task = task
+        self.backend = task.options.backend
+        self._key = key
+
+    @property
+    def key(self) -> Key:
+        """Made at its first use, since that may hash a large file."""
+        self._key = self._key or self.make_key()
+        return self._key
+
+    def make_key(self) -> Key:
+        raise NotImplementedError
+
+    def keys(self) -> Iterable[Key]:
+        """Each under which a record may serve."""
+        return (self.key,)
+
+    def bypass(self) -> tuple[Reason, str] | None:
+        """Why the cache must be left alone, if it must."""
+        if not self.task.options.no_cache and not is_observed():
+            return None
+        from snapcache.reasons import Reason
+
+        return Reason.NO_CACHE if self.task.options.no_cache else Reason.NESTED, ""
+
+    def lock(self) -> AbstractContextManager[None] | None:
+        """For work so slow that others who want the same should wait for its record."""
+        return None
+
+    def look_up(self, store: Store, disk: Disk) -> Match | Miss:
+        task = self.task
+        return find_match(store, self.key, disk, task.environment, strict=task.options.strict)
+
+    def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
+        """After a Miss or a StoreError, the task can still be run for real."""
+        raise NotImplementedError
+
+    def new_run(self, outcome: Outcome) -> Run:
+        raise NotImplementedError
+
+
+class Run:
+    """One real run of a task, which fills in `outcome`. It is observed if that begins as a MISS."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def execute(self, untraceable: str) -> None:
+        """`untraceable` is why an earlier run failed under the tracer, if one did.
+
+        Raises UncacheableError once it has run, if how it ended rules out a record.
+        """
+        raise NotImplementedError
+
+    def capture(self, store: Store) -> Record:
+        """Stores the record's blobs. Raises UncacheableError."""
+        raise NotImplementedError
+
+    def deliver(self) -> None:
+        """Bring its results to where the user expects them, whether or not they were stored."""
+
+    def close(self) -> None:
+        """Free what it holds. This is called however it has ended."""

@@ -1,0 +1,26 @@
+"""Takes a plan of any verb through the pipeline."""
+
+from __future__ import annotations
+
+from snapcache.engine.pipeline import Pipeline
+from snapcache.plans.services import PlanServices
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from snapcache.engine.events import Events
+    from snapcache.plans.plan import Plan
+    from snapcache.plans.result import Result
+    from snapcache.settings.context import Context
+
+
+def carry_out(context: Context, plan: Plan, events: Events, tell: Callable[[Result], None]) -> int:
+    """`tell` is called before the cache is collected. Returns the exit status."""
+    pipeline = Pipeline(PlanServices(context, plan))
+    # Each verb has a module of its name, and a hit loads only its own.
+    verb = __import__(f"snapcache.plans.{plan.verb}", fromlist=["perform"])
+    result: Result = verb.perform(context, plan, pipeline, events)
+    tell(result)
+    pipeline.collect()
+    return result.outcome.status

@@ -1,4 +1,12 @@
-"""Numbers as a message gives them."""
+"""Numbers and names as a message gives them."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 
 def duration(seconds: float) -> str:
@@ -11,3 +19,28 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def own_line(text: str) -> bytes:
+    """A line of snapcache's own, to stand among those of a command."""
+    return os.fsencode(f"snapcache: {printable(text)}\n")
+
+
+def printable(text: str | bytes) -> str:
+    """Escape controls and undecodable bytes, so that a file's name can't drive the terminal."""
+    text = os.fsdecode(text)
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else _escape(letter) for letter in text)
+
+
+def _escape(letter: str) -> str:
+    if "\udc80" <= letter <= "\udcff":
+        return f"\\x{ord(letter) - 0xDC00:02x}"
+    return letter.encode("unicode_escape").decode()
+
+
+def command_line(argv: Iterable[bytes]) -> str:
+    import shlex
+
+    return shlex.join(map(os.fsdecode, argv))

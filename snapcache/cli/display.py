@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from snapcache.cli.messages import printable
+from snapcache.wording import printable
 
 # A task that ends sooner than this shows no progress, and so need not load rich.
 _PATIENT_SECONDS = 0.5
@@ -55,10 +54,6 @@ def progress(label: str, *, quiet: bool = False) -> Iterator[Callable[[int], Non
         yield bar.advance
     finally:
         bar.stop()
-
-
-def command_line(argv: Iterable[bytes]) -> str:
-    return shlex.join(map(os.fsdecode, argv))
 
 
 def local_time(seconds: float) -> str:

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 
 def carry_out(context: Context, plan: Plan, events: Events, tell: Callable[[Result], None]) -> int:
     """`tell` is called before the cache is collected. Returns the exit status."""
+    if plan.report is not None:
+        from snapcache.plans import report_file
+
+        report_file.check_report_path(plan.report)
     pipeline = Pipeline(PlanServices(context, plan))
     # Each verb has a module of its name, and a hit loads only its own.
     verb = __import__(f"snapcache.plans.{plan.verb}", fromlist=["perform"])
     result: Result = verb.perform(context, plan, pipeline, events)
     tell(result)
+    if plan.report is not None:
+        report_file.write_report(plan.report, result.fields())
     pipeline.collect()
     return result.outcome.status

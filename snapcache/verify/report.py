@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from snapcache.paths import some_of
 from snapcache.records.storage import record_id
 from snapcache.verify import check as kinds
 from snapcache.verify.check import Check, Difference, Rule
+from snapcache.wording import printable
 
 _DIFFERENCES_SHOWN = 20
 _PLACES_LISTED = 100
@@ -126,8 +127,7 @@ def check_fields(check: Check) -> dict[str, object]:
     }
 
 
-def junit_xml(checks: Sequence[Check], printable: Callable[[str], str]) -> bytes:
-    """`printable` must escape what XML can't hold."""
+def junit_xml(checks: Sequence[Check]) -> bytes:
     verdicts = [check.verdict for check in checks]
     errors = verdicts.count(kinds.NOT_COMPARED)
     totals = {

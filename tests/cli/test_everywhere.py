@@ -48,8 +48,8 @@ def test_nothing_of_linux_alone_is_loaded_by_the_commands(world):
     said = world.call(
         sys.executable, "-Ximporttime", "-m", "snapcache", "--help", check=True
     ).stderr
-    assert b"snapcache.cli.options" in said
-    assert not re.search(rb"tracing\.(kernel|ptrace)|backends\.mounts", said)
+    assert b"snapcache.flags.options" in said
+    assert not re.search(rb"tracing\.ptrace|host\.(kernel|mounts)", said)
 
 
 def test_a_table_obeys_no_color_and_shows_controls_as_text(world):

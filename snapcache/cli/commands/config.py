@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import re
-from typing import Any
 
 import click
 
-from snapcache.capture.tools import lists
-from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line, print_table
-from snapcache.errors import UsageError
+from snapcache.flags import options
+from snapcache.operations.config import configuration
 from snapcache.settings.context import Context
-from snapcache.settings.schema import SETTINGS
-from snapcache.settings.sources import Settings
 
 
 @click.command("config")
@@ -30,24 +25,7 @@ def command(context: Context, /, task: str | None, as_json: bool) -> None:
       snapcache config
       snapcache config build     the settings as the task `build` has them
     """
-    settings = Settings(context, task=task)
-    if task is not None and task not in settings.tasks:
-        raise UsageError(f"there is no task {task}; `snapcache config` lists them")
-    places = {
-        "workspace": context.workspace,
-        "project_file": context.project_file,
-        "user_file": context.user_file,
-        "cache": context.places.cache,
-        "data": context.places.data,
-    }
-    values = {
-        name: {"value": _without_password(settings[name]), "sources": settings.sources(name)}
-        for name in SETTINGS
-    }
-    tasks = {
-        name: named.command or str(named.table["wasm"]) for name, named in settings.tasks.items()
-    }
-    built_in = {name.lower(): value for name, value in vars(lists).items() if name[0].isupper()}
+    places, values, tasks, built_in = configuration(context, task)
     if as_json:
         print_json({**places, "settings": values, "tasks": tasks, "built_in": built_in})
         return
@@ -71,9 +49,3 @@ def command(context: Context, /, task: str | None, as_json: bool) -> None:
 
 def _as_text(value: object) -> str:
     return "not set" if value is None else json.dumps(value, ensure_ascii=False)
-
-
-def _without_password(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_without_password, value))
-    return re.sub(r"//[^/@]*@", "//***@", value) if isinstance(value, str) else value

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line
+from snapcache.flags import options
 from snapcache.settings.context import Context
 from snapcache.upkeep.host_checks import run_checks
 

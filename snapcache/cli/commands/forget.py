@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line
-from snapcache.engine.history import record_named, records_of_workspace, runs_in
-from snapcache.engine.untraceable import forget_untraceable
-from snapcache.plans.planning.run import plan_for
-from snapcache.records.key import command_prefix
-from snapcache.records.storage import record_id
+from snapcache.flags import options
+from snapcache.operations.forget import forget
 from snapcache.settings.context import Context
 from snapcache.wording import counted
 
@@ -45,23 +41,8 @@ def command(
     """
     if not (words or ids or whole_workspace):
         raise click.UsageError("Name a command after --, or give --record ID or --all.")
-    commands = set()
-    if words:
-        task = plan_for(context, words, {}).task(context)
-        commands.add(command_prefix(task.argv, task.relative_folder))
-    with context.places.open_cache() as store:
-        names = {record_named(store, typed) for typed in ids}
-        for prefix in commands:
-            names.update(name for name, _ in store.refs.last_uses(prefix))
-        if whole_workspace:
-            names.update(records_of_workspace(context.places, context.workspace, store))
-            commands.update(
-                command_prefix(run["argv"], run["folder"])
-                for run in runs_in(context.places, context.workspace)
-            )
-        store.refs.delete(names)
-        forget_untraceable(store, commands)
+    forgotten = forget(context, words, ids, whole_workspace=whole_workspace)
     if as_json:
-        print_json({"forgotten": sorted(map(record_id, names))})
+        print_json({"forgotten": forgotten})
     else:
-        print_line(f"forgot {counted(len(names), 'record')}")
+        print_line(f"forgot {counted(len(forgotten), 'record')}")

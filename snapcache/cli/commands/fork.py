@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.console import carry_out_aloud
+from snapcache.flags import options
 from snapcache.plans.memory import remember
 from snapcache.plans.planning.fork import plan_fork
 from snapcache.settings.context import Context

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.commands.snapshot import show_edits, show_saved
 from snapcache.cli.display import local_time, print_json, print_table, progress
 from snapcache.cli.messages import say
+from snapcache.flags import options
 from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.named.home import list_forks
 from snapcache.paths import some_paths, within_any

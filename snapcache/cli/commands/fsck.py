@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line, progress
 from snapcache.cli.messages import say
+from snapcache.flags import options
 from snapcache.settings.context import Context
 from snapcache.wording import counted
 

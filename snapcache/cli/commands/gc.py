@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import print_json, print_line
 from snapcache.cli.messages import say
+from snapcache.flags import options
 from snapcache.plans.planning.common import settings_for
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import format_size

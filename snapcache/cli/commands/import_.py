@@ -3,31 +3,15 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
 
 import click
 
-from snapcache.cli import options
-from snapcache.cli.display import print_json, progress
+from snapcache.cli.console import SpokenEvents
+from snapcache.cli.display import print_json
 from snapcache.cli.messages import say
-from snapcache.errors import SnapcacheError
+from snapcache.flags import options
 from snapcache.settings.context import Context
-from snapcache.upkeep.automatic import after_storing
 from snapcache.wording import counted
-from snapcache_store.archives import MAGIC
-from snapcache_store.errors import DamagedError, NewerFormatError
-
-# What an export is often wrapped in on its way, by where that shows and how.
-_WRAPPERS = (
-    (0, b"PK\x03\x04", "it is a zip file; unzip it first"),
-    (0, b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
-    (0, b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"),
-    (257, b"ustar", "it is a tar; unpack it, and use `snapcache snapshot save`"),
-)
 
 
 @click.command("import")
@@ -46,45 +30,14 @@ def command(context: Context, /, source: str, force: bool, as_json: bool) -> int
       snapcache import cache.snapcache
       ssh builder snapcache export base -o - | snapcache import -
     """
-    from snapcache.upkeep.importing import check_archive, import_archive
+    from snapcache.operations.import_ import import_file
 
     if source == "-" and os.isatty(0):
         raise click.UsageError("`import -` reads stdin; redirect it, or name a file.")
-    with _opened(source) as file, progress("importing") as advance:
-        try:
-            archive = check_archive(file, advance)
-        except (DamagedError, NewerFormatError) as error:
-            remedy = "; export or copy it again" if isinstance(error, DamagedError) else ""
-            fault = _wrapper_of(file) or f"{error}{remedy}"
-            raise SnapcacheError(f"{source} can't be imported: {fault}") from None
-        import_archive(context.places, archive, advance, force=force)
-    names = [os.fsdecode(name.partition(b"/")[2]) for name in archive.snapshots]
+    names, records = import_file(context, source, SpokenEvents(), force=force)
     if as_json:
-        print_json({"snapshots": names, "records": len(archive.records)})
+        print_json({"snapshots": names, "records": records})
     else:
         snapshots = counted(len(names), "snapshot") + (f" ({', '.join(names)})" if names else "")
-        say(f"imported {snapshots} and {counted(len(archive.records), 'record')}")
-    if archive.records:
-        after_storing(context)
+        say(f"imported {snapshots} and {counted(records, 'record')}")
     return 0
-
-
-@contextmanager
-def _opened(source: str) -> Iterator[BinaryIO]:
-    """A pipe is copied to a temporary file, because an archive is read more than once."""
-    with open(os.dup(0) if source == "-" else source, "rb") as file:
-        if file.seekable():
-            yield file
-            return
-        with tempfile.TemporaryFile() as copy:
-            copy.write(start := file.read(512))
-            if start.startswith(MAGIC):
-                shutil.copyfileobj(file, copy)
-            yield copy
-
-
-def _wrapper_of(file: BinaryIO) -> str:
-    file.seek(0)
-    start = file.read(512)
-    found = (advice for offset, mark, advice in _WRAPPERS if start.startswith(mark, offset))
-    return "" if start.startswith(MAGIC) else next(found, "")

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from typing import Any
 
 import click
 
-from snapcache.cli import options
-from snapcache.cli.display import command_line, local_time, print_json, print_table
-from snapcache.engine.history import runs_in
-from snapcache.engine.journal import recent_runs
-from snapcache.records.storage import record_id
+from snapcache.cli.display import local_time, print_json, print_table
+from snapcache.flags import options
+from snapcache.operations.log import logged_runs
 from snapcache.settings.context import Context
-from snapcache.wording import duration
+from snapcache.wording import command_line, duration
 
 
 @click.command("log")
@@ -35,45 +33,19 @@ def command(context: Context, /, limit: int, everywhere: bool, as_json: bool) ->
       snapcache log
       snapcache log --all -n 100 --json
     """
-    shown = list(
-        islice(
-            recent_runs(context.places)
-            if everywhere
-            else runs_in(context.places, context.workspace),
-            limit,
-        )
-    )
+    runs = logged_runs(context, limit, everywhere=everywhere)
     if as_json:
-        print_json(
-            [
-                {
-                    "time": run["time"],
-                    "workspace": run["workspace"],
-                    "folder": run["folder"],
-                    "command": run["argv"],
-                    "outcome": run["outcome"],
-                    "reason": run["sentence"] or None,
-                    "reason_code": run["reason"] or None,
-                    "exit_code": run["status"] if run["status"] >= 0 else 128 - run["status"],
-                    "seconds": run["seconds"],
-                    "saved_seconds": run["saved"],
-                    "record": record_id(run["record"]) or None,
-                }
-                for run in shown
-            ]
-        )
-        return
-    print_table(
-        ("when", "outcome", "took", "record", "command", "reason"),
-        (
-            (
-                local_time(run["time"]),
-                run["outcome"],
-                duration(run["seconds"]),
-                record_id(run["record"]),
-                command_line(run["argv"]),
-                run["sentence"],
-            )
-            for run in shown
-        ),
+        print_json(runs)
+    else:
+        print_table(("when", "outcome", "took", "record", "command", "reason"), map(_row, runs))
+
+
+def _row(run: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        local_time(run["time"]),
+        run["outcome"],
+        duration(run["seconds"]),
+        run["record"] or "",
+        command_line(run["command"]),
+        run["reason"] or "",
     )

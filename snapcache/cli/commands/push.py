@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from snapcache.cli.transfer import Tally, Transfer, transfer_command
-from snapcache.engine.history import records_of_workspace
-from snapcache.errors import SnapcacheError
-from snapcache.records.storage import record_id
-from snapcache.team.errors import GoneError, WithheldError
-from snapcache_store.errors import DamagedError
-
-if TYPE_CHECKING:
-    from snapcache.team.team import Team
+from snapcache.cli.transfer import transfer_command
+from snapcache.operations.push import push
+from snapcache.operations.transfer import Tally, Transfer
 
 
 @transfer_command("push", force_help="Send every byte again, to mend a damaged remote.")
-def command(transfer: Transfer) -> int:
+def command(transfer: Transfer) -> Tally:
     """Upload records and named snapshots to the team cache.
 
     With no command and no --snapshot, it uploads every record of this workspace, those of setups
@@ -29,32 +21,4 @@ def command(transfer: Transfer) -> int:
       snapcache push -- npm run build
       snapcache push --snapshot fixtures --remote s3://builds/cache
     """
-    names = []
-    if transfer.records_prefix:
-        with transfer.context.places.open_cache() as store:
-            names = records_of_workspace(
-                transfer.context.places, transfer.context.workspace, store, transfer.records_prefix
-            )
-    if transfer.names_a_command and not names:
-        raise SnapcacheError("this workspace has no record of that command; run it first")
-
-    def work(team: Team, tally: Tally) -> None:
-        from snapcache.team.records import push_record
-        from snapcache.team.snapshots import push_snapshot
-
-        # The oldest first, so that the newest is the newest there too.
-        for name in reversed(names):
-            try:
-                has_moved = push_record(team, name, ran_with=None, afresh=transfer.force)
-                tally.note_record(name, has_moved)
-            except GoneError:
-                continue
-            except (WithheldError, DamagedError) as error:
-                tally.refused.append(f"record {record_id(name)} was not uploaded: {error}")
-        for snapshot, ref_name in transfer.snapshots.items():
-            try:
-                tally.note_snapshot(snapshot, push_snapshot(team, ref_name, afresh=transfer.force))
-            except (WithheldError, DamagedError) as error:
-                tally.refused.append(f"snapshot {snapshot} was not uploaded: {error}")
-
-    return transfer.carry_out(work)
+    return push(transfer)

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
-from typing import TYPE_CHECKING
 
 import click
 
 from snapcache.cli.messages import say
-from snapcache.cli.options import Parsed
-from snapcache.errors import SnapcacheError, UsageError
-from snapcache.service.access import Tokens
+from snapcache.errors import SnapcacheError
+from snapcache.flags.options import Parsed
+from snapcache.operations.serve import open_storage, storage_address, tokens_of
 from snapcache.service.storage import StorageError
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import format_size, parse_size
-from snapcache.team.address import FILE, SERVED, Address, parse_address
+from snapcache.team.address import FILE
 from snapcache.team.choice import require_extra
-
-if TYPE_CHECKING:
-    from snapcache.service.storage import Storage
 
 _DEFAULT_PORT = 7878
 _DEFAULT_MAX_SIZE = 10 << 30
@@ -89,7 +84,7 @@ def command(
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
-    address = _storage_address(context, storage)
+    address = storage_address(context, storage)
     if address.scheme == FILE:
         max_size = _DEFAULT_MAX_SIZE if max_size is None else max_size
         max_body = min(max_body, max_size)
@@ -97,7 +92,7 @@ def command(
         raise click.UsageError("--max-size is for a folder; give a bucket a lifecycle rule.")
     if not max_body:
         raise click.UsageError("--max-size and --max-body must be more than 0.")
-    tokens = Tokens(_tokens(context, "READ"), _tokens(context, "WRITE"))
+    tokens = tokens_of(context)
     listener = server.listen(*listen, tokens)
     host, port = listener.getsockname()[:2]
     url = f"{'https' if tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
@@ -106,7 +101,7 @@ def command(
     try:
         server.serve(
             listener,
-            _open_storage(context, address, max_size),
+            open_storage(context, address, max_size),
             tokens,
             max_body,
             server.Tls(tls_cert, tls_key) if tls_cert else None,
@@ -115,33 +110,6 @@ def command(
     except StorageError as error:
         raise SnapcacheError(f"the storage {address} can't be used: {error}") from None
     say("stopped")
-
-
-def _storage_address(context: Context, text: str | None) -> Address:
-    if text is None:
-        return Address(FILE, "", os.fsdecode(context.places.cache + b"/served"))
-    try:
-        address = parse_address(text if "://" in text or not text else os.path.abspath(text))
-    except ValueError as error:
-        raise UsageError(f"--storage must be a folder or {error}") from None
-    if address.scheme in SERVED:
-        raise UsageError("--storage must be a folder or a bucket, not another server")
-    return address
-
-
-def _open_storage(context: Context, address: Address, max_size: int | None) -> Storage:
-    from snapcache.service.bucket_storage import BucketStorage
-    from snapcache.service.folder_storage import FolderStorage
-
-    if max_size is None:
-        return BucketStorage(address, context.environment)
-    return FolderStorage(address.path, max_size)
-
-
-def _tokens(context: Context, kind: str) -> list[bytes]:
-    """Several, so that one can be replaced without a gap."""
-    value = context.environment.get(f"SNAPCACHE_{kind}_TOKEN".encode(), b"")
-    return value.replace(b",", b" ").split()
 
 
 class _Say(logging.Handler):

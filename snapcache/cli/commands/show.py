@@ -7,36 +7,11 @@ from typing import Any
 
 import click
 
-from snapcache.cli import options
-from snapcache.cli.display import command_line, local_time, print_json, print_line
-from snapcache.engine.history import record_named, runs_in
-from snapcache.errors import UsageError
-from snapcache.records import record as kinds
-from snapcache.records.record import Record
-from snapcache.records.storage import load_record, record_id
+from snapcache.cli.display import local_time, print_json, print_line
+from snapcache.flags import options
+from snapcache.operations.show import record_fields
 from snapcache.settings.context import Context
-from snapcache.wording import counted, duration
-from snapcache_store.store import Store
-
-_OBSERVED = {
-    kinds.ABSENT: "absent",
-    kinds.FILE: "file",
-    kinds.FOLDER: "folder",
-    kinds.LINK: "link",
-    kinds.KIND: "exists",
-    kinds.LISTING: "listing",
-    kinds.TRUNCATABLE: "writable",
-    kinds.REPLACEABLE: "replaceable",
-    kinds.SOLE: "unlinked",
-}
-_DONE = {
-    kinds.DELETE: "delete",
-    kinds.MAKE_FOLDER: "folder",
-    **dict.fromkeys(kinds.WRITES, "write"),
-    kinds.SET_MODE: "mode",
-    kinds.MAKE_LINK: "link",
-    kinds.HARD_LINK: "hard-link",
-}
+from snapcache.wording import command_line, counted, duration
 
 
 @click.command("show")
@@ -56,45 +31,11 @@ def command(
       snapcache show
       snapcache show 3fa9c2 --json
     """
-    with context.places.open_cache() as store:
-        name = record_named(store, record_name) if record_name else _latest(context, store)
-        shown = _describe(name, load_record(store, name))
+    shown = record_fields(context, record_name)
     if as_json:
         print_json(shown)
     else:
         _print(shown, with_outside)
-
-
-def _latest(context: Context, store: Store) -> bytes:
-    for run in runs_in(context.places, context.workspace):
-        name: bytes = run["record"]
-        if name and store.refs.get(name):
-            return name
-    raise UsageError("this workspace has no record yet; make one with `snapcache run -- CMD`")
-
-
-def _describe(name: bytes, record: Record) -> dict[str, Any]:
-    return {
-        "record": record_id(name),
-        "command": record.argv,
-        "workspace": record.workspace or None,
-        "folder": record.folder,
-        "created": record.created,
-        "seconds": record.seconds,
-        "variables": sorted(part[1:] for part in record.parts if part.startswith("$")),
-        "observations": [
-            {
-                "path": seen.path,
-                "kind": _OBSERVED[seen.kind],
-                "digest": seen.value.hex() if seen.kind == kinds.FILE else None,
-            }
-            for seen in record.observations
-        ],
-        "changes": [
-            {"path": path, "action": _DONE[action], "size": size}
-            for path, action, _, _, size in record.changes
-        ],
-    }
 
 
 def _print(shown: dict[str, Any], with_outside: bool) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import local_time, print_json, print_line, print_table, progress
 from snapcache.cli.messages import say
+from snapcache.flags import options
 from snapcache.forks.edits import Edit
 from snapcache.forks.snapshots import catalog, restoring
 from snapcache.settings.context import Context

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.display import local_time, print_json, print_line
 from snapcache.engine.journal import recent_runs
+from snapcache.flags import options
 from snapcache.settings.context import Context
 from snapcache.settings.quantities import format_size
 from snapcache.settings.sources import Settings

@@ -2,61 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from snapcache.cli import options
 from snapcache.cli.console import carry_out_aloud
-from snapcache.plans.memory import remember
-from snapcache.plans.planning.wasm import parse_fuel, parse_seed, plan_wasm
+from snapcache.flags.wasm import wasm_flags, wasm_plan
 from snapcache.settings.context import Context
-from snapcache.settings.quantities import parse_duration, parse_size
-from snapcache.settings.schema import Parser
-from snapcache.wasm import limits
-
-
-def _parsed(
-    flag: str, metavar: str, parse: Parser, meaning: str, default: str
-) -> Callable[[options.Function], options.Function]:
-    kind = options.Parsed(metavar, parse)
-    return click.option(flag, metavar=metavar, type=kind, help=f"{meaning} Default: {default}.")
-
-
-def _size(flag: str, meaning: str, default: int) -> Callable[[options.Function], options.Function]:
-    return _parsed(flag, "SIZE", parse_size, meaning, limits.exact_size(default))
-
-
-def _repeatable(
-    flag: str, metavar: str, meaning: str
-) -> Callable[[options.Function], options.Function]:
-    return click.option(flag, metavar=metavar, multiple=True, help=f"{meaning} Repeatable.")
 
 
 @click.command("wasm")
-@click.option("--invoke", metavar="NAME", help="Call this function, and print its results.")
-@_repeatable("--in", "DIR[:GUEST]", "A folder that the program may read.")
-@_repeatable("--out", "DIR[:GUEST]", "A folder that gets what it writes there, on success.")
-@_repeatable("--env", "NAME[=VALUE]", "A variable for the program, which sees no other.")
-@_parsed(
-    "--fuel", "N", parse_fuel, "About 1 an instruction; 0 is no limit.", f"{limits.DEFAULT_FUEL:,}"
-)
-@_parsed("--timeout", "DURATION", parse_duration, "0 is never.", f"{limits.DEFAULT_TIMEOUT:g} s")
-@_size("--memory", "The guest's memory.", limits.DEFAULT_MEMORY)
-@_size("--max-output", "All the files that it writes.", limits.DEFAULT_OUTPUT)
-@_size("--max-log", "All that it prints.", limits.DEFAULT_LOG)
-@_parsed("--seed", "N", parse_seed, "Decides its random bytes.", "0")
-@click.option("--allow-log", is_flag=True, help="Grant host::log(ptr, len), which prints a line.")
-@click.option("--refresh", is_flag=True, help="Run it even if it would hit, and store the result.")
-@options.setting_option("no-cache")
-@options.setting_option("verify-rate", metavar="SHARE")
-@options.quiet_option
-@options.report_option
-@click.argument("module")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[-- ARGS...]")
+@wasm_flags
 @click.pass_obj
-def command(context: Context, /, module: str, arguments: tuple[str, ...], **flags: Any) -> int:
+def command(context: Context, /, **flags: Any) -> int:
     """Run a wasm module, fenced and deterministic, or replay it.
 
     MODULE is a .wasm or .wat file, or a wasm task in snapcache.toml. It sees only what it is
@@ -68,5 +26,4 @@ def command(context: Context, /, module: str, arguments: tuple[str, ...], **flag
       snapcache wasm esbuild.wasm --in src --out dist -- src/app.ts --bundle --outdir=dist
       snapcache wasm filter.wasm --fuel 1e9 --timeout 5s --memory 64M < data.csv
     """
-    plan = plan_wasm(context, (module, *arguments), flags)
-    return carry_out_aloud(context, remember(context, plan))
+    return carry_out_aloud(context, wasm_plan(context, **flags))

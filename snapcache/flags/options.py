@@ -50,6 +50,17 @@ def setting_option(name: str, *flags: str, metavar: str = "") -> Callable[[Funct
     )
 
 
+def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    """One decorator for several. The help lists them in this order."""
+
+    def decorate(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
 def task_options(function: Function) -> Function:
     """The options that decide which records a command has. Pass them on to `plan_for`."""
     for option in (

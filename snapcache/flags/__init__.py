@@ -1,0 +1,1 @@
+"""Flags, as the command line and the API both take them. May import `operations` and below."""

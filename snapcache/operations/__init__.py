@@ -1,0 +1,1 @@
+"""The work of commands that run no task, such as `why`. May import `plans` and below."""

@@ -1,1 +1,1 @@
-"""Parses the command line, and prints. May import any other folder."""
+"""Parses the command line, and prints. May import `flags` and below."""

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from snapcache.errors import SnapcacheError, UsageError
+from snapcache.flags.parsing import call_command
 from snapcache.settings.context import Context
 from snapcache.version import __version__
 
@@ -92,18 +92,5 @@ def run_command_line(context: Context) -> int:
         from snapcache.cli.commands.completion import offer_files_too
 
         offer_files_too()
-    try:
-        status = group.main(list(context.words), "snapcache", standalone_mode=False, obj=context)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        return UsageError.exit_code
-    except click.UsageError as error:
-        path = error.ctx.command_path if error.ctx else "snapcache"
-        raise UsageError(
-            f"{' '.join(error.format_message().split())} See `{path} --help`."
-        ) from None
-    except click.ClickException as error:
-        raise SnapcacheError(error.format_message()) from None
-    except click.Abort:
-        raise KeyboardInterrupt from None
+    status = call_command(group, "snapcache", context.words, context)
     return status if isinstance(status, int) else 0

@@ -53,6 +53,7 @@ def verify_request(
     normalize: tuple[tuple[str, str], ...],
     ignored: tuple[str, ...],
     junit: str | None,
+    as_json: bool,
     **flags: Any,
 ) -> Request:
     if any(placeholder == "--" for _, placeholder in normalize):
@@ -76,6 +77,7 @@ def verify_request(
         normalize=normalize,
         ignored=[_from_workspace(context, path) for path in ignored],
         junit=junit,
+        as_json=as_json,
     )
 
 

@@ -39,6 +39,7 @@ class Request:
     # Relative to the workspace.
     ignored: Sequence[str]
     junit: str | None
+    as_json: bool
 
 
 class CheckEvents(Events):

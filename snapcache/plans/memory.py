@@ -25,7 +25,7 @@ _PLANS = b"plan/" + __version__.encode() + b"/"
 
 
 def recall(context: Context) -> Plan | None:
-    """Leaves the cache open, since carrying out a plan begins with looking for a record."""
+    """With a plan it leaves the cache open, since a plan begins with looking for a record."""
     if not context.words or context.words[0] not in (RUN, FORK, WASM) or is_observed():
         return None
     try:
@@ -33,9 +33,12 @@ def recall(context: Context) -> Plan | None:
         store = context.places.open_cache()
         context.places.leave_open(store)
         ref = store.refs.get(name)
-        return Plan.from_stored(unpack(ref.note)) if ref else None
+        if ref:
+            return Plan.from_stored(unpack(ref.note))
     except (StoreError, UsageError, OSError):
-        return None
+        pass
+    context.places.close_left_open()
+    return None
 
 
 def remember(context: Context, plan: Plan) -> Plan:

@@ -1,1 +1,1 @@
-"""The Python API, whose names `snapcache` exports. May import `plans` and below."""
+"""The Python API, whose names `snapcache` exports. May import `flags` and below."""

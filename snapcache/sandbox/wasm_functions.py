@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from snapcache.errors import UsageError
-from snapcache.sandbox.commands import environment_with
-from snapcache.sandbox.functions import RunResult, error_in, reported, timeout_flag, words_of
+from snapcache.sandbox.commands import environment_with, input_of
+from snapcache.sandbox.functions import RunResult, result_of, timeout_flag, words_of
 from snapcache.sandbox.opening import places_at
 from snapcache.sandbox.paths import StrPath, encoded
+from snapcache.sandbox.task_call import Answer, call_helper
 from snapcache.wasm.errors import WasmError
 from snapcache.wasm.host import Host
 from snapcache.wasm.limits import DEFAULT_FUEL, DEFAULT_MEMORY, DEFAULT_TIMEOUT, Limits
 from snapcache.wasm.module import read_module
+from snapcache.wording import printable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,17 +76,17 @@ def run_wasm(
         encoded(module, "a module"),
         *words_of(args, "args"),
     ]
-    result = reported(b"wasm", words, cwd, None, stdin, snapcache_dir)
-    if result.report["error"]:
-        raise _failure_of(result)
-    return result
+    answer = call_helper([b"wasm", *words], cwd, None, input_of(stdin), snapcache_dir)
+    if answer.fields["error"]:
+        raise _failure_of(answer)
+    return result_of(answer)
 
 
-def _failure_of(result: RunResult) -> WasmError:
-    report = result.report
+def _failure_of(answer: Answer) -> WasmError:
+    report = answer.fields
     kind = next(kind for kind in WasmError.__subclasses__() if kind.kind == report["error"])
     # Each kind's constructor composes a message, which we have already.
-    error = Exception.__new__(kind, error_in(result.stderr))
+    error = Exception.__new__(kind, printable(answer.error))
     vars(error).update(report["error_details"])
     error.fuel_used, error.peak_memory = report["fuel_used"], report["peak_memory"]
     return error

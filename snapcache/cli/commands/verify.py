@@ -28,7 +28,7 @@ _EXIT_DIFFERENT = 1
 @click.command("verify", cls=options.TakesCommand)
 @verify_flags
 @click.pass_obj
-def command(context: Context, /, as_json: bool, **flags: Any) -> int:
+def command(context: Context, /, **flags: Any) -> int:
     """Prove that the cache gives what the plain command gives.
 
     Both sides run on a private copy of the workspace, and are compared on the exit code, both
@@ -45,8 +45,8 @@ def command(context: Context, /, as_json: bool, **flags: Any) -> int:
     """
     request = verify_request(context, **flags)
     quiet = settings_for(context, request.flags)["quiet"]
-    checks = verify(context, request, _SpokenChecks(quiet=quiet, shows_checks=not as_json))
-    if as_json:
+    checks = verify(context, request, _SpokenChecks(quiet=quiet, shows_checks=not request.as_json))
+    if request.as_json:
         print_json(verification_fields(checks))
     elif request.every and not quiet:
         print_line(_tally(checks))

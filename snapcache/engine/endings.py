@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snapcache.capture.tools.hints import network_hint
 from snapcache.host.signals import signal
 from snapcache.process import launch
 from snapcache.process.job import Finished
@@ -27,11 +28,8 @@ def check_end(task: Task, finished: Finished) -> None:
         raise UncacheableError(Reason.LEFTOVER, finished.leftover)
     for name, detail in doubts.items():
         if name != Reason.NETWORK.name or not task.options.allow_network:
-            if name == Reason.NETWORK.name and b"npm" in b" ".join(task.argv):
-                detail += (
-                    ", perhaps for npm's update check (`npm config set update-notifier false`)"
-                )
-            raise UncacheableError(Reason[name], detail)
+            hint = network_hint(task.argv) if name == Reason.NETWORK.name else ""
+            raise UncacheableError(Reason[name], detail + hint)
 
 
 def _describe_status(status: int) -> str:

@@ -40,7 +40,7 @@ def ignored_paths(environment: Environment) -> list[str]:
     paths = [
         os.fsdecode(folder) + "/" + path
         for _, folders, within in installers.INSTALLER_CACHES
-        if (folder := _first_of(folders, environment))
+        if (folder := installers.first_of(folders, environment))
         for path in within
     ]
     for folder in temporary_folders(environment):
@@ -49,28 +49,12 @@ def ignored_paths(environment: Environment) -> list[str]:
 
 
 def adjusted_environment(task: Task, lines: Iterable[bytes]) -> Environment:
-    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn.
+    """The task's, with what installers need in a mount.
 
     Under --clean-env, what it adds is also named in the task's options.
     """
-    environment, added = visible_variables(task.environment, task.options), {}
-    words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
-
-    def uses(program: bytes, lockfile: bytes) -> bool:
-        folders = {task.workspace, task.folder}
-        return program in words or any(os.path.exists(f + b"/" + lockfile) for f in folders)
-
-    if b"UV_LINK_MODE" not in environment and uses(b"uv", b"uv.lock"):
-        added[b"UV_LINK_MODE"] = b"copy"
-    home = _first_of(installers.PNPM_HOMES, environment)
-    if (
-        home
-        and uses(b"pnpm", b"pnpm-lock.yaml")
-        and not _names_a_pnpm_store(task.workspace, environment)
-    ):
-        # The first is for pnpm 10 and earlier.
-        for name in (b"npm_config_store_dir", b"pnpm_config_store_dir"):
-            added[name] = home + b"/store"
+    environment = visible_variables(task.environment, task.options)
+    added = installers.variables_for_mount(task, lines, environment)
     if task.options.clean_env:
         task.options.pass_env = (*task.options.pass_env, *map(os.fsdecode, added))
     return {**task.environment, **added}
@@ -83,17 +67,13 @@ def read_only_host_for(task: Task, *, with_cache: bool) -> ReadOnlyHost:
     environment = visible_variables(task.environment, task.options)
     shared_memory = (b"/var/tmp", b"/dev/shm")
     private = sorted({*temporary_folders(environment), *map(os.path.realpath, shared_memory)})
-    caches = [(program, folders) for program, folders, _ in installers.INSTALLER_CACHES]
     writable = []
-    for program, folders in (*caches, *installers.BUILD_CACHES):
-        folder = _first_of(folders, environment)
-        if folder and folders is installers.PNPM_HOMES:
-            folder += b"/store"
+    for program, folder in installers.writable_caches(environment):
         is_private = any(is_within(folder, other) for other in private)
-        if folder and (os.path.isdir(folder) or (not is_private and _make(folder, program, task))):
+        if os.path.isdir(folder) or (not is_private and _make(folder, program, task)):
             writable.append(os.path.realpath(folder))
     for path in task.options.ignore:
-        if path[:1] in "/~$" and (folder := _first_of([path], environment)):
+        if path[:1] in "/~$" and (folder := installers.first_of([path], environment)):
             writable.append(os.path.realpath(folder))
 
     def is_apart(folder: bytes) -> bool:
@@ -119,34 +99,3 @@ def _make(cache: bytes, program: str, task: Task) -> bool:
     except OSError:
         return False
     return True
-
-
-def _first_of(folders: Iterable[str], environment: Environment) -> bytes:
-    for folder in folders:
-        head, slash, rest = os.fsencode(folder).partition(b"/")
-        if head:
-            head = environment.get(b"HOME" if head == b"~" else head[1:], b"")
-            if head[:1] != b"/":
-                continue
-        return head + slash + rest
-    return b""
-
-
-def _names_a_pnpm_store(workspace: bytes, environment: Environment) -> bool:
-    if any(name.lower().endswith(b"npm_config_store_dir") for name in environment):
-        return True
-    user = _first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), environment)
-    for path in (
-        workspace + b"/.npmrc",
-        workspace + b"/pnpm-workspace.yaml",
-        _first_of(("$npm_config_userconfig", "~/.npmrc"), environment),
-        user + b"/rc",
-        user + b"/config.yaml",
-    ):
-        try:
-            with open(path, "rb") as file:
-                if any(line.lstrip().startswith((b"store-dir", b"storeDir")) for line in file):
-                    return True
-        except OSError:
-            continue
-    return False

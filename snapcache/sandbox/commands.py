@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from snapcache.errors import UsageError
-from snapcache.sandbox.contents import copy_paths, temporary_copy
 from snapcache.sandbox.errors import (
     CommandCancelledError,
     CommandStoppedError,
@@ -19,10 +18,11 @@ from snapcache.sandbox.errors import (
     own_failures,
 )
 from snapcache.sandbox.opening import create_instance
-from snapcache.sandbox.paths import StrPath, encoded, failure, join, normalise, resolve
+from snapcache.sandbox.providers.contents import copy_paths, temporary_copy
 from snapcache.sandbox.providers.contract import Command
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin
+from snapcache.sandbox.providers.paths import StrPath, encoded, failure, join, normalise, resolve
 from snapcache.wasm.errors import CancelledError, WasmTimeoutError
 
 CommandLine = str | Sequence[StrPath]

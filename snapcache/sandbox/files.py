@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from typing import Literal
 
 from snapcache.errors import UsageError
-from snapcache.sandbox.contents import PIECE_SIZE, remove_all
-from snapcache.sandbox.paths import StrPath, encoded, failure, normalise, resolve
+from snapcache.sandbox.providers.contents import PIECE_SIZE, remove_all
 from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.paths import StrPath, encoded, failure, normalise, resolve
 from snapcache.sandbox.results import Stat
 
 _KINDS: dict[int, Literal["file", "folder", "link"]] = {

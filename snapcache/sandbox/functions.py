@@ -15,7 +15,7 @@ from snapcache.sandbox.commands import (
     input_of,
 )
 from snapcache.sandbox.errors import CommandTimeoutError
-from snapcache.sandbox.paths import StrPath, encoded
+from snapcache.sandbox.providers.paths import StrPath, encoded
 from snapcache.sandbox.task_call import Answer, call_helper
 from snapcache.wording import own_line
 

@@ -17,10 +17,10 @@ from snapcache.sandbox import commands, opening
 from snapcache.sandbox.commands import CommandLine, Variables
 from snapcache.sandbox.errors import FallbackWarning, finding_snapshot, own_failures
 from snapcache.sandbox.files import Files
-from snapcache.sandbox.paths import StrPath, existing_folder, normalise
 from snapcache.sandbox.providers.contract import Command, Traits
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin
+from snapcache.sandbox.providers.paths import StrPath, existing_folder, normalise
 from snapcache.sandbox.results import Change, ExecResult, Timing
 
 OnTiming = Callable[[Timing], object]

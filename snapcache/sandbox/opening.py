@@ -10,7 +10,6 @@ from snapcache.forks.named.home import list_forks
 from snapcache.forks.names import checked_name
 from snapcache.places import Places
 from snapcache.sandbox.helper.requests import name_taken
-from snapcache.sandbox.paths import StrPath, encoded
 from snapcache.sandbox.providers import fork
 from snapcache.sandbox.providers.base import Backend, NativeBackend
 from snapcache.sandbox.providers.contract import Traits
@@ -20,6 +19,7 @@ from snapcache.sandbox.providers.home import Home, home_names, open_home
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.memory import MEMORY, InMemory
 from snapcache.sandbox.providers.origin import Origin
+from snapcache.sandbox.providers.paths import StrPath, encoded
 from snapcache_store.errors import StoreError
 from snapcache_store.packing import unpack
 

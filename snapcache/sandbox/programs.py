@@ -11,11 +11,11 @@ from snapcache.errors import SnapcacheError
 from snapcache.forks.snapshots.catalog import own_paths
 from snapcache.paths import is_within
 from snapcache.process import launch
-from snapcache.sandbox.contents import mode_at
 from snapcache.sandbox.errors import own_failures
-from snapcache.sandbox.paths import join, normalise, resolve
+from snapcache.sandbox.providers.contents import mode_at
 from snapcache.sandbox.providers.contract import Command, Storage
 from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.paths import join, normalise, resolve
 from snapcache.wasm.errors import quoted
 from snapcache.wasm.grants import FILE, FOLDER, LINK, REMOVED, Change, Grant, Info, info_of
 from snapcache.wasm.host import Host

@@ -18,7 +18,7 @@ from snapcache.sandbox.commands import (
 )
 from snapcache.sandbox.helper.interpreter import python_argv
 from snapcache.sandbox.opening import places_at
-from snapcache.sandbox.paths import StrPath, existing_folder
+from snapcache.sandbox.providers.paths import StrPath, existing_folder
 from snapcache.wording import printable
 
 _HELPER = "snapcache.sandbox.helper.task_runner"

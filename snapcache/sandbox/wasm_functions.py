@@ -9,7 +9,7 @@ from snapcache.errors import UsageError
 from snapcache.sandbox.commands import environment_with, input_of
 from snapcache.sandbox.functions import RunResult, result_of, timeout_flag, words_of
 from snapcache.sandbox.opening import places_at
-from snapcache.sandbox.paths import StrPath, encoded
+from snapcache.sandbox.providers.paths import StrPath, encoded
 from snapcache.sandbox.task_call import Answer, call_helper
 from snapcache.wasm.errors import WasmError
 from snapcache.wasm.host import Host

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.capture.policy import Policy
+from snapcache.capture.tools import bytecode
 from snapcache.engine.command.key import key_of
 from snapcache.engine.command.kind import CommandKind, on_any_backend
 from snapcache.engine.jobs import job_for
@@ -28,8 +29,6 @@ from snapcache.verify.stage import Stage
 from snapcache.verify.streams import STREAM_PARTS, Streams, streams_of
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
-
-_BYTECODE = b"__pycache__"
 
 
 class Subject:
@@ -97,7 +96,8 @@ class Subject:
                 return None
             while (folder := os.path.dirname(path)) and is_left_out(folder):
                 path = folder
-            shown = b"**/" + _BYTECODE if os.path.basename(path) == _BYTECODE else path
-            return Rule(os.fsdecode(shown), None, "a cache or a log, which no record holds")
+            is_bytecode = os.path.basename(path) == bytecode.FOLDER
+            shown = bytecode.PATTERN if is_bytecode else os.fsdecode(path)
+            return Rule(shown, None, "a cache or a log, which no record holds")
 
         return excuse

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from glob import escape as escape_glob
 
+from snapcache.capture.tools import bytecode
 from snapcache.verify import check as kinds
 from snapcache.verify.check import Difference, Rule
 from snapcache.verify.excerpts import shared_length
@@ -81,8 +82,8 @@ def _rule_for_lines(one: str, other: str) -> Rule | None:
 
 def _path_pattern(path: bytes, lone: Sequence[bytes]) -> str:
     """`lone` are the paths that only one side has. Those in one folder may share a shape."""
-    if b"/__pycache__/" in b"/%s/" % path:
-        return "**/__pycache__"
+    if bytecode.is_in_cache(path):
+        return bytecode.PATTERN
     folder, name = os.path.split(os.fsdecode(path))
     siblings = [os.path.split(os.fsdecode(other)) for other in lone] if path in lone else []
     names = [other for parent, other in siblings if parent == folder]

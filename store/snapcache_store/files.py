@@ -4,6 +4,20 @@ from __future__ import annotations
 
 import os
 import stat
+from _struct import Struct
+
+_pack_signature = Struct("<QqIdd").pack
+_pack_nanoseconds = Struct("<II").pack
+
+
+def signature(status: os.stat_result) -> bytes:
+    """What must stay equal for a file to count as unchanged.
+
+    The path stands in for the device, whose number differs in every overlay mount of one file.
+    """
+    return _pack_signature(
+        status.st_ino, status.st_size, status.st_mode, status.st_mtime, status.st_ctime
+    ) + _pack_nanoseconds(status.st_mtime_ns & 0xFFFFFFFF, status.st_ctime_ns & 0xFFFFFFFF)
 
 
 def write_all(descriptor: int, data: bytes) -> None:

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable
 from snapcache_store.digest import Digest
 from snapcache_store.entries import INLINE_LIMIT
 from snapcache_store.errors import DamagedError, StoreError, UnsafeTreeError
-from snapcache_store.files import write_all
-from snapcache_store.stat_cache import signature
+from snapcache_store.files import signature, write_all
 from snapcache_store.store import Store
 from snapcache_store.trees import (
     FILE,

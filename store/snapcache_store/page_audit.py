@@ -12,8 +12,7 @@ import os
 import time
 
 from snapcache_store.errors import DamagedDatabaseError
-from snapcache_store.files import remove_tree
-from snapcache_store.stat_cache import signature
+from snapcache_store.files import remove_tree, signature
 
 _SOUND, _DAMAGED = b"+", b"-"
 # A command opens its cache several times as it starts, and only the last can warn.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from _struct import Struct
 
 from snapcache_store.digest import DIGEST_SIZE, READ_FLAGS, Digest, digest_bytes, digest_descriptor
 from snapcache_store.errors import StoreError
+from snapcache_store.files import signature
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,18 +21,6 @@ TABLE = b"s"
 RACY_NS = 2_500_000_000
 _LONGEST_KEY = 400
 _SAVE_BATCH = 20_000
-_pack_signature = Struct("<QqIdd").pack
-_pack_nanoseconds = Struct("<II").pack
-
-
-def signature(status: os.stat_result) -> bytes:
-    """What must stay equal for a file to count as unchanged.
-
-    The path stands in for the device, whose number differs in every overlay mount of one file.
-    """
-    return _pack_signature(
-        status.st_ino, status.st_size, status.st_mode, status.st_mtime, status.st_ctime
-    ) + _pack_nanoseconds(status.st_mtime_ns & 0xFFFFFFFF, status.st_ctime_ns & 0xFFFFFFFF)
 
 
 class StatCache:

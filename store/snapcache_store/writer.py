@@ -29,10 +29,20 @@ from snapcache_store.files import write_atomically
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import BinaryIO
+    from typing import BinaryIO, Protocol
 
-    from snapcache_store.blobs import Blobs
+    from snapcache_store.database import Database
     from snapcache_store.spool import Held, Spool
+
+    class Destination(Protocol):
+        """What a writer needs of the store's `Blobs`."""
+
+        database: Database
+        durable: bool
+
+        def file_path(self, digest: Digest) -> bytes: ...
+        def with_payload(self, digest: Digest, entry: bytes | None) -> bytes: ...
+
 
 # Below this, compression saves less than loading zstd costs a hit.
 _COMPRESS_FROM = 512
@@ -52,7 +62,7 @@ class BlobWriter:
     A blob that is stored already is checked, and replaced if it is damaged.
     """
 
-    def __init__(self, blobs: Blobs) -> None:
+    def __init__(self, blobs: Destination) -> None:
         self._blobs = blobs
         self._spool: Spool | None = None
         self._chunk_lists: dict[Digest, Held] = {}

@@ -19,8 +19,7 @@ from snapcache.errors import UnavailableError
 from snapcache.host.clock import file_clock_after
 from snapcache.process.execution import Execution
 from snapcache.process.job import Finished, Job
-from snapcache_store.files import remove_tree, write_atomically
-from snapcache_store.stat_cache import signature
+from snapcache_store.files import remove_tree, signature, write_atomically
 
 
 class Copy(Backend):

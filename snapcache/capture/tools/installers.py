@@ -1,4 +1,16 @@
-"""What forks know of installers. Programs and caches are written as in `tasks.lists`."""
+"""What forks know of installers. Programs and caches are written as in `lists`."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping
+
+    from snapcache.records.task import Task
+
+    Environment = Mapping[bytes, bytes]
 
 # Folders that installers fill, at any depth. A setup never sees those of the workspace.
 OUTPUT_NAMES = (b"node_modules", b".venv")
@@ -60,3 +72,68 @@ NAMED_FILES = (
     r"package(-lock)?\.(json5?|yaml)|npm-shrinkwrap\.json|pnpm-\w+\.yaml|yarn\.lock|\..*"
     r"|pyproject\.toml|uv\.(lock|toml)|.*(requirements|constraints).*\.(txt|in)|README.*"
 )
+
+
+def writable_caches(environment: Environment) -> Iterator[tuple[str, bytes]]:
+    """The folders that a fork may write to, each with the program that needs it."""
+    caches = [(program, folders) for program, folders, _ in INSTALLER_CACHES]
+    for program, folders in (*caches, *BUILD_CACHES):
+        if folder := first_of(folders, environment):
+            yield program, folder + b"/store" if folders is PNPM_HOMES else folder
+
+
+def variables_for_mount(
+    task: Task, lines: Iterable[bytes], environment: Environment
+) -> dict[bytes, bytes]:
+    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn."""
+    added = {}
+    words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
+
+    def uses(program: bytes, lockfile: bytes) -> bool:
+        folders = {task.workspace, task.folder}
+        return program in words or any(os.path.exists(f + b"/" + lockfile) for f in folders)
+
+    if b"UV_LINK_MODE" not in environment and uses(b"uv", b"uv.lock"):
+        added[b"UV_LINK_MODE"] = b"copy"
+    home = first_of(PNPM_HOMES, environment)
+    if (
+        home
+        and uses(b"pnpm", b"pnpm-lock.yaml")
+        and not _names_a_pnpm_store(task.workspace, environment)
+    ):
+        # The first is for pnpm 10 and earlier.
+        for name in (b"npm_config_store_dir", b"pnpm_config_store_dir"):
+            added[name] = home + b"/store"
+    return added
+
+
+def first_of(folders: Iterable[str], environment: Environment) -> bytes:
+    """The first whose variable is set to an absolute path; empty if there is none."""
+    for folder in folders:
+        head, slash, rest = os.fsencode(folder).partition(b"/")
+        if head:
+            head = environment.get(b"HOME" if head == b"~" else head[1:], b"")
+            if head[:1] != b"/":
+                continue
+        return head + slash + rest
+    return b""
+
+
+def _names_a_pnpm_store(workspace: bytes, environment: Environment) -> bool:
+    if any(name.lower().endswith(b"npm_config_store_dir") for name in environment):
+        return True
+    user = first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), environment)
+    for path in (
+        workspace + b"/.npmrc",
+        workspace + b"/pnpm-workspace.yaml",
+        first_of(("$npm_config_userconfig", "~/.npmrc"), environment),
+        user + b"/rc",
+        user + b"/config.yaml",
+    ):
+        try:
+            with open(path, "rb") as file:
+                if any(line.lstrip().startswith((b"store-dir", b"storeDir")) for line in file):
+                    return True
+        except OSError:
+            continue
+    return False

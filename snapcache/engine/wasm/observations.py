@@ -15,7 +15,7 @@ from snapcache.records.matching import counted_entries, holds, listing_observati
 from snapcache.records.record import Observation
 from snapcache.wasm.folder_source import FolderSource
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Info
-from snapcache_store.stat_cache import signature
+from snapcache_store.files import signature
 
 # A guest can make up absent paths without end, and each one takes the host's memory.
 _MAX_OBSERVATIONS = 250_000

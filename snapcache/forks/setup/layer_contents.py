@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from snapcache.backends.contract import Difference
 from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Stack
-from snapcache.capture.tools import installers
+from snapcache.capture.tools import bytecode, installers
 from snapcache.forks.edits import is_folder
 from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.steps import Installed
@@ -83,14 +83,13 @@ def find_holders(view: bytes, paths: Collection[bytes], workspace: bytes) -> lis
     return sorted(
         path
         for path in paths
-        if not path.endswith(b".pyc") and mentions(_pieces(view + b"/" + path), workspace)
+        if not path.endswith(bytecode.ENDING) and mentions(_pieces(view + b"/" + path), workspace)
     )
 
 
 def _is_by_product(path: bytes) -> bool:
     """Left by merely importing the workspace's modules, or by `git status`."""
-    framed = b"/%s/" % path
-    return b"/__pycache__/" in framed or framed.endswith(b"/.git/index/")
+    return bytecode.is_in_cache(path) or (b"/" + path).endswith(b"/.git/index")
 
 
 def _pieces(path: bytes) -> Iterator[bytes]:

@@ -6,7 +6,10 @@ can only cause a refusal.
 
 from __future__ import annotations
 
+import os
+
 from snapcache.backends.stack import Stack
+from snapcache.capture.tools import bytecode
 from snapcache.errors import UsageError
 from snapcache.paths import some_paths
 from snapcache_store.digest import digest_bytes
@@ -25,7 +28,11 @@ _MEMOS = b"materialized/"
 def check_replaceable(task: Task, stack: Stack, outputs: Iterable[bytes]) -> None:
     for output in outputs:
         present = _files(Stack(task.workspace), output)
-        doomed = {path for path in present if b"/__pycache__/" not in path and not stack.find(path)}
+        doomed = {
+            path
+            for path in present
+            if not bytecode.is_in_cache(os.path.dirname(path)) and not stack.find(path)
+        }
         if strangers := doomed and doomed - _recall(task, output):
             raise UsageError(
                 f"--materialize would delete {some_paths(sorted(strangers))}, which the setup did "

@@ -10,7 +10,7 @@ from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from snapcache.backends.stack import Stack
 from snapcache.capture.observations import observations_of
 from snapcache.capture.survey import Survey
-from snapcache.capture.tools import installers
+from snapcache.capture.tools import installers, packages
 from snapcache.forks.installer_caches import temporary_folders
 from snapcache.forks.setup.steps import Installed
 from snapcache.paths import is_within
@@ -24,7 +24,6 @@ from snapcache_store.digest import digest_file
 # Roles of a program that lists a folder, clear of those that the policy gives out.
 _FINDS_PACKAGES = 1 << 60
 _MAY_USE_ANY_NAME = 1 << 61
-_MONOREPO_FILES = (b"package.json", b"pnpm-workspace.yaml")
 _WILDCARD = re.compile(rb"[*?{]")
 _WRITTEN_WHOLE = trace.TRUNCATED | trace.RENAMED_OVER | trace.MADE_EXCLUSIVELY
 
@@ -148,14 +147,11 @@ def _package_patterns(survey: Survey) -> Iterator[bytes]:
     """Whatever looks like a monorepo's glob. One too many only makes a setup stale sooner."""
     for path, touch in survey.touches.items():
         folder, name = os.path.split(survey.name(path))
-        if folder[:1] != b"/" and name in _MONOREPO_FILES and S_ISREG(touch.mode):
+        if folder[:1] != b"/" and name in packages.MONOREPO_FILES and S_ISREG(touch.mode):
             with open(survey.source(path), "rb") as file:
-                text = file.read()
-            if name == b"package.json":
-                text = b" ".join(re.findall(rb'"workspaces"[^[]*\[([^]]*)', text))
-            for word in re.split(rb"""[\s"',]+""", text):
-                if _WILDCARD.search(word):
-                    yield os.path.normpath(os.path.join(folder, word.lstrip(b"[!")))
+                words = packages.workspace_words(name, file.read())
+            for word in filter(_WILDCARD.search, words):
+                yield os.path.normpath(os.path.join(folder, word.lstrip(b"[!")))
 
 
 def _may_gain_package(prefix: bytes, patterns: Sequence[bytes]) -> bool:

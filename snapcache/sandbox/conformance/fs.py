@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from snapcache.sandbox.conformance.trial import Trial, fails, same
-from snapcache.sandbox.contents import PIECE_SIZE
+from snapcache.sandbox.providers.contents import PIECE_SIZE
 
 
 def check_write_and_read_back(trial: Trial) -> None:

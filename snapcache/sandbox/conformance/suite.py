@@ -15,7 +15,7 @@ from snapcache.sandbox.conformance import exec, fs, lifecycle, paths, traits, wa
 from snapcache.sandbox.conformance.trial import Check, Trial
 from snapcache.sandbox.handle import list_sandboxes, remove_sandbox
 from snapcache.sandbox.opening import traits_of
-from snapcache.sandbox.paths import StrPath
+from snapcache.sandbox.providers.paths import StrPath
 from snapcache.version import __version__
 from snapcache_store.files import remove_tree
 

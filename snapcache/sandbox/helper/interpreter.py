@@ -9,7 +9,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-import snapcache
 import snapcache_store
 from snapcache.errors import UnavailableError
 
@@ -19,7 +18,8 @@ def python_argv(module: str, words: Sequence[bytes] = ()) -> list[bytes]:
     if not sys.executable:
         raise UnavailableError("this Python does not know its own program; set sys.executable")
     # After the standard library: where we were loaded from, and then where the caller looks.
-    ours = [os.path.dirname(package.__path__[0]) for package in (snapcache, snapcache_store)]
+    packages = (sys.modules["snapcache"], snapcache_store)
+    ours = [os.path.dirname(package.__path__[0]) for package in packages]
     search_path = [at for at in (*ours, *sys.path) if isinstance(at, str) and at[:1] == "/"]
     code = f"import sys; sys.path += {search_path!a}; from {module} import main; main()"
     return [os.fsencode(sys.executable), b"-I", b"-S", b"-c", code.encode(), *words]

@@ -7,9 +7,9 @@ import threading
 from pathlib import Path
 from typing import ClassVar
 
-from snapcache.sandbox.helper.client import Helper
 from snapcache.sandbox.providers.contract import Command, Storage, Traits
 from snapcache.sandbox.providers.folder_storage import FolderStorage
+from snapcache.sandbox.providers.helper_client import Helper
 
 
 class Backend:

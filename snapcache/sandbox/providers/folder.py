@@ -10,8 +10,8 @@ from snapcache.errors import SnapcacheError
 from snapcache.forks.edits import Edit, edits_between, without_implied
 from snapcache.forks.snapshots import catalog
 from snapcache.places import Places
-from snapcache.sandbox.contents import on_disk
 from snapcache.sandbox.providers.base import Backend
+from snapcache.sandbox.providers.contents import on_disk
 from snapcache.sandbox.providers.contract import Command
 from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance

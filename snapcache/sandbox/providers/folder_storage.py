@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from snapcache.sandbox.paths import failure
+from snapcache.sandbox.providers.paths import failure
 from snapcache_store.files import write_all
 
 

@@ -1,4 +1,4 @@
-"""A sandbox on overlay or copy: a fork, held by a `keeper`."""
+"""A sandbox on overlay or copy: a fork, held by a `fork_server`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from snapcache.forks.edits import Edit
 from snapcache.forks.private_backend import COPY, OVERLAY
 from snapcache.forks.snapshots import catalog
 from snapcache.places import Places
-from snapcache.sandbox.helper.client import Helper
 from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
 from snapcache.sandbox.helper.requests import (
     CHANGES,
@@ -23,6 +22,7 @@ from snapcache.sandbox.helper.requests import (
 )
 from snapcache.sandbox.providers.contract import Command, Traits
 from snapcache.sandbox.providers.folder_storage import FolderStorage
+from snapcache.sandbox.providers.helper_client import Helper
 from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin

@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from snapcache.backends.scratch import Scratch
 from snapcache.places import Places
-from snapcache.sandbox.paths import join
 from snapcache.sandbox.providers.contract import Storage
 from snapcache.sandbox.providers.folder_storage import FolderStorage
+from snapcache.sandbox.providers.paths import join
 
 PIECE_SIZE = 1 << 20
 

@@ -1,4 +1,4 @@
-"""The caller's side of `helper`."""
+"""The caller's side of the helper process that runs a sandbox's commands."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 
 from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
 from snapcache.sandbox.helper.requests import DISCARD, RUN, payload_from, send_payload, send_request
-from snapcache.sandbox.paths import join
 from snapcache.sandbox.providers.contract import Command
+from snapcache.sandbox.providers.paths import join
 
 _POLL_MILLISECONDS = 20
 _READ_SIZE = 1 << 20

@@ -11,15 +11,11 @@ from snapcache.backends.contract import Backend
 from snapcache.capture.survey import GONE, State, Survey, state_of
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
-from snapcache.records.record import is_safe_change
+from snapcache.records.record import Change, is_safe_change
 from snapcache.tracing import trace
 from snapcache.tracing.attributes import attributes_of, has_attributes
 from snapcache.tracing.trace import UNLINKED, Touch, stamp_of
 from snapcache_store.writer import BlobWriter
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from snapcache.records.record import Change
 
 _INDEX_FILES = (b"index", b"index.lock")
 
@@ -58,11 +54,11 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
         mode, stamp = state
         name = survey.name(touch.path)
         if not mode:
-            deletions.append((name, kinds.DELETE, 0, b"", 0))
+            deletions.append(Change(name, kinds.DELETE))
         elif S_ISDIR(mode):
-            folders.append((name, kinds.MAKE_FOLDER, S_IMODE(mode), b"", 0))
+            folders.append(Change(name, kinds.MAKE_FOLDER, S_IMODE(mode)))
         elif S_ISLNK(mode):
-            links.append((name, kinds.MAKE_LINK, 0, os.readlink(survey.source(touch.path)), 0))
+            links.append(Change(name, kinds.MAKE_LINK, 0, os.readlink(survey.source(touch.path))))
         elif S_ISREG(mode):
             files.append((stamp.mtime_ns, not _is_in_place(touch), name, touch, state))
         else:
@@ -77,7 +73,7 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
         _, is_new, name, touch, state = files.pop()
         inode = inode_of(name) if state.stamp.links > 1 else 0
         if is_new and inode in first_links:
-            changes.append((name, kinds.HARD_LINK, 0, first_links[inode], 0))
+            changes.append(Change(name, kinds.HARD_LINK, 0, first_links[inode]))
             continue
         if inode:
             first_links[inode] = name
@@ -85,7 +81,7 @@ def store_changes(survey: Survey, backend: Backend, writer: BlobWriter) -> list[
     changes += links
     for change in changes:
         if not is_safe_change(change):
-            raise _unsupported("the setuid bit, or the place, of", change[0])
+            raise _unsupported("the setuid bit, or the place, of", change.path)
     return changes
 
 
@@ -139,7 +135,7 @@ def _store_file(
             mode = touch.creation_mode
     else:
         action = kinds.REWRITE
-    return name, action, mode, digest, size
+    return Change(name, action, mode, digest, size)
 
 
 def _scan(path: bytes, survey: Survey) -> Iterator[tuple[Touch, State]]:

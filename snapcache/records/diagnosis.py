@@ -88,6 +88,6 @@ def _differences(store: Store, name: bytes, task: Task, key: Key, disk: Disk) ->
             now = "set" if part in key.parts else "unset"
             differences.append(Difference("variable", part[1:], f"{part} is {now} now"))
     for failure in all_failures(record, disk, task.environment, strict=task.options.strict):
-        kind = _KINDS.get(failure[1], "file")
-        differences.append(Difference(kind, failure[0], describe_failure(failure, disk)))
+        kind = _KINDS.get(failure.kind, "file")
+        differences.append(Difference(kind, failure.path, describe_failure(failure, disk)))
     return list(dict.fromkeys(differences))

@@ -60,7 +60,7 @@ def find_match(
             record = Record.decode(data)
             if failure := next(all_failures(record, disk, environment, strict=strict), None):
                 miss.failure = miss.failure or failure
-                suspects.add(failure[0])
+                suspects.add(failure.path)
             elif binding := binding_of(store, name, record, disk):
                 miss.binding = miss.binding or binding
             else:
@@ -76,7 +76,7 @@ def find_match(
 
 def _fails_at(paths: Iterable[bytes], data: bytes, disk: Disk) -> bool:
     """An edit that fails one record tends to fail the others, which then need not be decoded."""
-    return not all(row[4] or holds(row, disk) for row in observations_at(paths, data))
+    return not all(row.is_own or holds(row, disk) for row in observations_at(paths, data))
 
 
 def all_failures(

@@ -21,7 +21,7 @@ _PREFETCH = 512
 
 def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observation]:
     """Each observation that no longer holds, lazily. `strict` allows no own outputs."""
-    left = {change[0]: change for change in record.changes}
+    left = {change.path: change for change in record.changes}
     for observation in failing(record.observations, disk, left):
         if (
             strict

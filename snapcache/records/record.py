@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
-    # path, action, mode, content (a digest, a link's text or another path), size
-    Change = tuple[bytes, int, int, bytes, int]
     # Each group is older than the next.
     Order = Sequence["Group"]
 
@@ -76,6 +74,17 @@ class Observation(NamedTuple):
     value: Any = None
     # The path may also hold what the run left there.
     is_own: bool = False
+
+
+class Change(NamedTuple):
+    """What a run did to a path."""
+
+    path: bytes
+    action: int
+    mode: int = 0
+    # A file's digest, a link's text, or the other path of a hard link.
+    content: bytes = b""
+    size: int = 0
 
 
 class Group(NamedTuple):
@@ -146,13 +155,13 @@ class Record:
         stored["observations"] = tables.decode_table(
             stored.get("observations"), tables.OBSERVATIONS, Observation
         )
-        stored["changes"] = tables.decode_table(stored.get("changes"), tables.CHANGES, tuple)
+        stored["changes"] = tables.decode_table(stored.get("changes"), tables.CHANGES, Change)
         stored["orders"] = _decode_orders(stored.get("orders", ()))
         return Record(**{_STORED_NAMES[name]: value for name, value in stored.items()})
 
     def blobs(self) -> list[Digest]:
         """Those that a replay may need."""
-        written = {Digest(change[3]) for change in self.changes if change[1] in WRITES}
+        written = {Digest(change.content) for change in self.changes if change.action in WRITES}
         return sorted(written | {self.log} if self.log else written)
 
 
@@ -190,8 +199,8 @@ def is_safe_change(change: Change) -> bool:
 
 def are_safe_changes(changes: Sequence[Change]) -> bool:
     """As `is_safe_change` for each, but thousands of plain ones are judged as one long path."""
-    plain = [row[0] for row in changes if row[1] in WRITES and not row[2] & ~0o777]
-    others = [row for row in changes if row[1] not in WRITES or row[2] & ~0o777]
+    plain = [row.path for row in changes if row.action in WRITES and not row.mode & ~0o777]
+    others = [row for row in changes if row.action not in WRITES or row.mode & ~0o777]
     return (not plain or is_safe_path(b"/".join(plain))) and all(map(is_safe_change, others))
 
 

@@ -86,7 +86,7 @@ def _is_change(row: object) -> bool:
                 0 <= action <= kinds.HARD_LINK
                 and size >= 0
                 and (_is_digest(content) if action in kinds.WRITES else b"\0" not in content)
-                and is_safe_change((path, action, mode, content, size))
+                and is_safe_change(kinds.Change(path, action, mode, content, size))
             )
     return False
 

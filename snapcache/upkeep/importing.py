@@ -45,7 +45,7 @@ def check_archive(file: BinaryIO, progress: Progress) -> Checked:
         if name.startswith(RECORDS):
             record = checked_record(name, pack.get(record_digest(name)))
             ref = checked.records[name] = ref_for(name, record)
-            size = sum(change[4] for change in record.changes if change[1] in WRITES)
+            size = sum(change.size for change in record.changes if change.action in WRITES)
         else:
             _check_snapshot(name, ref)
             checked.snapshots[name], size = ref, 0

@@ -117,5 +117,5 @@ def _content_size(store: Store, name: bytes, ref: Ref) -> int:
     if name.startswith(RECORDS):
         record = load_record(store, name)
         size += store.blobs.describe(record_digest(name))[0] + record.log_size
-        size += sum(change[4] for change in record.changes if change[1] in WRITES)
+        size += sum(change.size for change in record.changes if change.action in WRITES)
     return size

@@ -83,7 +83,7 @@ class Subject:
     def excuse(self, task: Task, record: Record) -> Excuse | None:
         """A record holds nothing of tools' own caches and logs, or of the `ignore` setting."""
         policy = Policy(task, task.workspace)
-        changed = {change[0] for change in record.changes}
+        changed = {change.path for change in record.changes}
 
         def is_left_out(path: bytes) -> bool:
             return policy.is_ignored(Touch(task.workspace + b"/" + path), {})

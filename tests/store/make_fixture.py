@@ -54,7 +54,7 @@ def make_record(places):
             workspace=b"/project",
             seconds=1.5,
             observations=[(b"input", kinds.FILE, 0o644, digest_bytes(b"input\n"), False)],
-            changes=[(b"output", kinds.WRITE, 0o644, output, 7)],
+            changes=[kinds.Change(b"output", kinds.WRITE, 0o644, output, 7)],
             log=log_digest,
             log_size=log_size,
         )

@@ -89,7 +89,7 @@ def test_a_doctored_wasm_record(wasm_world):
     with Places({b"SNAPCACHE_DIR": bytes(world.cache)}).open_cache() as store:
         ((name, _),) = store.refs.last_uses(RECORDS)
         record = load_record(store, name)
-        record.changes = [(*record.changes[-1][:3], store.blobs.put(b"TEST\n"), 5)]
+        record.changes = [record.changes[-1]._replace(content=store.blobs.put(b"TEST\n"), size=5)]
         store.refs.delete([name])
         name = name.rpartition(b"/")[0] + b"/" + store.blobs.put(record.encode()).hex().encode()
         store.refs.set(name, ref_for(name, record))

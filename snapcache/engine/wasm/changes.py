@@ -6,7 +6,7 @@ import os
 from stat import S_ISDIR
 
 from snapcache.paths import is_within
-from snapcache.records.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, is_safe_change
+from snapcache.records.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, Change, is_safe_change
 from snapcache.records.replay.restoration import NotReplayableError
 from snapcache_store.files import current_umask
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from snapcache.engine.wasm.task import WasmTask
     from snapcache.records.disk import Disk
-    from snapcache.records.record import Change
 
 
 def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[Change]:
@@ -26,7 +25,7 @@ def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[C
     """
     umask = current_umask()
     root = task.root.rstrip(b"/") + b"/"
-    deleted = {change[0] for change in changes if change[1] == DELETE}
+    deleted = {change.path for change in changes if change.action == DELETE}
     new_folders: set[bytes] = set()
     fitted = []
     for change in changes:
@@ -48,7 +47,7 @@ def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[C
             mode &= ~umask
         if action == OVERWRITE and status and _must_replace(task, root + path, status):
             action = WRITE
-        fitted.append((path, action, mode, content, size))
+        fitted.append(Change(path, action, mode, content, size))
     return fitted
 
 
@@ -61,7 +60,7 @@ def _must_replace(task: WasmTask, path: bytes, status: os.stat_result) -> bool:
 
     Another link to that may lie outside the grants. And in place, the guest has removed it.
     """
-    in_place = (place[0] for place in task.outputs if place in task.inputs)
+    in_place = (folder for folder, guest in task.outputs if (folder, guest) in task.inputs)
     return status.st_nlink > 1 or any(is_within(path, folder) for folder in in_place)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from snapcache.engine.wasm.changes import fit_changes
 from snapcache.engine.wasm.task import WasmTask
@@ -13,15 +13,12 @@ from snapcache.paths import record_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.record import Record, is_safe_change
+from snapcache.records.record import Change, Record, is_safe_change
 from snapcache.records.replay.restoration import NotReplayableError, Restoration
 from snapcache.wasm import grants
 from snapcache_store.blobs import Blobs
 from snapcache_store.digest import digest_bytes
 from snapcache_store.stat_cache import StatCache
-
-if TYPE_CHECKING:
-    from snapcache.records.record import Change
 
 # As a program asks for them. Each replay takes its own umask away.
 _NEW_FILE_MODE, _NEW_FOLDER_MODE = 0o666, 0o777
@@ -40,19 +37,19 @@ class Outputs:
                 changes[path] = self._convert(path, change)  # A later change replaces a removal.
             while folder != task.root:
                 path = record_path(folder, task.root)
-                changes[path] = path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE, b"", 0
+                changes[path] = Change(path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE)
                 folder = os.path.dirname(folder)
-        deletions = [change for change in changes.values() if change[1] == kinds.DELETE]
+        deletions = [change for change in changes.values() if change.action == kinds.DELETE]
         self.changes = sorted(deletions, reverse=True) + sorted(
-            (change for change in changes.values() if change[1] != kinds.DELETE),
-            key=lambda change: (change[1] != kinds.MAKE_FOLDER, change[0]),
+            (change for change in changes.values() if change.action != kinds.DELETE),
+            key=lambda change: (change.action != kinds.MAKE_FOLDER, change.path),
         )
 
     def storable_changes(self) -> list[Change]:
         """Raises UncacheableError, so that no record is stored which others would refuse."""
         for change in self.changes:
             if not is_safe_change(change):
-                raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(change[0]))
+                raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(change.path))
         return self.changes
 
     def write(self) -> None:
@@ -76,16 +73,16 @@ class Outputs:
 
     def _convert(self, path: bytes, change: grants.Change) -> Change:
         if change.kind == grants.REMOVED:
-            return path, kinds.DELETE, 0, b"", 0
+            return Change(path, kinds.DELETE)
         if change.kind == grants.FOLDER:
-            return path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE, b"", 0
+            return Change(path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE)
         if change.kind == grants.LINK:
-            return path, kinds.MAKE_LINK, 0, bytes(change.content), 0
+            return Change(path, kinds.MAKE_LINK, 0, bytes(change.content))
         digest = digest_bytes(memoryview(change.content))
         self.contents[digest] = change.content
         if change.mode is None:
-            return path, kinds.OVERWRITE, _NEW_FILE_MODE, digest, len(change.content)
-        return path, kinds.WRITE, change.mode, digest, len(change.content)
+            return Change(path, kinds.OVERWRITE, _NEW_FILE_MODE, digest, len(change.content))
+        return Change(path, kinds.WRITE, change.mode, digest, len(change.content))
 
 
 class _UnhashedDisk(Disk):

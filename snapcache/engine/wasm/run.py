@@ -156,11 +156,15 @@ class WasmRun(Run):
         task = self._task
         with ExitStack() as stack:
             grants = []
-            for place in task.inputs:
-                self._sources.append(source := ObservedFolder(task, *place))
+            for folder, guest in task.inputs:
+                self._sources.append(source := ObservedFolder(task, folder, guest))
                 stack.enter_context(source)
-                grants.append(Grant(place[1], source, writable=place in task.outputs))
-            grants += [Grant(at[1], writable=True) for at in task.outputs if at not in task.inputs]
+                grants.append(Grant(guest, source, writable=(folder, guest) in task.outputs))
+            grants += [
+                Grant(guest, writable=True)
+                for folder, guest in task.outputs
+                if (folder, guest) not in task.inputs
+            ]
             result = run_program(
                 self._module,
                 [task.name, *task.arguments],

@@ -171,7 +171,7 @@ class Installation(Run):
         observations += staleness.own_observations(installed, self._rewritten, self._beneath)
         # A snapshot that stands for the workspace is in the key.
         is_fixed = self._setup.base_tree is not None
-        record.observations = [row for row in observations if not is_fixed or row[0][:1] == b"/"]
+        record.observations = [row for row in observations if not is_fixed or row.path[:1] == b"/"]
         record.seconds = finished.seconds
         return record
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from snapcache.forks.setup.steps import Installed, Step
 from snapcache.records import record as kinds
-from snapcache.records.record import Record
+from snapcache.records.record import Change, Record
 from snapcache_store.digest import Digest
 from snapcache_store.folders import save_folder
 from snapcache_store.store import Store
@@ -15,7 +15,6 @@ from snapcache_store.trees import FILE, FOLDER, LINK, walk_tree
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.forks.setup.state import SetupState
-    from snapcache.records.record import Change
 
 _ACTIONS = {FILE: kinds.WRITE, FOLDER: kinds.MAKE_FOLDER, LINK: kinds.MAKE_LINK}
 
@@ -55,4 +54,4 @@ def _telling_changes(store: Store, tree: Digest, installed: Installed) -> Iterat
         if path in wanted or path.rpartition(b"/")[0] in wanted or path in holder:
             wanted.add(path)
             content = b"" if entry.kind == FOLDER else entry.content
-            yield path, _ACTIONS[entry.kind], entry.mode, content, entry.size
+            yield Change(path, _ACTIONS[entry.kind], entry.mode, content, entry.size)

@@ -51,7 +51,9 @@ class Restoration:
         self._disk = disk
         self._blobs = blobs
         self._held: dict[bytes, bytes] = {}
-        self._made_folders = {change[0] for change in record.changes if change[1] == MAKE_FOLDER}
+        self._made_folders = {
+            change.path for change in record.changes if change.action == MAKE_FOLDER
+        }
         # Whether each is a folder now, reached through no link.
         self._is_folder: dict[bytes, bool] = {b"": True}
         self._writable: set[bytes] = set()
@@ -71,17 +73,19 @@ class Restoration:
 
     def _with_deletions_last(self) -> list[Step]:
         """So that a move on a full disk keeps its source. Only what is in the way goes first."""
-        if all(change[1] != DELETE for change in self._record.changes):
+        if all(change.action != DELETE for change in self._record.changes):
             return self._steps
         in_the_way = tuple(
-            change[0] + b"/"
+            change.path + b"/"
             for change, found, _ in self._steps
-            if S_ISDIR(found) and change[1] not in (DELETE, MAKE_FOLDER)
+            if S_ISDIR(found) and change.action not in (DELETE, MAKE_FOLDER)
         )
-        return sorted(
-            self._steps,
-            key=lambda step: step[0][1] == DELETE and not step[0][0].startswith(in_the_way),
-        )
+
+        def can_wait(step: Step) -> bool:
+            change, _, _ = step
+            return change.action == DELETE and not change.path.startswith(in_the_way)
+
+        return sorted(self._steps, key=can_wait)
 
     def _plan(self, change: Change) -> Step:
         path, action, _, content, size = change
@@ -161,7 +165,9 @@ class Restoration:
 
     def _find_strays(self) -> list[bytes]:
         """What a declared output holds beyond the record's changes."""
-        changed = {change[0] for change in self._record.changes} if self._record.outputs else set()
+        changed = (
+            {change.path for change in self._record.changes} if self._record.outputs else set()
+        )
         strays = []
         pending = [path for path in self._record.outputs if is_safe_path(path)]
         while pending:
@@ -176,9 +182,9 @@ class Restoration:
 
     def _check_blobs(self) -> None:
         sizes = {
-            Digest(change[3]): change[4]
+            Digest(change.content): change.size
             for change, _, is_right in self._steps
-            if change[1] in WRITES and not is_right
+            if change.action in WRITES and not is_right
         }
         small = [digest for digest, size in sizes.items() if size <= _LARGEST_HELD]
         room = _HELD_BYTES

@@ -16,6 +16,7 @@ from snapcache.errors import UsageError
 from snapcache.plans.plan import RUN
 from snapcache.plans.planning.common import Flags, new_plan
 from snapcache.plans.planning.run import plan_for
+from snapcache.reasons import Reason
 from snapcache.records.diagnosis import Diagnosis, diagnose, with_outputs_as_recorded
 from snapcache.records.disk import Disk
 from snapcache.records.storage import record_id
@@ -33,7 +34,10 @@ def explain(context: Context, words: Sequence[str], flags: Flags, events: Events
     """The fields of `why --json`. With no words, it is about this workspace's last run."""
     if words:
         plan = plan_for(context, words, flags)
-        return _explain_task(context, plan.task(context), plan.remote, events)
+        task = plan.task(context)
+        if task.options.no_cache:
+            return _answer(task, Diagnosis(Reason.NO_CACHE, "", b"", []))
+        return _explain_task(context, task, plan.remote, events)
     last = _last_run(context)
     if last["verb"] != RUN or len(last["argv"]) >= MOST_WORDS:
         # The journal holds too little to make its task again.

@@ -10,6 +10,7 @@ from snapcache.forks.fork import Fork
 from snapcache.forks.recipe import Recipe
 from snapcache.plans.result import Result
 from snapcache.records.outcome import HIT
+from snapcache.records.task import Options
 from snapcache.wording import counted
 
 TYPE_CHECKING = False
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) -> Result:
     recipe, task = Recipe.from_stored(plan.recipe), plan.task(context)
+    _check_outputs(context, recipe)
     if not task.argv and not recipe.materialize:
         task.argv = (context.environment.get(b"SHELL") or b"sh",)
     if recipe.name or recipe.snapshot or not recipe.setup or task.options.no_cache:
@@ -35,7 +37,7 @@ def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) ->
     if outcome.warning:
         events.warn(outcome.warning)
     outcome.warning = "; ".join(events.warnings)
-    result = _ForkResult(outcome, time.monotonic() - context.began, recipe)
+    result = _ForkResult(outcome, time.monotonic() - context.began, recipe, events.warnings)
     for step in outcome.steps:
         append_run(step.task, step.outcome, step.seconds, plan.verb)
     if outcome.is_of_command:
@@ -43,12 +45,24 @@ def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) ->
     return result
 
 
+def _check_outputs(context: Context, recipe: Recipe) -> None:
+    """Planning has judged their names, but a link may have taken the place of one since."""
+    options = Options.from_stored(recipe.setup_options)
+    paths = (os.path.join(context.workspace, os.fsencode(path)) for path in options.outputs)
+    if any(os.path.realpath(path) != os.path.normpath(path) for path in paths):
+        from snapcache.capture.declared import declared_outputs
+
+        declared_outputs(context.task((), options))
+
+
 class _ForkResult(Result):
     outcome: ForkOutcome
 
-    def __init__(self, outcome: ForkOutcome, seconds: float, recipe: Recipe) -> None:
+    def __init__(
+        self, outcome: ForkOutcome, seconds: float, recipe: Recipe, told: list[str]
+    ) -> None:
         super().__init__(outcome, seconds)
-        self.warnings = []
+        self._told, self.warnings = told, []
         self.setup_seconds = sum(step.seconds for step in outcome.steps)
         self._recipe = recipe
 
@@ -63,15 +77,25 @@ class _ForkResult(Result):
         outcome = self.outcome
         if outcome.steps and not outcome.steps[-1].folder:
             return f"the setup `{os.fsdecode(outcome.steps[-1].line)}` failed: {outcome.sentence}"
-        if outcome.is_of_command:
-            parts = ["the command was replayed" if outcome.kind == HIT else outcome.sentence]
-        else:
-            parts = [outcome.of_setup]
-            if self._recipe.materialize:
-                parts.append(f"{counted(outcome.files_restored, 'file')} materialized")
-            if outcome.timed_out:
-                parts.append(f"then {outcome.sentence}")
-        return self.with_saving(outcome.kind, *parts)
+        setup = outcome.of_setup
+        if self._recipe.materialize:
+            setup += f", {counted(outcome.files_restored, 'file')} materialized"
+        if not outcome.is_of_command:
+            line = self._with_saving(f"{outcome.kind}, {setup}")
+            return f"{line}; the command failed: {outcome.sentence}" if outcome.timed_out else line
+        parts = [] if outcome.sentence in self._told else [f"{outcome.kind}, {self._of_command()}"]
+        if outcome.steps and not any(step.outcome.sentence in self._told for step in outcome.steps):
+            parts.append(setup)
+        return self._with_saving("; ".join(parts)) if parts else ""
+
+    def _of_command(self) -> str:
+        return "the command was replayed" if self.outcome.kind == HIT else self.outcome.sentence
+
+    def _with_saving(self, line: str) -> str:
+        """Beside a step that ran, the time saved is that of the others."""
+        has_run = any(step.outcome.kind != HIT for step in self.outcome.steps)
+        saving = self.with_saving(line)
+        return f"{saving} by what hit" if has_run and saving != line else saving
 
     def fields(self) -> dict[str, Any]:
         fields = super().fields()

@@ -1,5 +1,6 @@
 """Cached runs, verification and wasm, without a sandbox."""
 
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -101,3 +102,26 @@ def test_every_function_reads_snapcache_dir_alike(world, monkeypatch):
     snapcache.open_sandbox(backend="memory", snapcache_dir="~/kept").close()
     assert sorted(path.name for path in (world.root / "kept").iterdir()) == ["cache", "data"]
     assert list(world.work.iterdir()) == []
+
+
+def test_options_are_the_command_lines_flags(world):
+    report, junit = world.root / "report.json", world.root / "junit.xml"
+    result = snapcache.run("true", cwd=world.work, options=["-q", "--report", report])
+    assert json.loads(report.read_text()) == result.report
+    options = ["--json", "--junit", junit, "--normalize", r"\d+", "N"]
+    assert snapcache.verify_run("echo $$", cwd=world.work, options=options).verdict == "equal"
+    assert b"<testcase" in junit.read_bytes()
+
+
+def test_a_missing_program_is_a_result(world):
+    result = snapcache.run(["./missing"], cwd=world.work)
+    assert (result.exit_code, result.report["reason_code"]) == (127, "not_started")
+    assert result.stderr == world.snapcache("run", "-q", "./missing").stderr != b""
+    assert snapcache.run("kill -TERM $$", cwd=world.work).exit_code == -15
+
+
+def test_a_command_inherits_no_descriptor_of_the_helpers(world):
+    assert (
+        snapcache.run(["ls", "/dev/fd"], cwd=world.work).stdout
+        == world.call("ls", "/dev/fd").stdout
+    )

@@ -139,9 +139,15 @@ class Policy:
         root = self._roots[folder]
         if root is None:
             for pattern, stranger in self._patterns_in(folder):
-                if name == pattern or (_GLOB_BYTES.search(pattern) and fnmatchcase(name, pattern)):
+                if name == pattern or _fits_glob(name, pattern):
                     return Root(path, stranger)
         # A workspace within an ignored folder is not ignored, nor are its neighbours.
         elif root.path == folder and is_within(self._workspace, path):
             return None
         return root if root is None or root.path != self._workspace else None
+
+
+def _fits_glob(name: bytes, pattern: bytes) -> bool:
+    """Compiling a glob is slow, and its plain beginning rules out nearly every name."""
+    wild = _GLOB_BYTES.search(pattern)
+    return bool(wild and name.startswith(pattern[: wild.start()]) and fnmatchcase(name, pattern))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from snapcache.capture.tools.hints import network_hint
 from snapcache.host.signals import signal
 from snapcache.process import launch
 from snapcache.process.job import Finished
@@ -28,6 +27,8 @@ def check_end(task: Task, finished: Finished) -> None:
         raise UncacheableError(Reason.LEFTOVER, finished.leftover)
     for name, detail in doubts.items():
         if name != Reason.NETWORK.name or not task.options.allow_network:
+            from snapcache.capture.tools.hints import network_hint
+
             hint = network_hint(task.argv) if name == Reason.NETWORK.name else ""
             raise UncacheableError(Reason[name], detail + hint)
 

@@ -77,12 +77,10 @@ class Pipeline:
             return Miss(unusable=str(error))
 
     def _after_miss(self, kind: Kind, miss: Miss, is_sampled: bool) -> Outcome:
-        from contextlib import nullcontext
-
         from snapcache.engine.recording import run_and_record
 
         if not miss.unusable and not kind.task.options.refresh:
-            with (lock := kind.lock()) or nullcontext():
+            with (lock := kind.lock()) or _NoLock():
                 has_arrived = lock is not None and _has_match(kind)
                 is_fetched = not has_arrived and self.services.fetch(kind)
                 if not has_arrived and not is_fetched:
@@ -94,8 +92,18 @@ class Pipeline:
                 return found
             found.damage = found.damage or miss.damage
             miss = found
-        with kind.lock() or nullcontext():
+        with kind.lock() or _NoLock():
             return run_and_record(kind, miss)
+
+
+class _NoLock:
+    """As `contextlib.nullcontext`, whose import is a hundredth of a small miss."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 def _has_match(kind: Kind) -> bool:

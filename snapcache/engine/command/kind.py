@@ -5,7 +5,6 @@ from __future__ import annotations
 from snapcache.engine.command.key import key_of
 from snapcache.engine.kind import Kind
 from snapcache.errors import UnavailableError
-from snapcache.records.replay.hit import replay
 from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
@@ -26,6 +25,8 @@ class CommandKind(Kind):
         return key_of(self.task)
 
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
+        from snapcache.records.replay.hit import replay
+
         return replay(self.task, match, store, disk, write_all)
 
     def new_run(self, outcome: Outcome) -> Run:

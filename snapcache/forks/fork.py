@@ -9,6 +9,7 @@ from snapcache.backends.stack import Stack
 from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.pipeline import Pipeline
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
+from snapcache.forks.git.view import GitView
 from snapcache.forks.installer_caches import adjusted_environment, read_only_host_for
 from snapcache.forks.private_backend import COPY, OVERLAY, open_private, own_folders
 from snapcache.forks.setup.layers import Layers
@@ -73,6 +74,7 @@ class Fork:
         self._events = events
         self.layers = Layers(task, events)
         self._named: NamedFork | None = None
+        self._git: GitView | None = None
         # Lets a write-back tell the workspace's folders from others that take their place.
         self._folders: dict[bytes, int] = {}
         # Where the command ran, once it has.
@@ -152,7 +154,11 @@ class Fork:
             read_only_host = (
                 read_only_host_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
             )
-            self.backend = open_private(backend, task, stack, recipe, read_only_host=read_only_host)
+            self._git = GitView(task, stack, is_copy=backend == COPY)
+            self._git.pin(comes_back=recipe.write_back)
+            self.backend = open_private(
+                backend, task, stack, recipe, read_only_host=read_only_host, git=self._git
+            )
         self._run_command(outcome, stack)
         return outcome
 
@@ -189,25 +195,28 @@ class Fork:
         self, backend: Private, outcome: Outcome, forked_ns: int, stack: Stack | None
     ) -> None:
         from snapcache.forks.apply import apply_changes
+        from snapcache.forks.git.write_back import bringing_back
 
         try:
             if self._named:
                 skipped = self._named.apply()
             else:
                 assert stack is not None
+                assert self._git is not None
                 # A stack remembers the folders that it has seen, and those may have changed.
                 beneath = Stack(stack.base, stack.layers, stack.hidden)
                 outputs = () if self._recipe.materialize else stack.hidden
-                skipped = apply_changes(
-                    backend.differences(),
-                    beneath,
-                    outputs,
-                    since_ns=lambda _: forked_ns,
-                    folders=self._folders,
-                )
+                with bringing_back(self._git, backend.differences(), "write-back") as files:
+                    skipped = apply_changes(
+                        files, beneath, outputs, since_ns=lambda _: forked_ns, folders=self._folders
+                    )
         except SnapcacheError as error:
             outcome.error, outcome.status = str(error), error.exit_code
             return
+        finally:
+            git = self._named.git if self._named else self._git
+            for note in git.notes if git else ():
+                self._events.warn(note)
         if skipped:
             self._events.warn(
                 f"changes in {some_paths(skipped)} were not written back, as the setup made that; "
@@ -217,7 +226,9 @@ class Fork:
     def _close_backend(self) -> None:
         if self.backend and not self._named:
             self.backend.close()
-        self.backend = None
+        if self._git:
+            self._git.close()
+        self.backend = self._git = None
 
 
 def adjusted(task: Task, options: Options, recipe: Recipe) -> Task:

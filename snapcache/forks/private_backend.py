@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from snapcache.backends.copy.backend import Copy
     from snapcache.backends.overlay.backend import Overlay
     from snapcache.backends.overlay.read_only_host import ReadOnlyHost
+    from snapcache.forks.git.view import GitView
     from snapcache.forks.recipe import Recipe
     from snapcache.records.task import Task
 
@@ -27,7 +28,9 @@ def open_private(
     read_only_host: ReadOnlyHost | None = None,
     home: bytes = b"",
     volatile: bool = False,
+    git: GitView | None = None,
 ) -> Private:
+    stack = git.shown(stack) if git else stack
     if name == OVERLAY:
         from snapcache.backends.overlay.backend import Overlay
 
@@ -37,6 +40,7 @@ def open_private(
             in_ram=not recipe.on_disk,
             stack=stack,
             read_only_host=read_only_host,
+            annexes=git.annexes() if git else (),
             home=home,
             volatile=volatile,
             mend_renames=not recipe.untraced,
@@ -44,7 +48,14 @@ def open_private(
     from snapcache.backends.copy.backend import Copy
 
     stack = Stack(stack.base, stack.layers, {*stack.hidden, *own_folders(task)})
-    return Copy(task.workspace, task.scratch_parents, stack=stack, home=home)
+    copy = Copy(task.workspace, task.scratch_parents, stack=stack, home=home)
+    try:
+        if git:
+            git.complete(copy)
+    except BaseException:
+        copy.close()
+        raise
+    return copy
 
 
 def own_folders(task: Task) -> list[bytes]:

@@ -46,6 +46,8 @@ class Copy(Backend):
         self._holders = sorted({path for layer in layers for path in layer.holders})
         # Binary files that still hold the workspace's path.
         self.unmoved: list[bytes] = []
+        # Where the copies of other folders are. Paths into those are moved too.
+        self.elsewhere: dict[bytes, bytes] = {}
         self.copied_ns = file_clock_after(time.time_ns())
         try:
             if home and os.path.exists(self._survey_file):
@@ -122,7 +124,9 @@ class Copy(Backend):
 
     def _move(self, text: bytes) -> bytes:
         """Point a path, or each in a list of paths, at the copy."""
-        return b":".join(rebased(part, self.workspace, self.view) for part in text.split(b":"))
+        for old, new in ((self.workspace, self.view), *self.elsewhere.items()):
+            text = b":".join(rebased(part, old, new) for part in text.split(b":"))
+        return text
 
     def _link_in_copy(self, text: bytes) -> bytes:
         """Through an absolute link into the workspace, the command would write to the real one."""

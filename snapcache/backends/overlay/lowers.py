@@ -24,7 +24,10 @@ def make_lowers(stack: Stack, upper: bytes, scratch: bytes) -> list[bytes]:
             os.mkdir(folder)
         mounts.mount_overlay(lowers[0], [stack.base, scratch + b"/empty"])
     if stack.hidden:
-        lowers.append(_make_mask(scratch + b"/mask", stack.hidden, Stack(stack.base)))
+        base = Stack(stack.base)
+        # At the top it costs little to hide also what may only appear later.
+        hidden = [path for path in stack.hidden if b"/" not in path or base.find(path)]
+        lowers.append(_make_mask(scratch + b"/mask", hidden, base))
     for number, layer in enumerate(stack.layers):
         if layer.removed:
             beneath = Stack(stack.base, stack.layers[:number], stack.hidden)
@@ -49,19 +52,18 @@ def _make_mask(mask: bytes, paths: Collection[bytes], beneath: Stack) -> bytes:
     made: dict[bytes, os.stat_result] = {}
     for path in sorted(paths):
         names = path.split(b"/")
-        # At the top it costs little to hide also what may only appear later.
-        if len(names) > 1 and beneath.find(path) is None:
-            continue
         try:
             for count in range(1, len(names)):
                 folder = b"/".join(names[:count])
                 if folder not in made:
                     status = os.lstat(beneath.find(folder) or b"")
+                    if not stat.S_ISDIR(status.st_mode):
+                        raise FileNotFoundError
                     os.mkdir(mask + b"/" + folder)
                     made[folder] = status
             os.mknod(mask + b"/" + path, stat.S_IFCHR, 0)
         except (FileExistsError, FileNotFoundError):
-            continue  # its folder is hidden already, or has just gone
+            continue  # its folder is hidden already, or is not there
     for folder, status in reversed(made.items()):
         take_attributes(mask + b"/" + folder, status)
     return mask

@@ -9,7 +9,7 @@ from snapcache.host import mounts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Mapping, Sequence
 
 
 class ReadOnlyHost:
@@ -41,10 +41,10 @@ class ReadOnlyHost:
             if os.access(folder, os.W_OK):
                 self._keep(folder, writable=True)
 
-    def apply(self, own: Iterable[bytes]) -> None:
-        """`own` are mounts that were made since `prepare`, and stay writable."""
-        for folder in own:
-            self._keep(folder, writable=True)
+    def apply(self, own: Mapping[bytes, bytes]) -> None:
+        """`own` gives, by place, the mounts that were made since `prepare`. They stay writable."""
+        for place, mount in own.items():
+            self._kept[place] = (os.open(mount, os.O_PATH), True)
         has_writable_proc = not os.statvfs("/proc").f_flag & os.ST_RDONLY
         mounts.set_read_only(b"/", True, recursive=True)
         if has_writable_proc:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from snapcache.cli.commands.snapshot import show_edits, show_saved
-from snapcache.cli.display import local_time, print_json, print_table, progress
+from snapcache.cli.display import local_time, print_json, print_line, print_table, progress
 from snapcache.cli.messages import say
 from snapcache.flags import options
+from snapcache.forks.edits import Edit
+from snapcache.forks.git.report import GitChange
 from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.named.home import list_forks
-from snapcache.paths import some_paths, within_any
+from snapcache.paths import some_of, some_paths, within_any
 from snapcache.settings.context import Context
 from snapcache.settings.sources import Settings
 from snapcache.wording import counted
@@ -58,10 +61,10 @@ def list_(context: Context, /, as_json: bool) -> None:
 @options.json_option
 @click.pass_obj
 def diff(context: Context, /, name: str, as_json: bool) -> None:
-    """List what its commands have added, modified and deleted."""
+    """List the files that its commands have changed, and its commits, refs and stashes."""
     with NamedFork(context.places, name) as fork:
-        edits = fork.changes()
-    show_edits(edits, as_json=as_json)
+        edits, in_git = fork.changes_with_git()
+    _show_changes(edits, in_git, as_json=as_json)
 
 
 @command.command("apply")
@@ -73,15 +76,21 @@ def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
     """Bring its changes to the workspace. Where both changed a file, both versions are kept."""
     quiet = Settings(context, flags)["quiet"]
     with NamedFork(context.places, name) as fork:
-        edits = fork.changes()
-        skipped = fork.apply()
+        edits, in_git = fork.changes_with_git()
+        try:
+            skipped = fork.apply()
+        finally:
+            for note in fork.git.notes:
+                say(f"warning: {note}")
     applied = [edit for edit in edits if not within_any(edit[1], skipped)]
     if skipped and not quiet:
         say(f"warning: changes in {some_paths(skipped)} stay in the fork, as its setup made that")
     if as_json:
-        show_edits(applied, as_json=True)
+        _show_changes(applied, in_git, as_json=True)
     elif not quiet:
-        say(f"applied {name}, {counted(len(applied), 'path')} changed")
+        told = [one.summary() for one in in_git if one.kind not in ("staged", "config", "git file")]
+        in_words = f"; {some_of(told)}" if told else ""
+        say(f"applied {name}, {counted(len(applied), 'path')} changed{in_words}")
 
 
 @command.command("commit")
@@ -114,3 +123,14 @@ def remove(context: Context, /, names: tuple[str, ...], as_json: bool) -> None:
             fork.remove()
     if as_json:
         print_json({"removed": names})
+
+
+def _show_changes(edits: Sequence[Edit], in_git: Sequence[GitChange], *, as_json: bool) -> None:
+    if as_json:
+        files = [{"change": how, "path": path} for how, path in edits]
+        print_json([*files, *(change.as_json() for change in in_git)])
+        return
+    show_edits(edits, as_json=False)
+    for change in in_git:
+        for line in change.lines():
+            print_line(line)

@@ -7,6 +7,7 @@ import time
 
 from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError, UsageError
+from snapcache.forks.git.view import GitView
 from snapcache.forks.installer_caches import read_only_host_for
 from snapcache.forks.named.base_times import BaseTimes, note_folders
 from snapcache.forks.named.home import Home
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
     from snapcache.backends.stack import Stack
     from snapcache.forks.edits import Edit
+    from snapcache.forks.git.report import GitChange
     from snapcache.forks.private_backend import Private
     from snapcache.forks.setup.setup import Setup
     from snapcache.places import Places
@@ -45,6 +47,7 @@ class NamedFork:
         self._home = Home(places, name, may_be_new=may_be_new)
         self._layers: Layers | None = None
         self._backend: Private | None = None
+        self._git: GitView | None = None
 
     def __enter__(self) -> NamedFork:
         return self
@@ -69,6 +72,12 @@ class NamedFork:
     @property
     def workspace(self) -> bytes:
         return bytes(self._home.state["workspace"])
+
+    @property
+    def git(self) -> GitView:
+        """Of the backend that was opened last."""
+        assert self._git is not None
+        return self._git
 
     def create(self, setup: Setup, folders: Mapping[bytes, int] | None = None) -> None:
         """Its layers go into the data store, so that no eviction can take them.
@@ -140,16 +149,19 @@ class NamedFork:
         self._leave()
         recipe, task = recipe or Recipe(), self._task(environment, options or Options())
         is_overlay = self.backend_name == OVERLAY
+        stack = self._beneath(events or Events())
+        self._open_git(task, stack).pin(comes_back=True, keeps_objects=not volatile)
         self._backend = open_private(
             self.backend_name,
             task,
-            self._beneath(events or Events()),
+            stack,
             recipe,
             read_only_host=read_only_host_for(task, with_cache=recipe.cache)
             if is_overlay
             else None,
             home=self._home.path,
             volatile=volatile,
+            git=self._git,
         )
         if is_overlay:
             BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()
@@ -159,14 +171,24 @@ class NamedFork:
     def changes(self) -> list[Edit]:
         from snapcache.forks.edits import edits_of, without_implied
 
-        return without_implied(edits_of(self._open().differences(), self._beneath(Events())))
+        differences = self._open().differences()
+        return without_implied(edits_of(differences, self.git.pins.over(self._beneath(Events()))))
+
+    def changes_with_git(self) -> tuple[list[Edit], list[GitChange]]:
+        """As `changes`, but git's files are told as commits and refs."""
+        from snapcache.forks.edits import edits_of, without_implied
+        from snapcache.forks.git.transfer import git_changes
+
+        differences = self._open().differences()
+        files, in_git = git_changes(self.git, differences)
+        return without_implied(edits_of(files, self._beneath(Events()))), in_git
 
     def apply(self) -> list[bytes]:
         """Move its changes to the workspace. Returns the output folders that were left out."""
         from snapcache.forks.named.kept_changes import move_to_workspace
 
         self._check_has_workspace()
-        return move_to_workspace(self._home, self._open(), self._beneath(Events()))
+        return move_to_workspace(self._home, self._open(), self._beneath(Events()), self.git)
 
     def staleness(self) -> str:
         """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
@@ -183,6 +205,8 @@ class NamedFork:
         backend = self._open()
         backend.call(lambda: None)
         folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
+        if self.git.copies:
+            self.git.copies.restore_links(folder)
         return catalog.save(self._places, name, folder, progress, source=self.workspace)
 
     def clone(self, name: str) -> None:
@@ -234,12 +258,25 @@ class NamedFork:
     def _open(self) -> Private:
         self._leave()
         task, stack = self._task({}, Options()), self._beneath(Events())
-        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=self._home.path)
+        git, home = self._open_git(task, stack), self._home.path
+        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=home, git=git)
         return self._backend
+
+    def _open_git(self, task: Task, stack: Stack) -> GitView:
+        self._git = GitView(
+            task,
+            stack,
+            is_copy=self.backend_name != OVERLAY,
+            home=self._home.path,
+            since_ns=self._home.state["since_ns"],
+        )
+        return self._git
 
     def _leave(self) -> None:
         if self._backend:
             self._backend.close()
+        if self._git:
+            self._git.close()
         self._backend = None
 
     def _check_has_workspace(self) -> None:

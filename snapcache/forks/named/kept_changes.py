@@ -15,6 +15,8 @@ from snapcache.backends.stack import Stack
 from snapcache.backends.write_back import ConflictError
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
+from snapcache.forks.git.cloning import clone_pins
+from snapcache.forks.git.write_back import bringing_back
 from snapcache.forks.named.base_times import BaseTimes, known_folders, note_folders
 from snapcache.forks.named.home import Home
 from snapcache.host.clock import file_clock_after
@@ -23,13 +25,26 @@ from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from snapcache.backends.contract import Difference
+    from snapcache.forks.git.view import GitView
     from snapcache.forks.private_backend import Private
 
 
-def move_to_workspace(home: Home, backend: Private, beneath: Stack) -> list[bytes]:
+def move_to_workspace(home: Home, backend: Private, beneath: Stack, git: GitView) -> list[bytes]:
     """Returns the output folders that were left out. After a conflict the fork keeps all it had."""
+    with bringing_back(
+        git, backend.differences(), os.fsdecode(os.path.basename(home.path))
+    ) as files:
+        skipped = _write(home, backend, beneath, files)
+    _drop_applied(home, backend, beneath)
+    return skipped
+
+
+def _write(
+    home: Home, backend: Private, beneath: Stack, differences: list[Difference]
+) -> list[bytes]:
     state = home.state
-    differences, ages = backend.differences(), BaseTimes(home.path, state["since_ns"])
+    ages = BaseTimes(home.path, state["since_ns"])
     if not isinstance(backend, Copy):
         ages.note_upper()
     paths = [path for path, _ in differences if not within_any(path, beneath.hidden)]
@@ -62,6 +77,11 @@ def move_to_workspace(home: Home, backend: Private, beneath: Stack) -> list[byte
         note_agreement(set(error.paths))
         raise
     note_agreement(())
+    return skipped
+
+
+def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
+    made = {path for _, details in home.state["layers"] for path in details["made"]}
     # Changes that are applied would only hide later edits. Those over a layer have to stay.
     layered = {*beneath.hidden, *made}
     if isinstance(backend, Copy):
@@ -72,7 +92,6 @@ def move_to_workspace(home: Home, backend: Private, beneath: Stack) -> list[byte
         # Unlike a copy, an overlay now shows the workspace as it is.
         note_folders(home.path, folder_inodes(beneath.base, beneath.hidden))
         home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
-    return skipped
 
 
 def clone_changes(home: Home, twin: Home) -> None:
@@ -82,6 +101,7 @@ def clone_changes(home: Home, twin: Home) -> None:
     elif os.path.isdir(home.path + b"/copy"):
         holders = [path for _, details in home.state["layers"] for path in details["holders"]]
         clone_copy(home.path, twin.path, os.path.basename(home.state["workspace"]), holders)
+    clone_pins(home.path, twin.path, _clone_upper)
     note_folders(twin.path, known_folders(home.path))
 
 

@@ -29,6 +29,12 @@ class Places:
             self.roots = (self.cache, self.data)
         self._left_open: Store | None = None
 
+    def with_cache_at(self, path: bytes) -> Places:
+        """The same places, with another path to the cache."""
+        other = Places({b"HOME": b"/"})
+        other.cache, other.data, other.roots = path, self.data, self.roots
+        return other
+
     def open_cache(self) -> Store:
         store, self._left_open = self._left_open, None
         return store or Store(self.cache)

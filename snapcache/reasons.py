@@ -43,6 +43,19 @@ class Reason(Enum):
     UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"
     UNTRACED = "it ran untraced ({}); declare what it reads with --input to cache it"
 
+    # Why a subtask ran although a record's observations hold.
+    UNPROVEN = "it is quick, so it runs until it has given the same result twice"
+    REPEATED = "its record was made or replayed earlier in this run"
+    NOT_ALONE = "it adds to a file, and other programs were running beside it"
+    SAMPLED = "it was run to verify its record"
+
+    # Why a subtask was not stored.
+    NOT_SELF_CONTAINED = "it is not self-contained ({})"
+    UNSTEADY = (
+        "it gave two results from equal inputs; name it in `always-subtasks` if either will do"
+    )
+    NOT_WORTH_IT = "it {}; name it in `always-subtasks` to cache it anyway"
+
     @property
     def code(self) -> str:
         return self.name.lower()

@@ -31,6 +31,8 @@ from snapcache_store.digest import UNREADABLE, digest_file
 from snapcache_store.stat_cache import StatCache
 
 _SECOND_NS = 10**9
+# The longest tick of the clock that stamps files. A subtask may start within one.
+_TICK_NS = 10**7
 
 
 class State(NamedTuple):
@@ -135,12 +137,13 @@ class Survey:
             return touch.content is not None
         return not touch.flags & INSPECTED or status.st_mode == touch.mode
 
-    def _was_fresh(self, touch: Touch) -> bool:
+    def _was_fresh(self, touch: Touch, margin_ns: int = 0) -> bool:
         """Changed since the start, so that a second change might have left the same stamp."""
         stamp = touch.stamp
         changed = stamp.mtime_ns if stamp.inode in self.trace.relinked else stamp.ctime_ns
         # Whole seconds mean a coarse file system, whose clock may lag by two.
-        return changed + (0 if stamp.ctime_ns % _SECOND_NS else 2 * _SECOND_NS) >= self._started_ns
+        margin_ns += 0 if stamp.ctime_ns % _SECOND_NS else 2 * _SECOND_NS
+        return changed + margin_ns >= self._started_ns
 
     def _settle(self, touch: Touch, status: os.stat_result | None) -> bool:
         """Find what came of the command's attempts to write a path."""
@@ -188,7 +191,7 @@ class Survey:
         if (
             status.st_mtime_ns == touch.stamp.mtime_ns
             and not has_writes
-            and not self._was_fresh(touch)
+            and not self._was_fresh(touch, _TICK_NS)
         ):
             return True
         roles, before = touch.listing

@@ -11,6 +11,7 @@ PR_SET_PDEATHSIG = 1
 PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+_KCMP = {"x86_64": 312, "aarch64": 272}
 _OVERLAYFS = 0x794C7630
 
 
@@ -34,3 +35,9 @@ def process_field(pid: int, name: bytes) -> bytes:
     """One field of /proc/PID/status."""
     with open(f"/proc/{pid}/status", "rb") as status:
         return status.read().split(b"\n" + name + b":\t")[1].partition(b"\n")[0]
+
+
+def is_one_opening(pid: int, first: int, second: int) -> bool:
+    """Whether two descriptors of a process share an offset. False where kcmp is denied."""
+    number = _KCMP[os.uname().machine]
+    return bool(libc.syscall(*map(ctypes.c_long, (number, pid, pid, 0, first, second))) == 0)

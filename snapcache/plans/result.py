@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.engine.journal import saved_seconds
-from snapcache.records.outcome import HIT
+from snapcache.records.outcome import HIT, counts_of
 from snapcache.records.storage import record_id
 from snapcache.wording import counted, duration
 
@@ -49,6 +49,7 @@ class Result:
             "exit_code": outcome.status if outcome.status >= 0 else 128 - outcome.status,
             "record": record_id(outcome.record_name) or None,
             "files_restored": outcome.files_restored,
+            "subtasks": counts_of(outcome.subtasks),
             "warning": outcome.warning or None,
             "timings": {
                 "total_seconds": round(self.seconds, 6),

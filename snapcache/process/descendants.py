@@ -30,6 +30,11 @@ def descendants(ancestor: int) -> dict[int, str]:
     return found
 
 
+def own_name() -> str:
+    with open("/proc/self/comm", "rb") as file:
+        return os.fsdecode(file.read().rstrip(b"\n"))
+
+
 def signal_descendants(ancestor: int, number: int) -> bool:
     """Returns whether any was reached."""
     reached = False

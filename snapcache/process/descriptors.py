@@ -79,3 +79,17 @@ def close_all_but(kept: set[int]) -> None:
 
 def input_files() -> list[int]:
     return list(filter(is_input_file, inherited_descriptors()))
+
+
+def places() -> set[int]:
+    """Linux only. Our own descriptors that hold on to a folder, which a mount may have hidden."""
+    import fcntl
+
+    found = set()
+    for number in map(int, os.listdir("/dev/fd")):
+        try:
+            if fcntl.fcntl(number, fcntl.F_GETFL) & os.O_PATH and not os.get_inheritable(number):
+                found.add(number)
+        except OSError:
+            pass  # the listing's own descriptor
+    return found

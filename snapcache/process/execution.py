@@ -172,6 +172,8 @@ class Execution:
             finished.trace.receive_touches(payload)
         elif kind == messages.TRACE and finished.trace:
             finished.trace.receive_summary(payload)
+        elif kind == messages.SUBTASKS:
+            finished.entries, finished.supervisor_seconds = payload
         elif kind == messages.DONE:
             finished.leftover = payload
         return kind == messages.DONE

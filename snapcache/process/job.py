@@ -5,7 +5,9 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
+    from typing import Any
 
+    from snapcache.process.performer import Performer
     from snapcache.tracing.trace import Classifier, Trace
 
     # Takes 1 or 2, and bytes that the command wrote there.
@@ -40,6 +42,11 @@ class Job:
         self.listener = listener
         # Work for us to do while the supervisor starts, on another core.
         self.meanwhile: Callable[[], object] = lambda: None
+        # Deals with the subtasks of an observed command. Without it there are none.
+        self.performer: Performer | None = None
+        self.keeps_spans = False
+        # What to ask of a snapcache that observes us. See `tracing.nesting`.
+        self.wish = 0
 
 
 class Finished:
@@ -56,6 +63,9 @@ class Finished:
         self.forked_ns = 0  # likewise, since the backend's view parted from the workspace
         self.seconds = 0.0
         self.trace: Trace | None = None
+        # What the performer has said of each subtask, in the order of their ends.
+        self.entries: list[Any] = []
+        self.supervisor_seconds = 0.0  # of CPU
 
 
 class TracingDeniedError(Exception):

@@ -1,4 +1,4 @@
-"""Messages from the supervisor to the process that forked it."""
+"""Messages between snapcache, the supervisor and its workers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ENTERED, UNAVAILABLE, DENIED, STARTED, REQUEST, EXITED, TOUCHES, TRACE, DONE = range(9)
+ENTERED, UNAVAILABLE, DENIED, STARTED, REQUEST, EXITED, TOUCHES, TRACE, SUBTASKS, DONE = range(10)
 
 
 def send(pipe: int, kind: int, payload: Any = None) -> None:
@@ -19,11 +19,11 @@ def send(pipe: int, kind: int, payload: Any = None) -> None:
     try:
         write_all(pipe, len(body).to_bytes(8, "little") + body)
     except BrokenPipeError:
-        pass  # our parent was killed
+        pass  # the other side was killed
 
 
 def receive(pipe: int) -> tuple[int, Any] | None:
-    """None once the supervisor has gone."""
+    """None once the other side has gone."""
     header = _read(pipe, 8)
     body = header and _read(pipe, int.from_bytes(header, "little"))
     return marshal.loads(body) if body else None

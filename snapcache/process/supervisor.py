@@ -14,7 +14,8 @@ from snapcache.errors import UnavailableError
 from snapcache.host.clock import file_clock_after
 from snapcache.host.signals import signal
 from snapcache.process import descriptors, launch, messages
-from snapcache.process.descendants import adopt_orphans, descendants, signal_descendants
+from snapcache.process.descendants import adopt_orphans, descendants, own_name, signal_descendants
+from snapcache.tracing.nesting import make_wish
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from snapcache.process.job import Job
     from snapcache.process.outputs import Outputs
+    from snapcache.process.subtasks.scope import Scope
     from snapcache.tracing.observer import Observer
     from snapcache.tracing.trace import Classifier
     from snapcache.tracing.tracer import Tracer
@@ -65,6 +67,9 @@ class Supervisor:
         self._ends_leftovers = ends_leftovers
         self._tracer: Tracer | None = None
         self._observer: Observer | None = None
+        self._scope: Scope | None = None
+        self._filter = b""
+        self._has_workers: Callable[[], bool] = lambda: False
         self._command = 0
         self._made_ns = time.time_ns()
 
@@ -85,18 +90,19 @@ class Supervisor:
             messages.send(self._reports, messages.ENTERED)
             if not os.read(self._go_ahead, 1):
                 return
-        if self._job.classify or mend_renames:
-            from snapcache.tracing.tracer import Tracer
-
-            if self._job.classify:
-                self._observer = self._make_observer(workspace, self._job.classify)
-            self._tracer = Tracer(self._observer, mend_renames=mend_renames)
+        if self._job.classify:
+            self._prepare_observing(workspace, self._job.classify, mend_renames)
+        elif mend_renames:
+            self._prepare_mending()
         adopt_orphans()
         failures = self._start(signal_mask)
         if failures is None:
             return
         self._guard()
-        descriptors.close_all_but({self._reports, self._echoes, failures})
+        kept = {self._reports, self._echoes, failures}
+        if self._job.performer:
+            kept |= {*self._job.performer.descriptors, *descriptors.places()}
+        descriptors.close_all_but(kept)
         status = self._wait_for(self._command)
         self._command = 0
         failure = int(os.read(failures, 16) or 0)
@@ -104,25 +110,52 @@ class Supervisor:
         leftover = self._settle_leftovers()
         self._send_trace()
         messages.send(self._reports, messages.DONE, leftover)
-        if leftover and self._tracer:
-            self._linger(self._tracer)
+        if self._tracer and self._scope and (leftover or self._has_workers()):
+            self._linger(self._tracer, self._scope)
 
-    def _make_observer(self, workspace: bytes, classify: Classifier) -> Observer:
+    def _prepare_mending(self) -> None:
+        from snapcache.process.subtasks.scope import Scope
+        from snapcache.tracing import seccomp
+        from snapcache.tracing.tracer import Tracer
+
+        self._filter = seccomp.renames_filter(os.uname().machine)
+        self._tracer = Tracer(None, mend_renames=True)
+        self._scope = Scope(self._tracer, None)
+
+    def _prepare_observing(self, workspace: bytes, classify: Classifier, mend: bool) -> None:
+        from snapcache.process.subtasks.protocol import Setting
+        from snapcache.process.subtasks.scope import Scope
+        from snapcache.process.subtasks.worker import delegation_of
+        from snapcache.tracing import seccomp
         from snapcache.tracing.observer import Observer
+        from snapcache.tracing.recorder import Recorder
+        from snapcache.tracing.streams import Console, Streams, identity_of
+        from snapcache.tracing.tracer import Tracer
+        from snapcache_store.files import current_umask
 
-        output_files = {
-            os.readlink(b"/proc/self/fd/%d" % stream) for stream in self._outputs.writers
-        }
-        for stream, writer in self._outputs.writers.items():
+        job, writers = self._job, self._outputs.writers
+        output_files = {os.readlink(b"/proc/self/fd/%d" % stream) for stream in writers}
+        for stream, writer in writers.items():
             os.dup2(writer, stream)
-        return Observer(
-            workspace,
-            classify,
-            inherited=descriptors.unreplayable_descriptors(),
-            terminals=[stream for stream in self._outputs.writers if os.isatty(stream)],
-            output_files=output_files,
-            ask=lambda request: messages.send(self._reports, messages.REQUEST, request),
+        inherited = descriptors.unreplayable_descriptors()
+        terminals = [stream for stream in writers if os.isatty(stream)]
+        console = Console(
+            set(map(identity_of, terminals)),
+            output_files,
+            lambda request: messages.send(self._reports, messages.REQUEST, request),
         )
+        recorder = Recorder(workspace)
+        streams = Streams(recorder, {number: identity_of(number) for number in inherited}, console)
+        self._observer = Observer(
+            recorder, streams, classify, umask=current_umask(), keeps_spans=job.keeps_spans
+        )
+        self._filter = seccomp.observing_filter(os.uname().machine, inherited, terminals)
+        self._tracer = Tracer(self._observer, mend_renames=mend)
+        setting = Setting(workspace, classify, console, mend, job.keeps_spans, os.getpid())
+        performer = job.performer
+        delegation = delegation_of(setting, performer, self._observer) if performer else None
+        self._scope = Scope(self._tracer, delegation)
+        self._has_workers = lambda: bool(delegation and delegation.pool.has_been_used)
 
     def _start(self, signal_mask: set[int | signal.Signals]) -> int | None:
         """Returns a pipe that will hold the errno if the command can't start."""
@@ -168,10 +201,12 @@ class Supervisor:
             from snapcache.tracing import seccomp
 
             try:
-                seccomp.install(self._tracer.filter)
+                seccomp.install(self._filter)
             except OSError as error:
                 if self._job.classify:
                     return -(error.errno or 1)
+        if self._job.wish:
+            make_wish(self._job.wish)
         return launch.become(self._job.argv, self._job.environment)
 
     def _guard(self) -> None:
@@ -200,8 +235,8 @@ class Supervisor:
             os.kill(self._command, signal.SIGKILL)
 
     def _wait_for(self, pid: int) -> int:
-        if self._tracer:
-            return self._tracer.follow(pid)
+        if self._tracer and self._scope:
+            return self._scope.follow(pid)
         while (ended := os.wait())[0] != pid:
             pass
         return ended[1]
@@ -211,12 +246,17 @@ class Supervisor:
         is_captured = self._job.listener or self._job.classify
         if not self._has_leftovers_after(_GRACE_SECONDS if is_captured else 0):
             return ""
-        name = next(iter(descendants(os.getpid()).values()), "now ending")
+        names = list(descendants(os.getpid()).values())
+        # Workers go by our own name.
+        name = next((name for name in names if name != own_name()), next(iter(names), "now ending"))
         while self._ends_leftovers and signal_descendants(os.getpid(), signal.SIGKILL):
             self._has_leftovers_after(0.05)
         return name
 
     def _has_leftovers_after(self, seconds: float) -> bool:
+        if self._scope and self._has_workers():
+            # Idle workers are children too, so the want of children is no sign.
+            return not self._scope.is_empty_within(seconds)
         deadline = time.monotonic() + seconds
         try:
             while True:
@@ -234,18 +274,24 @@ class Supervisor:
         if not self._observer:
             return
         trace = self._observer.finish()
+        trace.settle_contacts()
+        if self._scope:
+            self._scope.close()
+            messages.send(
+                self._reports, messages.SUBTASKS, (self._scope.entries, time.process_time())
+            )
         touches = list(trace.touches.values())
         for start in range(0, len(touches), _TOUCHES_PER_MESSAGE):
             batch = touches[start : start + _TOUCHES_PER_MESSAGE]
             messages.send(self._reports, messages.TOUCHES, [touch.sent() for touch in batch])
         messages.send(self._reports, messages.TRACE, trace.sent_summary())
 
-    def _linger(self, tracer: Tracer) -> None:
+    def _linger(self, tracer: Tracer, scope: Scope) -> None:
         signal.set_wakeup_fd(-1)
         os.setsid()
         os.chdir("/")
         tracer.stop_observing()
         try:
-            tracer.follow(0)
+            scope.follow(-1)
         except ChildProcessError:
             pass

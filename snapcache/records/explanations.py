@@ -37,6 +37,8 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
         return Reason.RECORD_DAMAGED, miss.damage
     if miss.obstacle:
         return Reason.NOT_REPLAYABLE, miss.obstacle
+    if miss.refusal:
+        return miss.refusal, ""
     if miss.binding:
         return Reason.BOUND, miss.binding
     if miss.failure:

@@ -39,6 +39,9 @@ class Key:
         other._name()
         return other
 
+    def with_values(self, parts: Mapping[str, object]) -> Key:
+        return self.with_parts({name: _part_digest(value) for name, value in parts.items()})
+
     def _name(self) -> None:
         self.digest = key_digest(self.command_prefix, self.parts)
         self.prefix = self.command_prefix + self.digest + b"/"

@@ -9,8 +9,9 @@ from snapcache_store.errors import DamagedDatabaseError, DamagedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
+    from snapcache.reasons import Reason
     from snapcache.records.disk import Disk
     from snapcache.records.key import Key
     from snapcache.records.record import Observation
@@ -39,6 +40,8 @@ class Miss:
         self.unusable = unusable
         # A verification has just removed the record that matched.
         self.was_wrong = False
+        # Why the task's kind turned down a record whose observations hold.
+        self.refusal: Reason | None = None
 
 
 def find_match(
@@ -48,6 +51,7 @@ def find_match(
     environment: Mapping[bytes, bytes],
     *,
     strict: bool = False,
+    refuse: Callable[[Match], Reason | None] | None = None,
 ) -> Match | Miss:
     miss = Miss()
     suspects: set[bytes] = set()
@@ -63,6 +67,8 @@ def find_match(
                 suspects.add(failure.path)
             elif binding := binding_of(store, name, record, disk):
                 miss.binding = miss.binding or binding
+            elif refuse and (refusal := refuse(Match(name, record))):
+                miss.refusal = miss.refusal or refusal
             else:
                 mark_used(store, name, uses)
                 return Match(name, record)

@@ -2,14 +2,35 @@
 
 from __future__ import annotations
 
+from snapcache.named_tuple import NamedTuple
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
     from snapcache.reasons import Reason
 
 HIT, MISS, UNCACHED = "hit", "miss", "uncached"
+
+
+class SubtaskOutcome(NamedTuple):
+    """What came of one subtask."""
+
+    kind: str
+    argv: Sequence[bytes]
+    folder: bytes
+    # A reason's code, and its sentence.
+    reason: str
+    sentence: str
+    record_name: bytes
+    seconds: float
+    # Its share of the command's time, less what it cost us. So it is below 0 if it ran.
+    saved_seconds: float
+    # How it differed from its record, if it was verified.
+    difference: str
+    pid: int
+    began_ns: int
 
 
 class Outcome:
@@ -31,6 +52,14 @@ class Outcome:
         self.warning = ""
         # Our own failure, shown even when quiet.
         self.error = ""
+        # In plain values: each SubtaskOutcome, and each Span if they were asked for.
+        self.subtask_values: list[Any] = []
+        self.span_values: list[Any] = []
+        self.supervisor_seconds = 0.0  # of CPU
+
+    @property
+    def subtasks(self) -> list[SubtaskOutcome]:
+        return list(map(SubtaskOutcome._make, self.subtask_values))
 
     def mark_uncached(self, reason: Reason, detail: str) -> None:
         self.kind, self.reason, self.detail = UNCACHED, reason, detail
@@ -49,3 +78,8 @@ class Outcome:
     @property
     def sentence(self) -> str:
         return self.reason.sentence(self.detail) if self.reason else "all observations hold"
+
+
+def counts_of(subtasks: Sequence[SubtaskOutcome]) -> dict[str, int]:
+    kinds = [subtask.kind for subtask in subtasks]
+    return {kind: kinds.count(kind) for kind in (HIT, MISS, UNCACHED)}

@@ -35,6 +35,11 @@ class Options(Storable):
         ("ignore_env", "ignore_env"),
         ("overwriters", "overwriters"),
         ("comparers", "comparers"),
+        ("no_subtasks", "no_subtasks"),
+        ("always_subtasks", "always_subtasks"),
+        ("never_subtasks", "never_subtasks"),
+        ("subtask_verify_rate", "subtask_verify_rate"),
+        ("keeps_spans", "keeps_spans"),
     )
 
     def __init__(self) -> None:
@@ -58,6 +63,13 @@ class Options(Storable):
         self.ignore_env: Sequence[str] = ()
         self.overwriters: Sequence[str] = ()
         self.comparers: Sequence[str] = ()
+        self.no_subtasks = False
+        self.always_subtasks: Sequence[str] = ()
+        self.never_subtasks: Sequence[str] = ()
+        # The share of subtasks that run although they would hit, to be compared with their records.
+        self.subtask_verify_rate = 0.0
+        # Whether the outcome is to hold the process tree.
+        self.keeps_spans = False
 
 
 class Task:

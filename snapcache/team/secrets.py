@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
-from snapcache.engine.command.key import variable_parts
+from snapcache.engine.key_parts import variable_parts
 from snapcache.records.key import Key
 from snapcache.records.log import read_log
 from snapcache.records.record import WRITES, Record

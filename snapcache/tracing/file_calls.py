@@ -14,12 +14,12 @@ from snapcache.tracing.trace import (
     ATTRIBUTES_SET,
     EXECUTED,
     MODE_SET,
+    SHARED,
     TIMES_SET,
     WRITTEN,
     Touch,
 )
 from snapcache.tracing.tracee import AT_FDCWD, AT_FOLLOW, AT_NO_FOLLOW, Tracee
-from snapcache_store.files import current_umask
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,11 +33,11 @@ _MAX_INTERPRETERS = 6
 
 
 class FileCalls:
-    def __init__(self, recorder: Recorder, streams: Streams) -> None:
+    def __init__(self, recorder: Recorder, streams: Streams, umask: int) -> None:
         self._recorder = recorder
         self._resolver = recorder.resolver
         self._streams = streams
-        self._first_umask = current_umask()
+        self._first_umask = umask
         self._umask_varies = False
         self._interpreters: dict[bytes, bytes | None] = {}
 
@@ -145,7 +145,9 @@ class FileCalls:
         if flags & (os.O_PATH | os.O_DIRECTORY):
             recorder.inspect(touch, program)
         elif S_ISFIFO(touch.mode) and not touch.flags & WRITTEN:
-            recorder.doubt(Reason.READ_STREAM, f"the named pipe {os.fsdecode(touch.path)}")
+            if touch.path != self._streams.jobserver:
+                detail = f"the named pipe {os.fsdecode(touch.path)}"
+                recorder.contact((touch.path,), Reason.READ_STREAM, detail)
         elif not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC):
             # An overwriter opens a folder to list it, which has its own rule.
             (recorder.inspect if S_ISDIR(touch.mode) else recorder.read)(touch, program)
@@ -174,7 +176,7 @@ class FileCalls:
         elif flags & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY:
             recorder.write_over(touch, program)
         else:
-            recorder.modify(touch, program)
+            recorder.modify(touch, program, 0 if touch.flags & WRITTEN else SHARED)
         recorder.interference.expect(touch.path, 1 if flags & os.O_ACCMODE else 0)
 
     def _note_umask(self, umask: int) -> None:
@@ -201,7 +203,10 @@ class FileCalls:
         self._recorder.modify(touch, tracee.process.program, effect)
 
     def _execute(self, tracee: Tracee, folder: int, address: int) -> None:
-        path = tracee.path(folder, address)
+        self.execute(tracee, tracee.path(folder, address))
+
+    def execute(self, tracee: Tracee, path: bytes) -> None:
+        tracee.process.executable = path
         for _ in range(_MAX_INTERPRETERS):
             touch = self._resolver.resolve(tracee, path, True)
             if touch is None:

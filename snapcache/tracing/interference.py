@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Sequence
 
 from snapcache.host.kernel import libc
 
@@ -16,6 +17,9 @@ _COUNTED = _CLOSED_AFTER_WRITE | _MOVED_IN | _DELETED
 _unpack_event = struct.Struct("<iI4xI").unpack_from
 
 Name = tuple[int, bytes]
+
+# One for each process that has asked, since closing one takes many milliseconds.
+_descriptors: dict[int, int] = {}
 
 
 class Interference:
@@ -41,6 +45,19 @@ class Interference:
         self.expect(target)
         if (old := self._name(source)) and (new := self._name(target)):
             self._moves.append((old, new))
+
+    def resume(self, paths: Sequence[bytes]) -> None:
+        """A subtask has written these, and watched them. From now on that is our job."""
+        names = list(filter(None, map(self._name, paths)))
+        self.drain()
+        for name in names:
+            self._balance[name] = max(self._balance.get(name, 0), 0)
+
+    def close(self) -> None:
+        for watch in self._folders:
+            libc.inotify_rm_watch(self._descriptor, watch)
+        self._balance.clear()
+        self.drain()
 
     def drain(self) -> None:
         balance = self._balance
@@ -74,7 +91,9 @@ class Interference:
         watch = self._watches.get(folder)
         if watch is None:
             if self._descriptor is None:
-                self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+                if (pid := os.getpid()) not in _descriptors:
+                    _descriptors[pid] = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+                self._descriptor = _descriptors[pid]
             # The kernel merges equal neighbours in the queue; the opens keep the closes apart.
             watch = libc.inotify_add_watch(self._descriptor, folder, _COUNTED | _OPENED)
             if watch < 0:

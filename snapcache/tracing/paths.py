@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import os
 from stat import S_IFDIR, S_ISDIR, S_ISLNK
+from time import monotonic_ns
 
+from snapcache.host.clock import file_clock, file_clock_after
 from snapcache.tracing.trace import (
     CLEARED,
     CLIMBED,
@@ -23,6 +25,8 @@ from snapcache.tracing.trace import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from snapcache.tracing.tracee import Tracee
 
 _MAX_LINKS = 40
@@ -56,6 +60,16 @@ class Resolver:
         self.kernel_path = b""
         # Found absent since `resolve` began, so that one call need not look twice.
         self._just_missed: Touch | None = None
+        # Is told of each path that leads through a descriptor, such as /proc/7/fd/0.
+        self.on_descriptor: Callable[[bytes], None] | None = None
+        self._fresh_from_ns = 1 << 63
+
+    def begin_within_tick(self) -> None:
+        """For a start that has not waited for the next tick of the clock that stamps files.
+
+        It waits only on meeting a file from this tick, whose next change might not show.
+        """
+        self._fresh_from_ns = file_clock()
 
     def forget_folders(self) -> None:
         self._folders.clear()
@@ -65,6 +79,7 @@ class Resolver:
         if touch is not None:
             return touch
         touch = self._touches[path] = Touch(path)
+        touch.seen_ns = monotonic_ns()
         parent = self._touches.get(path.rpartition(b"/")[0])
         if parent is not None:
             touch.flags = parent.flags & CLEARED
@@ -72,6 +87,9 @@ class Resolver:
             return touch
         try:
             status = os.lstat(path)
+            if status.st_ctime_ns >= self._fresh_from_ns and not S_ISDIR(status.st_mode):
+                file_clock_after(status.st_ctime_ns)
+                status = os.lstat(path)
         except FileNotFoundError:
             self._just_missed = touch
             return touch
@@ -142,6 +160,8 @@ class Resolver:
             is_last = not pending
             if is_kernel_path(real):
                 cacheable = False
+                if self.on_descriptor and current.endswith(b"/fd") and name.isdigit():
+                    self.on_descriptor(real)
                 text = _kernel_link(tracee, real) if follow or not is_last else None
             else:
                 touch = self.touch(real)

@@ -10,16 +10,13 @@ from snapcache.tracing import syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container
-
     from snapcache.tracing.recorder import Recorder
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
 
 
 class ProcessCalls:
-    def __init__(self, recorder: Recorder, own_pids: Container[int]) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._own_pids = own_pids
 
     def handlers(self) -> dict[str, Handler]:
         doubt = self._recorder.doubt
@@ -51,6 +48,13 @@ class ProcessCalls:
 
     def _kill(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
         target = abs(int.from_bytes(call[1].to_bytes(8, "little")[:4], "little", signed=True))
-        if (target or os.getpgid(tracee.tid)) in self._own_pids:
+        other = target or os.getpgid(tracee.tid)
+        if other in self._recorder.trace.owned:
             return None
-        return self._on_success(Reason.OUTSIDE_EFFECT, f"a signal to process {target}")
+
+        def on_exit(result: int) -> None:
+            if result >= 0:
+                detail = f"a signal to process {target}"
+                self._recorder.contact((other,), Reason.OUTSIDE_EFFECT, detail)
+
+        return on_exit

@@ -9,20 +9,24 @@ from _struct import Struct
 from snapcache.host.kernel import checked, libc
 
 CONTINUE = 7
+DETACH = 17
 UNTIL_SYSCALL = 24
 INTERRUPT = 0x4207
 LISTEN = 0x4208
 _GET_EVENT_MESSAGE = 0x4201
+_GET_SIGNAL_INFO = 0x4202
 _GET_REGISTERS = 0x4204
 _SET_REGISTERS = 0x4205
 _SEIZE = 0x4206
+_GET_SIGNAL_MASK = 0x420A
+_SET_SIGNAL_MASK = 0x420B
 _GET_SYSCALL_INFO = 0x420E
 
 EVENT_CLONE, EVENT_EXEC = 3, 4
 EVENT_SECCOMP = 7
 EVENT_STOP = 128
 SYSCALL_STOP = 0x85
-AT_ENTRY = 1
+AT_ENTRY, AT_EXIT = 1, 2
 WAIT_ALL = 0x40000000
 
 # TRACESYSGOOD; the events of fork, vfork, clone, exec and seccomp; and EXITKILL: without its tracer
@@ -33,6 +37,11 @@ _RESULT_REGISTER = {"x86_64": 10, "aarch64": 0}
 # For each stop's requests, which fail only if the tracee has been killed. It keeps neither errno
 # nor argtypes, and holds the GIL: each would add to the cost. Ints pass as C ints.
 request = ctypes.PyDLL(None).ptrace
+
+# The sets of registers: the general ones, and on aarch64 the number of the syscall.
+GENERAL_REGISTERS, SYSCALL_NUMBER = 1, 0x404
+_SENT_BY_A_PROCESS = (0, -1, -6)
+_SENT_BY_THE_KERNEL = 0x80
 
 _info = ctypes.create_string_buffer(88)
 _info_words = memoryview(_info).cast("B").cast("I")
@@ -74,9 +83,36 @@ def event_message(tid: int) -> int:
     return message.value
 
 
-def set_result(tid: int, result: int) -> None:
+def signal_sender(tid: int) -> int | None:
+    """At a signal's delivery: who sent it. 0 is the kernel; None a fault, a timer or a child."""
+    about = (ctypes.c_int * 32)()
+    checked(libc.ptrace(_GET_SIGNAL_INFO, tid, None, about))
+    code, sender = about[2], about[4]
+    return sender if code in _SENT_BY_A_PROCESS else 0 if code == _SENT_BY_THE_KERNEL else None
+
+
+def swap_signal_mask(tid: int, mask: int) -> int:
+    old = ctypes.c_uint64()
+    checked(libc.ptrace(_GET_SIGNAL_MASK, tid, 8, ctypes.byref(old)))
+    checked(libc.ptrace(_SET_SIGNAL_MASK, tid, 8, ctypes.byref(ctypes.c_uint64(mask))))
+    return old.value
+
+
+def read_registers(tid: int) -> list[int]:
     registers = (ctypes.c_long * 64)()
     vector = (ctypes.c_ulong * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
-    checked(libc.ptrace(_GET_REGISTERS, tid, 1, vector))
+    checked(libc.ptrace(_GET_REGISTERS, tid, GENERAL_REGISTERS, vector))
+    return registers[: vector[1] // 8]
+
+
+def write_registers(tid: int, values: list[int], kind: int = GENERAL_REGISTERS) -> None:
+    register = ctypes.c_long if kind == GENERAL_REGISTERS else ctypes.c_int
+    registers = (register * len(values))(*values)
+    vector = (ctypes.c_ulong * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
+    checked(libc.ptrace(_SET_REGISTERS, tid, kind, vector))
+
+
+def set_result(tid: int, result: int) -> None:
+    registers = read_registers(tid)
     registers[_RESULT_REGISTER[os.uname().machine]] = result
-    checked(libc.ptrace(_SET_REGISTERS, tid, 1, vector))
+    write_registers(tid, registers)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from stat import S_ISDIR, S_ISLNK, S_ISREG
+from time import monotonic_ns
 
 from snapcache.reasons import Reason
 from snapcache.tracing.interference import Interference
@@ -33,6 +34,7 @@ from snapcache.tracing.trace import (
     UNLINKED,
     UNLISTED,
     WRITTEN,
+    Contact,
     Listing,
     Program,
     Touch,
@@ -44,15 +46,28 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.tracing.tracee import ExitHook
 
+# A file counts as at least this large against `spare_hashing`.
+_LEAST_HASHED = 64 << 10
+
 
 class Recorder:
     def __init__(self, workspace: bytes) -> None:
         self.trace = Trace()
         self.resolver = Resolver(self.trace.touches, workspace)
         self.interference = Interference(workspace)
+        # Each touch in the order of the first writes, with when we learned of it.
+        self.writes: list[tuple[int, Touch]] = []
+        # Bytes that may be hashed of files that are replaced unread. A subtask can't know whether
+        # its command has looked at them.
+        self.spare_hashing = 0
 
     def doubt(self, reason: Reason, detail: str) -> None:
         self.trace.doubts.setdefault(reason.name, detail)
+
+    def contact(
+        self, others: tuple[int | bytes, ...], reason: Reason, detail: str, connections: int = 0
+    ) -> None:
+        self.trace.add_contact(others, Contact(reason.name, detail, connections))
 
     def forget_folders(self) -> None:
         """A folder or a link has moved, so a path may lead elsewhere."""
@@ -90,6 +105,7 @@ class Recorder:
         self.probe(folder, program)
         if folder.flags & CLEARED or program in folder.listers:
             return
+        folder.listed_ns = folder.listed_ns or monotonic_ns()
         roles, entries = folder.listing or (0, read_listing(folder.path))
         folder.listing = Listing(roles | program.roles, entries)
         # One lister that is no overwriter decides, so more need not be kept.
@@ -197,20 +213,27 @@ class Recorder:
 
     def _write(self, touch: Touch, program: Program, first: int = 0) -> None:
         touch.roles |= program.roles
+        touch.last_written_ns = now = monotonic_ns()
         if touch.flags & WRITTEN:
             # What another program makes of an output is not what its overwriter would find.
             if program not in touch.claimants and not touch.flags & CLEARED:
                 touch.flags |= STRICT
             return
-        if touch.flags & INSPECTED and S_ISREG(touch.mode):
+        touch.written_ns = now
+        self.writes.append((now, touch))
+        if S_ISREG(touch.mode) and (touch.flags & INSPECTED or self._can_spare(touch)):
             self._hash_now(touch)
         for claimant in touch.claimants:
             if not claimant.started(program) and not touch.flags & CLEARED:
                 touch.flags |= STRICT
         touch.claimants += (program,)
-        touch.flags |= WRITTEN | first | self._place_in_listing(touch, program)
+        touch.flags |= WRITTEN | first | self.place_in_listing(touch, program)
 
-    def _place_in_listing(self, touch: Touch, writer: Program) -> int:
+    def _can_spare(self, touch: Touch) -> bool:
+        self.spare_hashing -= max(touch.stamp.size, _LEAST_HASHED)
+        return self.spare_hashing > 0
+
+    def place_in_listing(self, touch: Touch, writer: Program) -> int:
         folder = self.trace.touches.get(touch.path.rpartition(b"/")[0])
         if folder is None or not folder.listers:
             return UNLISTED

@@ -21,7 +21,9 @@ _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _AT_EMPTY_PATH = 0x1000
 _CLONE_UNTRACED = 0x800000
 # FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR change a file through a read-only descriptor.
-_ATTRIBUTE_IOCTLS = (0x40086602, 0x401C5820)
+ATTRIBUTE_IOCTLS = (0x40086602, 0x401C5820)
+
+DUPLICATING_FCNTLS = (0, 1030)
 
 # The argument's index, the comparison, and the value. Only the low 32 bits are compared.
 Test = tuple[int, int, int]
@@ -96,13 +98,14 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
         **syscalls.NESTING_PROBE,
     }
     probe = [(0, _IF_EQUAL, nesting.PROBE_PID)]
+    wishes = [(0, _IF_EQUAL, nesting.DECLARED), (0, _IF_EQUAL, nesting.EXEMPT)]
     rules = {
         "newfstatat": _stop_unless_by_descriptor(3),
         "statx": _stop_unless_by_descriptor(2),
         "clone": _stop_if([(0, _IF_ANY_BIT, _CLONE_UNTRACED)]),
-        "ioctl": _stop_if([(1, _IF_EQUAL, command) for command in _ATTRIBUTE_IOCTLS]),
+        "ioctl": _stop_if([(1, _IF_EQUAL, command) for command in ATTRIBUTE_IOCTLS]),
         "io_uring_setup": _instruction(_RETURN, _FAIL | errno.ENOSYS),
-        "getpgid": _if_any(probe, _FAIL | nesting.PROBE_ANSWER, _ALWAYS_ALLOW),
+        "getpgid": _if_any(probe, _FAIL | nesting.PROBE_ANSWER, _stop_if(wishes)),
         "sendto": _stop_if(
             [(5, _IF_ABOVE, 0), *((0, _IF_EQUAL, number) for number in inherited[:40])]
         ),
@@ -115,6 +118,15 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
         table |= by_descriptor | syscalls.WAITS
         rules |= {name: _on_descriptors(name, inherited) for name in by_descriptor}
     return _assemble(machine, table, rules, _STOP)
+
+
+def subtask_filter(machine: str, descriptors: Sequence[int]) -> bytes:
+    """Goes on top of the observing one. It stops at any use of these descriptors, and any copy."""
+    table = syscalls.READS | syscalls.TRANSFERS | syscalls.QUESTIONS
+    table["sendto"] = syscalls.SOCKETS["sendto"]
+    rules = {name: _on_descriptors(name, descriptors) for name in table}
+    rules["fcntl"] = _stop_if([(1, _IF_EQUAL, command) for command in DUPLICATING_FCNTLS])
+    return _assemble(machine, table | syscalls.WAITS | syscalls.DUPLICATES, rules, _ALLOW)
 
 
 def install(program: bytes) -> None:

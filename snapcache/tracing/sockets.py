@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _MESSAGE_SIZE = 64
+# How a trace names a listener among what it owns.
+_INODE, _NAME = b"inode ", b"name "
 # libc asks these about users and groups, and logs to the last.
 _NAME_SERVICES = (
     b"/run/nscd/",
@@ -32,10 +34,7 @@ class Sockets:
         self._recorder = recorder
         self._names = names
         self._streams = streams
-        self._own_inodes: set[bytes] = set()
-        self._own_names: set[bytes] = set()
-        # Connections that the command made to itself, less those that it accepted.
-        self._unaccepted = 0
+        self._trace = recorder.trace
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -50,19 +49,20 @@ class Sockets:
 
     def _bind(self, tracee: Tracee, call: tuple[int, ...]) -> None:
         address = tracee.read(call[2], min(call[3] & 0xFFFFFFFF, 128))
-        self._own_inodes.add(b"%d" % os.stat(tracee.descriptor_link(call[1])).st_ino)
+        self._trace.owned.add(_INODE + b"%d" % os.stat(tracee.descriptor_link(call[1])).st_ino)
         if _family(address) != _UNIX:
             return
         if path := _unix_path(tracee, address):
             self._names.create(tracee, path)
             touch = self._recorder.resolver.resolve(tracee, path, False)
-            self._own_names.add(touch.path if touch else path)
+            self._trace.owned.add(_NAME + (touch.path if touch else path))
         else:
-            self._own_names.add(address[2:])
+            self._trace.owned.add(_NAME + address[2:])
 
     def _send(self, tracee: Tracee, descriptor: int, messages: int, count: int) -> ExitHook | None:
         hook = None
         for index in range(count):
+            self._streams.send_message(tracee, messages + index * _MESSAGE_SIZE)
             header = tracee.read(messages + index * _MESSAGE_SIZE, 12)
             pointer, size = (int.from_bytes(part, "little") for part in (header[:8], header[8:]))
             hook = self._reach(tracee, descriptor, pointer, size) or hook
@@ -77,10 +77,9 @@ class Sockets:
         if family in (_INET, _INET6):
             port = int.from_bytes(address[2:4], "big")
             host = address[4:8] if family == _INET else address[8:24]
-            if _is_loopback(host) and self._listens_on(tracee, port):
-                self._unaccepted += 1
-            else:
-                self._recorder.doubt(Reason.NETWORK, f"the network ({_describe(host, port)})")
+            listeners = _listeners(tracee, port) if _is_loopback(host) else ()
+            detail = f"the network ({_describe(host, port)})"
+            self._recorder.contact(listeners, Reason.NETWORK, detail, 1)
         elif family not in (0, _NETLINK):
             self._recorder.doubt(Reason.NETWORK, f"a socket of family {family}")
         return None
@@ -92,32 +91,36 @@ class Sockets:
         if name and (touch := self._recorder.resolver.resolve(tracee, name, True)):
             self._recorder.probe(touch, tracee.process.program)
             name = touch.path
-        if (name or address[2:]) in self._own_names:
-            self._unaccepted += 1
+        listener = _NAME + (name or address[2:])
+        if listener in self._trace.owned:
+            self._trace.unaccepted += 1
             return None
         shown = os.fsdecode(name or b"@" + address[3:].rstrip(b"\0"))
 
         def on_exit(result: int) -> None:
             if result not in (-errno.ENOENT, -errno.ECONNREFUSED, -errno.EACCES, -errno.ENOTDIR):
-                self._recorder.doubt(Reason.NETWORK, f"a daemon's socket ({shown})")
+                detail = f"a daemon's socket ({shown})"
+                self._recorder.contact((listener,), Reason.NETWORK, detail, 1)
 
         return on_exit
 
     def _accepted(self, result: int) -> None:
-        self._unaccepted -= result >= 0
-        if self._unaccepted < 0:
-            self._recorder.doubt(Reason.NETWORK, "a client that it had not started")
+        self._trace.unaccepted -= result >= 0
 
-    def _listens_on(self, tracee: Tracee, port: int) -> bool:
-        for table in ("tcp", "tcp6", "udp", "udp6") if self._own_inodes else ():
-            try:
-                with open(f"/proc/{tracee.tid}/net/{table}", "rb") as lines:
-                    for fields in map(bytes.split, lines):
-                        if fields[1].endswith(b":%04X" % port) and fields[9] in self._own_inodes:
-                            return True
-            except FileNotFoundError:
-                continue
-        return False
+
+def _listeners(tracee: Tracee, port: int) -> tuple[bytes, ...]:
+    """The sockets that are bound to the port, and connected to nothing."""
+    found = []
+    for table in ("tcp", "tcp6", "udp", "udp6"):
+        try:
+            with open(f"/proc/{tracee.tid}/net/{table}", "rb") as lines:
+                for fields in map(bytes.split, lines):
+                    is_open = fields[2].endswith(b":0000") or table.startswith("udp")
+                    if is_open and fields[1].endswith(b":%04X" % port):
+                        found.append(_INODE + fields[9])
+        except FileNotFoundError:
+            continue
+    return tuple(found)
 
 
 def _family(address: bytes) -> int:

@@ -11,18 +11,19 @@ import select
 import struct
 from stat import S_ISBLK, S_ISCHR, S_ISREG
 
+from snapcache.named_tuple import NamedTuple
 from snapcache.reasons import Reason
 from snapcache.tracing import ptrace, syscalls
 from snapcache.tracing.requests import HOLD_OUTPUT, RELAY_KEYBOARD
+from snapcache.tracing.seccomp import DUPLICATING_FCNTLS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Sequence
+    from collections.abc import Callable, Collection, Mapping
 
     from snapcache.tracing.recorder import Recorder
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
 
-_DUPLICATING_FCNTLS = (0, 1030)
 # Memory devices such as /dev/null, /dev/ptmx, and pseudo-terminals.
 _HARMLESS_MAJORS = (1, 5, *range(136, 144))
 _MAX_POLLED = 4096
@@ -32,7 +33,7 @@ _STOP_WATCHING = 2
 Identity = tuple[int, int]
 
 
-def _identity(path: bytes | int) -> Identity | None:
+def identity_of(path: bytes | int) -> Identity | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -40,29 +41,61 @@ def _identity(path: bytes | int) -> Identity | None:
     return status.st_dev, status.st_ino
 
 
+class Console(NamedTuple):
+    """The user's end of the command's streams."""
+
+    # The pseudo-terminals that stand in for the user's as outputs.
+    terminals: Collection[Identity | None]
+    # Where our own outputs go.
+    output_files: Collection[bytes]
+    # Takes RELAY_KEYBOARD or HOLD_OUTPUT.
+    ask: Callable[[int], None]
+
+
+class StreamUse(NamedTuple):
+    """What a subtask did with the streams that it inherited."""
+
+    # Those that it read, or used in any way but to write its log.
+    used: set[Identity]
+    # Those that it wrote its log to.
+    written: set[Identity]
+    # The log, each write with its time. None if it was too long to keep.
+    frames: list[tuple[int, Identity, bytes]] | None
+    # Those whose kind it may know, apart from its outputs. None stands for a closed one.
+    asked: set[Identity | None]
+
+
+def stream_name(number: int) -> str:
+    standard = ("its standard input", "its standard output", "its standard error")
+    return standard[number] if number < len(standard) else f"descriptor {number}"
+
+
 class Streams:
     def __init__(
-        self,
-        recorder: Recorder,
-        inherited: Sequence[int],
-        terminals: Sequence[int],
-        output_files: Container[bytes],
-        ask: Callable[[int], None],
+        self, recorder: Recorder, inherited: Mapping[int, Identity | None], console: Console
     ) -> None:
-        """`terminals` are the pseudo-terminals that stand in for the user's as outputs.
-
-        `output_files` are where our own outputs go. `ask` takes RELAY_KEYBOARD or HOLD_OUTPUT.
-        """
         self._recorder = recorder
         self._inherited = inherited
-        self._output_files = output_files
-        self._ask = ask
-        self._names = {_identity(b"/dev/tty"): "the terminal"} | {
-            _identity(number): "its standard input" if number == 0 else f"descriptor {number}"
-            for number in reversed(inherited)
+        self._output_files = console.output_files
+        self._ask = console.ask
+        self._names = {identity_of(b"/dev/tty"): "the terminal"} | {
+            identity: stream_name(number) for number, identity in reversed(list(inherited.items()))
         }
         self._names.pop(None, None)
-        self._terminals = {_identity(number) for number in terminals}
+        self._terminals = console.terminals
+        # The named pipe through which make hands out its slots, if there is one.
+        self.jobserver = b""
+
+    def wrap(self, handlers: dict[str, Handler]) -> None:
+        """A chance to put its own handlers in front of the others."""
+
+    def absorb(self, use: StreamUse) -> None:
+        """A subtask has ended."""
+        for identity in use.used | use.written:
+            self._note_use(identity)
+
+    def send_message(self, tracee: Tracee, header: int) -> None:
+        """The tracee sends a message, which may carry descriptors."""
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -73,11 +106,14 @@ class Streams:
             **dict.fromkeys(("select", "pselect6"), self._select),
             **dict.fromkeys(("poll", "ppoll"), self._poll),
             **dict.fromkeys(("dup", "dup2", "dup3"), self._duplicate),
-            "fcntl": lambda t, a: self._duplicate(t, a) if a[2] in _DUPLICATING_FCNTLS else None,
+            "fcntl": lambda t, a: self._duplicate(t, a) if a[2] in DUPLICATING_FCNTLS else None,
         }
 
     def use(self, tracee: Tracee, descriptor: int) -> None:
-        if name := self._names.get(_identity(tracee.descriptor_link(descriptor))):
+        self._note_use(identity_of(tracee.descriptor_link(descriptor)))
+
+    def _note_use(self, identity: Identity | None) -> None:
+        if name := self._names.get(identity):
             self._recorder.doubt(Reason.READ_STREAM, name)
 
     def read_file(self, path: bytes) -> None:
@@ -92,10 +128,10 @@ class Streams:
         except OSError:
             return None
         identity = (status.st_dev, status.st_ino)
-        if identity in self._names:
-            return lambda _: self.review(tracee)
         if identity in self._terminals and not flags & os.O_ACCMODE:
             self._read_terminal()
+        if identity in self._names:
+            return self._follow_copy(tracee)
         is_device = S_ISCHR(status.st_mode) and os.major(status.st_rdev) not in _HARMLESS_MAJORS
         is_setting = S_ISREG(status.st_mode) and path.startswith((b"/sys/", b"/proc/sys/"))
         if S_ISBLK(status.st_mode) or (flags & os.O_ACCMODE and (is_device or is_setting)):
@@ -107,7 +143,7 @@ class Streams:
         process, folder = tracee.process, b"/proc/%d/fd/" % tracee.tid
         was_stepping = process.stepping
         process.stepping = Reason.READ_STREAM.name not in self._recorder.trace.doubts and any(
-            int(name) not in self._inherited and _identity(folder + name) in self._names
+            int(name) not in self._inherited and identity_of(folder + name) in self._names
             for name in os.listdir(folder)
         )
         if process.stepping and not was_stepping:
@@ -133,13 +169,16 @@ class Streams:
 
     def _read(self, tracee: Tracee, call: tuple[int, ...]) -> None:
         self.use(tracee, call[1])
-        if self._terminals and _identity(tracee.descriptor_link(call[1])) in self._terminals:
+        if self._terminals and identity_of(tracee.descriptor_link(call[1])) in self._terminals:
             self._read_terminal()
 
     def _duplicate(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
-        if _identity(tracee.descriptor_link(call[1])) in self._names:
-            return lambda _: self.review(tracee)
+        if identity_of(tracee.descriptor_link(call[1])) in self._names:
+            return self._follow_copy(tracee)
         return None
+
+    def _follow_copy(self, tracee: Tracee) -> ExitHook:
+        return lambda _: self.review(tracee)
 
     # Asking whether input is waiting tells the command something, even if it then reads none.
     def _select(self, tracee: Tracee, call: tuple[int, ...]) -> None:
@@ -152,8 +191,8 @@ class Streams:
 
     def _poll(self, tracee: Tracee, call: tuple[int, ...]) -> None:
         entries = tracee.read(call[1], 8 * min(call[2], _MAX_POLLED))
+        process = tracee.process
         for descriptor, events, _ in struct.iter_unpack("<ihh", entries[: len(entries) & ~7]):
-            if events & select.POLLIN and (
-                descriptor in self._inherited or tracee.process.stepping
-            ):
+            is_known = descriptor in self._inherited or descriptor in process.watched
+            if events & select.POLLIN and (is_known or process.stepping):
                 self.use(tracee, descriptor)

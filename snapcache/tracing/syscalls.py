@@ -160,6 +160,25 @@ WAITS: Table = {"select": (23, None), "pselect6": (270, 72), "poll": (7, None), 
 DUPLICATES: Table = {"dup": (32, 23), "dup2": (33, None), "dup3": (292, 24), "fcntl": (72, 25)}
 CLOSES: Table = {"close": (3, 57), "close_range": (436, 436), "dup2": (33, None), "dup3": (292, 24)}
 
+# A subtask's filter stops at these too, since they tell what a descriptor is.
+QUESTIONS: Table = {
+    "fstat": (5, 80),
+    "newfstatat": (262, 79),
+    "statx": (332, 291),
+    "ioctl": (16, 29),
+    "lseek": (8, 62),
+}
+# What a tracer has a process call.
+INJECTED: Table = {
+    "write": (1, 64),
+    "mmap": (9, 222),
+    "munmap": (11, 215),
+    "prctl": (157, 167),
+    "futex": (202, 98),
+    "exit_group": (231, 94),
+    "seccomp": (317, 277),
+}
+
 # Which arguments are descriptors, where that is not the first alone.
 DESCRIPTOR_ARGUMENTS = {
     "mmap": (4,),

@@ -53,6 +53,8 @@ CLEARED = 1 << 18  # yes: a remover had it first
 UNLISTED = 1 << 19  # written before anyone listed its folder
 LISTED_BY_WRITER = 1 << 20  # only its own overwriter, or a remover, had listed its folder
 
+SHARED = 1 << 21  # first opened to add to it, as one does a log or a lock that others use too
+
 
 class Stamp(NamedTuple):
     """What tells one version of a file from the next, without reading it."""
@@ -88,6 +90,27 @@ class Comparison(NamedTuple):
     opened: set[bytes]
 
 
+class Contact(NamedTuple):
+    """A process, socket or named pipe that was reached, and was not known to be the command's own.
+
+    It may turn out to be a subtask's. If it does not, it is a doubt.
+    """
+
+    reason: str
+    detail: str
+    connections: int
+
+
+class Span(NamedTuple):
+    """The life of one program. Times are nanoseconds on the monotonic clock."""
+
+    pid: int
+    parent: int
+    argv: Sequence[bytes]
+    began_ns: int
+    ended_ns: int
+
+
 class Program:
     """One exec, with the threads and forks that go on running it."""
 
@@ -115,12 +138,16 @@ class Touch:
         "content",
         "creation_mode",
         "flags",
+        "last_written_ns",
+        "listed_ns",
         "listers",
         "listing",
         "mode",
         "path",
         "roles",
+        "seen_ns",
         "stamp",
+        "written_ns",
     )
 
     def __init__(
@@ -145,6 +172,9 @@ class Touch:
         # The tracer's own: overwriters that probed it, then its first writer; who listed it.
         self.claimants: tuple[Program, ...] = ()
         self.listers: tuple[Program, ...] = ()
+        # When it was first reached, listed and written, and last written. They tell in which
+        # order two tracers met it.
+        self.seen_ns = self.listed_ns = self.written_ns = self.last_written_ns = 0
 
     def sent(self) -> tuple[object, ...]:
         """In plain values, as `marshal` needs them, and without what is the tracer's own."""
@@ -160,6 +190,15 @@ class Touch:
             listing,
         )
 
+    def times(self) -> tuple[int, int, int, int]:
+        return self.seen_ns, self.listed_ns, self.written_ns, self.last_written_ns
+
+
+def received_touch(sent: Any) -> Touch:
+    path, mode, stamp, content, flags, roles, creation_mode, listing = sent
+    listed = listing and Listing._make(listing)
+    return Touch(path, mode, Stamp._make(stamp), content, flags, roles, creation_mode, listed)
+
 
 class Trace:
     def __init__(self) -> None:
@@ -169,21 +208,59 @@ class Trace:
         self.comparisons: list[Comparison] = []
         # Inodes whose ctime the command moved itself, by adding or removing another link.
         self.relinked: set[int] = set()
+        # Its processes by their ids, and its listening sockets by their inodes and names.
+        self.owned: set[int | bytes] = set()
+        # By all that may stand for the other side in `owned`; a named pipe by its path.
+        self.contacts: dict[tuple[int | bytes, ...], Contact] = {}
+        # Connections that it made to itself, less those that it accepted.
+        self.unaccepted = 0
+        # The processes whose signals it got. 0 is the terminal.
+        self.senders: set[int] = set()
+        self.spans: list[Span] = []
 
     def receive_touches(self, sent: Iterable[Any]) -> None:
-        for path, mode, stamp, content, flags, roles, creation_mode, listing in sent:
-            listed = listing and Listing._make(listing)
-            self.touches[path] = Touch(
-                path, mode, Stamp._make(stamp), content, flags, roles, creation_mode, listed
-            )
+        for touch in map(received_touch, sent):
+            self.touches[touch.path] = touch
 
     def sent_summary(self) -> tuple[object, ...]:
         """All but the touches, in plain values."""
-        return self.doubts, list(map(tuple, self.comparisons)), self.relinked
+        return (
+            dict(self.doubts),
+            list(map(tuple, self.comparisons)),
+            self.relinked,
+            self.owned,
+            {others: tuple(contact) for others, contact in self.contacts.items()},
+            self.unaccepted,
+            self.senders,
+            list(map(tuple, self.spans)),
+        )
 
     def receive_summary(self, sent: Any) -> None:
-        self.doubts, comparisons, self.relinked = sent
+        self.doubts, comparisons, self.relinked, self.owned, contacts, *rest = sent
+        self.unaccepted, self.senders, spans = rest
         self.comparisons = list(map(Comparison._make, comparisons))
+        self.contacts = {others: Contact._make(contact) for others, contact in contacts.items()}
+        self.spans = list(map(Span._make, spans))
+
+    def add_contact(self, others: tuple[int | bytes, ...], contact: Contact) -> None:
+        earlier = self.contacts.get(others)
+        connections = contact.connections + (earlier.connections if earlier else 0)
+        self.contacts[others] = (earlier or contact)._replace(connections=connections)
+
+    def settle_contacts(self) -> None:
+        """Once all is seen: each contact with a stranger becomes a doubt."""
+        for others, contact in self.contacts.items():
+            if any(map(self._owns, others)):
+                self.unaccepted += contact.connections
+            else:
+                self.doubts.setdefault(contact.reason, contact.detail)
+        self.contacts = {}
+        if self.unaccepted < 0:
+            self.doubts.setdefault("NETWORK", "a client that it had not started")
+
+    def _owns(self, other: int | bytes) -> bool:
+        pipe = self.touches.get(other) if isinstance(other, bytes) else None
+        return other in self.owned or bool(pipe and pipe.flags & WRITTEN)
 
     def is_unchanged(self, touch: Touch, status: os.stat_result) -> bool:
         """Whether the file is as the command first found it, apart from its links."""

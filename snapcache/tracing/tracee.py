@@ -28,14 +28,37 @@ class BadCallError(Exception):
 
 
 class Process:
-    __slots__ = ("memory", "program", "stepping", "threads")
+    __slots__ = (
+        "executable",
+        "is_leaving",
+        "memory",
+        "program",
+        "stepping",
+        "threads",
+        "watched",
+        "wish",
+    )
 
-    def __init__(self, program: Program, stepping: bool = False) -> None:
+    def __init__(self, program: Program) -> None:
         self.program = program
         self.memory = -1
         # True while it holds a copy of an inherited stream, whose uses the filter can't pick out.
-        self.stepping = stepping
+        self.stepping = False
         self.threads: set[int] = set()
+        # The path that it last tried to execute.
+        self.executable = b""
+        # A subtask, which goes to a worker at its first syscall.
+        self.is_leaving = False
+        # The descriptors at whose use the filters of its subtasks stop.
+        self.watched: frozenset[int] = frozenset()
+        # What a nested snapcache has asked for. See `nesting`.
+        self.wish = 0
+
+    def forked(self) -> Process:
+        child = Process(self.program)
+        child.stepping, child.watched, child.wish = self.stepping, self.watched, self.wish
+        child.executable = self.executable
+        return child
 
     def forget_memory(self) -> None:
         if self.memory >= 0:

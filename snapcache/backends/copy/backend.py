@@ -7,6 +7,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from typing import Any
 
 from snapcache.backends.contract import Backend, Difference
@@ -90,15 +91,10 @@ class Copy(Backend):
 
     def moved(self, job: Job) -> Job:
         """The same job, with the copy's path for the workspace's."""
-        return Job(
-            [self._move(word) for word in job.argv],
-            self._move(job.folder),
-            {name: self._move(value) for name, value in job.environment.items()},
-            timeout=job.timeout,
-            stop=job.stop,
-            classify=job.classify,
-            listener=job.listener,
-        )
+        moved = copy(job)
+        moved.argv, moved.folder = [self._move(word) for word in job.argv], self._move(job.folder)
+        moved.environment = {name: self._move(value) for name, value in job.environment.items()}
+        return moved
 
     def differences(self) -> list[Difference]:
         after = dict(_survey(self.view, b""))

@@ -79,6 +79,36 @@ INDEX_REFRESHERS = (
     ),
 )
 
+# Subtasks that are replayed however quick they are. What they start is never a subtask of its own.
+KNOWN_SUBTASKS = (
+    (COMPILERS, ""),
+    ("gfortran rustc javac kotlinc", ""),
+    ("tsc", r"(?!(.* )?(-w|--watch|--init)\b).*"),
+)
+
+# Never subtasks, though what they start may be. They are cheap, or tell the time or what changes
+# by itself, or put the times of files into their outputs, or only start other programs.
+_CHEAP = """[ arch awk base basename cat chgrp chmod chown cksum cmp comm cp cut date dd df diff
+    dirname du echo egrep expand expr false fgrep file find fold getconf git grep head hostname id
+    install join kill ldd ln logname ls md5sum mawk mkdir mkfifo mktemp mv nl nproc od paste pgrep
+    pkill printenv printf ps pwd readlink realpath rev rm rmdir rsync sed seq sha1sum sha256sum shuf
+    sleep sort split stat stty sync tac tail tee test touch tput tr true truncate tty uname uniq
+    unlink uuidgen wc which whoami yes ar ranlib pkg-config pkgconf"""
+_ARCHIVERS = "tar cpio gzip pigz zip jar"
+_STARTERS = "env flock nice nohup setsid stdbuf time timeout xargs snapcache"
+NEVER_SUBTASKS = (
+    (f"{_CHEAP} {_ARCHIVERS} {_STARTERS}", ""),
+    *BUILDERS,
+    # A line that make or a package manager gives to the shell, and cmake's own small commands.
+    (SHELLS[0][0], r"(-[a-z]+ )*-[a-z]*c[a-z]* .*"),
+    ("cmake", r"(-E|--build) .*"),
+)
+LAUNCHERS = ("env",)
+
+# Variables that hold make's job slots, and those that name its terminal.
+JOB_VARIABLES = ("MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "CARGO_MAKEFLAGS")
+TERMINAL_VARIABLES = ("MAKE_TERMOUT", "MAKE_TERMERR")
+
 # esbuild lists every folder above the workspace, only to look for these.
 PARENT_LISTERS = (("esbuild", ""),)
 NAMES_SOUGHT_ABOVE = (

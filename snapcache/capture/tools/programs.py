@@ -24,9 +24,9 @@ class Programs:
         # By name: a role, and a pattern for the arguments that give it.
         self._rules: dict[str, list[tuple[int, str]]] = {}
         for role, listed in (
-            (trace.OVERWRITER, (*lists.OVERWRITERS, *map(_rule_for, options.overwriters))),
+            (trace.OVERWRITER, (*lists.OVERWRITERS, *map(rule_for, options.overwriters))),
             (trace.REMOVER, lists.REMOVERS),
-            (trace.COMPARER, (*lists.COMPARERS, *map(_rule_for, options.comparers))),
+            (trace.COMPARER, (*lists.COMPARERS, *map(rule_for, options.comparers))),
             (trace.BUILDER, lists.BUILDERS),
             (trace.TESTS_AGES, lists.AGE_TESTERS),
             (trace.SHELL, lists.SHELLS),
@@ -45,7 +45,7 @@ class Programs:
 
     def classify(self, argv: Sequence[bytes]) -> int:
         listed = 0
-        for name, arguments in _identities(argv):
+        for name, arguments in identities_of(argv):
             for role, pattern in self._rules.get(name, ()):
                 if not pattern or re.fullmatch(pattern, arguments, re.DOTALL):
                     listed |= role
@@ -64,13 +64,13 @@ def compares_times(script: bytes) -> bool:
     return any(test in script and test in script.split() for test in _TIME_TESTS)
 
 
-def _rule_for(words: str) -> tuple[str, str]:
+def rule_for(words: str) -> tuple[str, str]:
     """A user's entry is a program's name, and the arguments that it must begin with."""
     name, *arguments = words.split()
     return _plain_name(name), re.escape(" ".join(arguments)) + "( .*)?" if arguments else ""
 
 
-def _identities(argv: Sequence[bytes]) -> list[tuple[str, str]]:
+def identities_of(argv: Sequence[bytes]) -> list[tuple[str, str]]:
     """The names that a program goes by, each with its arguments."""
     words = [os.fsdecode(word).replace(" ", "_") for word in argv]
     if not words:

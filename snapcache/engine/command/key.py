@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 
 from snapcache.capture.variables import keyed_variables
+from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.process import descriptors
 from snapcache.records.key import OUTPUT_PARTS, Key
-from snapcache.version import __version__
 from snapcache_store.digest import digest_bytes, digest_descriptor
-from snapcache_store.files import current_umask
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from snapcache.records.task import Task
 
 
@@ -34,25 +31,6 @@ def key_of(task: Task) -> Key:
         "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
     }
     return Key(task.argv, task.relative_folder, parts)
-
-
-def host_parts() -> dict[str, object]:
-    system = os.uname()
-    return {
-        "the umask": current_umask(),
-        "the platform": (system.sysname, system.machine),
-        "the user (root or not)": os.geteuid() == 0,
-        # The rules for observing may differ between releases.
-        "snapcache's version": __version__,
-    }
-
-
-def variable_parts(variables: Mapping[bytes, bytes], workspace: bytes) -> dict[str, object]:
-    """A NUL, which no value can hold, stands for the workspace."""
-    place = workspace if workspace != b"/" else b"\0"
-    return {
-        "$" + os.fsdecode(name): value.replace(place, b"\0") for name, value in variables.items()
-    }
 
 
 def _stream_parts(inherited: list[int]) -> dict[str, object]:

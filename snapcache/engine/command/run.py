@@ -12,6 +12,7 @@ from snapcache.capture.policy import Policy
 from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.kind import Run
+from snapcache.engine.subtask.performer import run_observed
 from snapcache.errors import SnapcacheError, UnavailableError
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import record_path
@@ -19,6 +20,7 @@ from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
 from snapcache.records.outcome import MISS
+from snapcache.tracing.nesting import DECLARED, EXEMPT, is_observed
 from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from snapcache.backends.contract import Backend
     from snapcache.records.outcome import Outcome
     from snapcache.records.record import Observation, Record
-    from snapcache.records.task import Task
+    from snapcache.records.task import Options, Task
     from snapcache_store.store import Store
 
 
@@ -113,7 +115,9 @@ class CommandRun(Run):
     def _run_plainly(self) -> None:
         """With its own streams and no observer."""
         self._open_backend(may_trace=self.outcome.reason is not Reason.UNTRACED)
-        self._finished = self._backend.run(job_for(self._task))
+        job = job_for(self._task)
+        job.wish = _wish_of(self._task.options) if is_observed() else 0
+        self._finished = self._backend.run(job)
         note_end(self._task, self._finished, self.outcome)
 
     def _run_observed(self, *, is_traced: bool) -> None:
@@ -129,7 +133,8 @@ class CommandRun(Run):
         job = job_for(task)
         job.listener, job.classify = self._log.add, self._policy.classify if is_traced else None
         job.meanwhile = lambda: __import__("snapcache.capture.run_record")
-        self._finished = self._backend.run(job)
+        place = task.options.fork_backend
+        self._finished = run_observed(task, job, self._backend, self.outcome, place)
         note_end(task, self._finished, self.outcome)
         check_end(task, self._finished)
 
@@ -157,6 +162,13 @@ class CommandRun(Run):
         if self._is_open:
             self._is_open = False
             self._backend.close()
+
+
+def _wish_of(options: Options) -> int:
+    """Within another snapcache, a command becomes a subtask unless it has rules of its own."""
+    if options.no_cache or options.refresh or options.inputs or options.outputs:
+        return EXEMPT
+    return 0 if options.ephemeral else DECLARED
 
 
 def _true_reason(task: Task, error: UncacheableError) -> Reason:

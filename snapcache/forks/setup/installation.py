@@ -18,6 +18,7 @@ from snapcache.capture.tools import installers
 from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.kind import Run
+from snapcache.engine.subtask.performer import SETUP, run_observed
 from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.forks.installer_caches import ignored_paths, output_root
 from snapcache.forks.private_backend import open_private, own_folders
@@ -117,7 +118,7 @@ class Installation(Run):
         self._policy, job = Policy(task, backend.seen_at), job_for(task)
         job.classify = staleness.with_listing_roles(self._policy.classify) if is_traced else None
         with _streams_aside():
-            self._finished = backend.run(job)
+            self._finished = run_observed(task, job, backend, self.outcome, SETUP)
         note_end(task, self._finished, self.outcome)
 
     def _sort_changes(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from snapcache.backends.stack import Layer, Stack
 from snapcache.capture.tools import installers
 from snapcache.capture.variables import name_matcher, visible_variables
-from snapcache.engine.command.key import host_parts, variable_parts
+from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.records.key import Key
 from snapcache.records.task import Task
 from snapcache_store.errors import DamagedError

@@ -31,9 +31,11 @@ def settings_for(context: Context, flags: Flags, task: str | None = None) -> Set
 
 def options_from(settings: Settings) -> Options:
     names = {stored: stored.replace("_", "-") for stored, _ in Options.STORED_NAMES}
-    return Options.from_stored(
+    options = Options.from_stored(
         {stored: settings[name] for stored, name in names.items() if name in SETTINGS}
     )
+    options.subtask_verify_rate = settings["verify-rate"]
+    return options
 
 
 def new_plan(verb: str, settings: Settings, flags: Flags) -> Plan:

@@ -48,7 +48,7 @@ class ChangeWriter:
                     os.utime(path, dir_fd=root)
                 else:
                     self._remove(path, found)
-                    os.mkdir(path, mode | 0o700, dir_fd=root)
+                    self._make_folder(path, mode)
                 folder_modes.append((path, mode))
             else:
                 files += 1
@@ -69,6 +69,14 @@ class ChangeWriter:
             if os.lstat(path, dir_fd=root).st_mode & 0o7777 != mode:
                 os.chmod(path, mode, dir_fd=root)
         return files
+
+    def _make_folder(self, path: bytes, mode: int) -> None:
+        try:
+            os.mkdir(path, mode | 0o700, dir_fd=self._root)
+        except FileExistsError:
+            # A subtask's sibling may have made it a moment ago.
+            if not S_ISDIR(os.lstat(path, dir_fd=self._root).st_mode):
+                raise
 
     def _create(self, path: bytes, action: int, mode: int, content: bytes) -> None:
         if action == MAKE_LINK:

@@ -1,0 +1,79 @@
+"""Keeps in a subtask's record how it used each path, so that a replay can stand for its trace."""
+
+from __future__ import annotations
+
+import os
+from stat import S_ISDIR, S_ISREG
+from struct import Struct
+from time import monotonic_ns
+
+from snapcache.records import record as kinds
+from snapcache.records.disk import Disk
+from snapcache.records.record import Record
+from snapcache.tracing import trace
+from snapcache.tracing.listings import read_listing
+from snapcache.tracing.paths import Resolver
+from snapcache.tracing.trace import WRITTEN, Listing, Touch, Trace
+from snapcache_store.digest import UNREADABLE
+
+# For each path of a record, observed ones first: its flags, its roles and its creation mode.
+_USE = Struct("<IQH")
+# For a name that a listing stands for, and that was never looked up.
+_SOUGHT = Touch(b"", flags=trace.SEEN | trace.STRICT)
+_NEW_FILES = (kinds.WRITE, kinds.MAKE_LINK, kinds.HARD_LINK, kinds.DELETE)
+
+
+def encode_uses(record: Record, run: Trace) -> bytes:
+    paths = (_absolute(name, record.workspace) for name in _names(record))
+    touches = (run.touches.get(path, _SOUGHT) for path in paths)
+    return b"".join(_USE.pack(t.flags, t.roles, t.creation_mode) for t in touches)
+
+
+def has_uses(record: Record, uses: object) -> bool:
+    return isinstance(uses, bytes) and len(uses) == _USE.size * len(_names(record))
+
+
+def is_sharing(uses: bytes) -> bool:
+    return any(flags & trace.SHARED for flags, _, _ in _USE.iter_unpack(uses))
+
+
+def touches_of(record: Record, uses: bytes, disk: Disk) -> dict[bytes, Touch]:
+    """Call when the record's observations hold, before its changes are made."""
+    touches: dict[bytes, Touch] = {}
+    resolver, now = Resolver(touches, disk.workspace), monotonic_ns()
+    digests = {
+        row.path: row.value
+        for row in record.observations
+        if row.kind == kinds.FILE and not row.is_own
+    }
+    listed = {row.path for row in record.observations if row.kind == kinds.LISTING}
+    actions = {change.path: change.action for change in record.changes}
+    for name, use in sorted(zip(_names(record), _USE.iter_unpack(uses), strict=True)):
+        touch = resolver.touch(_absolute(name, disk.workspace))
+        touch.flags, touch.roles, touch.creation_mode = use
+        if S_ISREG(touch.mode):
+            touch.content = digests.get(name)
+            if touch.flags & WRITTEN and touch.content is None:
+                status = disk.status(name)
+                touch.content = (status and disk.digest(name, status)) or UNREADABLE
+        if name in listed:
+            touch.listing, touch.listed_ns = Listing(touch.roles, read_listing(touch.path)), now
+        if touch.mode and not S_ISDIR(touch.mode) and actions.get(name) in _NEW_FILES:
+            touch.flags |= trace.UNLINKED
+    now = monotonic_ns()
+    for touch in touches.values():
+        if touch.flags & WRITTEN:
+            touch.written_ns = touch.last_written_ns = now
+    return touches
+
+
+def _names(record: Record) -> dict[bytes, None]:
+    return dict.fromkeys(
+        [row.path for row in record.observations] + [row.path for row in record.changes]
+    )
+
+
+def _absolute(name: bytes, workspace: bytes) -> bytes:
+    if name[:1] == b"/":
+        return name
+    return workspace if name == b"." else os.path.join(workspace, name)

@@ -1,0 +1,82 @@
+"""The keys of a subtask. Each holds more of its streams, for a program that knows more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from snapcache.capture.tools.subtasks import tunes_for_this_processor, without_job_slots
+from snapcache.capture.variables import keyed_variables
+from snapcache.engine.key_parts import host_parts, variable_parts
+from snapcache.named_tuple import NamedTuple
+from snapcache.paths import record_path
+from snapcache.process.subtasks.start_state import StartState
+from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.records.task import Task
+
+# Those that a shell sets for each program.
+_SHELL_VARIABLES = (b"_", b"OLDPWD", b"SHLVL")
+
+
+class Keys(NamedTuple):
+    # For a known tool that printed nothing, and so serves a terminal and a CI log alike.
+    silent: Key
+    usual: Key
+    # For a program that asked what its standard input, or another descriptor, is.
+    inquisitive: Key
+
+
+def keys_of(task: Task, command: Task, executable: bytes, state: StartState, place: str) -> Keys:
+    """`command` is the task that it is within, and `place` where that runs."""
+    options, descriptors = task.options, state.descriptors
+    variables = without_job_slots(_keyed_variables(task.environment, command))
+    parts: dict[str, object] = {
+        **host_parts(),
+        **variable_parts(variables, task.workspace),
+        "the umask": state.umask,
+        "the program": record_path(executable, task.workspace),
+        "its limits": state.limits,
+        "where it runs": place,
+        "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
+        # Paths may begin at such a descriptor, unseen.
+        "the inherited folders": sorted(
+            (number, found.detail)
+            for number, found in descriptors.items()
+            if found.kind == "folder"
+        ),
+    }
+    if tunes_for_this_processor(task.argv, variables):
+        parts["the processor"] = _processor()
+    silent = Key(task.argv, task.relative_folder, parts)
+    outputs = (_kind(state, 1), _kind(state, 2), descriptors.get(1) == descriptors.get(2))
+    usual = silent.with_values(dict(zip(OUTPUT_PARTS, outputs, strict=True)))
+    others = [
+        (number, _kind(state, number), [n for n in (0, 1, 2) if descriptors.get(n) == found])
+        for number, found in sorted(descriptors.items())
+        if number not in (1, 2)
+    ]
+    return Keys(silent, usual, usual.with_values({"its inherited descriptors": others}))
+
+
+def _keyed_variables(environment: Mapping[bytes, bytes], command: Task) -> dict[bytes, bytes]:
+    """A variable that is no part of the command's key counts all the same if the command set it."""
+    options = command.options.copy()
+    options.clean_env = False
+    keyed = keyed_variables(environment, options)
+    for name in environment.keys() - keyed.keys():
+        if environment[name] != command.environment.get(name) and name not in _SHELL_VARIABLES:
+            keyed[name] = environment[name]
+    return keyed
+
+
+def _kind(state: StartState, number: int) -> object:
+    found = state.descriptors.get(number)
+    return found and (found.kind, found.detail)
+
+
+@cache
+def _processor() -> list[bytes]:
+    with open("/proc/cpuinfo", "rb") as file:
+        first = file.read().partition(b"\n\n")[0]
+    return re.findall(rb"(?m)^(?:vendor_id|model|flags|cache size|Features|CPU part).*", first)

@@ -1,0 +1,110 @@
+"""A subtask as the pipeline sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from snapcache.capture import replayed_touches
+from snapcache.capture.tools.subtasks import KNOWN, UNLISTED
+from snapcache.engine.kind import Kind, Run
+from snapcache.engine.subtask import trust
+from snapcache.engine.subtask.key import Keys
+from snapcache.engine.subtask.ledger import Ledger
+from snapcache.engine.subtask.reputation import STEADY, UNSTEADY, reputation_of
+from snapcache.engine.subtask.trial import Trial
+from snapcache.process.subtasks.subtask import Subtask
+from snapcache.reasons import Reason
+from snapcache.records.disk import Disk
+from snapcache.records.key import Key
+from snapcache.records.lookup import Match, Miss, find_match
+from snapcache.records.outcome import Outcome
+from snapcache.records.replay.hit import replay
+from snapcache.records.subtask_details import SubtaskDetails, details_of
+from snapcache.records.task import Task
+from snapcache_store.store import Store
+
+
+class SubtaskKind(Kind):
+    def __init__(
+        self, task: Task, subtask: Subtask, keys: Keys, standing: str, ledger: Ledger
+    ) -> None:
+        super().__init__(task, keys.usual)
+        self.trial = Trial(task, subtask, keys, standing, ledger.run, self._use_key)
+        # Those of the record that was replayed.
+        self.details: SubtaskDetails | None = None
+        self._ledger = ledger
+        self._is_sampled = int.from_bytes(os.urandom(4)) < task.options.subtask_verify_rate * 2**32
+
+    def keys(self) -> Iterable[Key]:
+        keys = self.trial.keys
+        return keys if self.trial.standing == KNOWN else (keys.usual, keys.inquisitive)
+
+    def bypass(self) -> tuple[Reason, str] | None:
+        obstacle = self.trial.subtask.state.obstacle
+        return (Reason.NOT_SELF_CONTAINED, obstacle) if obstacle else None
+
+    def look_up(self, store: Store, disk: Disk) -> Match | Miss:
+        task, misses = self.task, []
+        for key in self.keys():
+            found = find_match(
+                store,
+                key,
+                disk,
+                task.environment,
+                strict=task.options.strict,
+                refuse=lambda match: self._refusal(store, match),
+            )
+            if isinstance(found, Match):
+                return found
+            misses.append(found)
+        return max(misses, key=lambda miss: (bool(miss.refusal), any(vars(miss).values())))
+
+    def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
+        subtask, details = self.trial.subtask, details_of(match.record)
+        assert details
+        touches = replayed_touches.touches_of(match.record, details.uses, disk)
+        try:
+            found = replay(self.task, match, store, disk, subtask.write)
+        finally:
+            subtask.trace.touches = touches
+        if isinstance(found, Outcome):
+            self.details = details
+            if match.name.startswith(self.trial.keys.inquisitive.prefix):
+                inherited = subtask.state.descriptors.values()
+                subtask.use.asked.update((None, *(d.identity for d in inherited)))
+        return found
+
+    def new_run(self, outcome: Outcome) -> Run:
+        from snapcache.engine.subtask.run import SubtaskRun
+
+        return SubtaskRun(self.trial, outcome)
+
+    def _use_key(self, key: Key) -> None:
+        self._key = key
+
+    def _refusal(self, store: Store, match: Match) -> Reason | None:
+        """The record's observations hold. Claims it, unless there is a reason not to replay it."""
+        trial, details = self.trial, details_of(match.record)
+        if details is None or not replayed_touches.has_uses(match.record, details.uses):
+            return Reason.FIRST_RUN
+        if self.task.options.refresh:
+            return Reason.REPEATED if details.run == trial.run else None
+        if details.run == trial.run:
+            return Reason.REPEATED
+        if trial.standing == UNLISTED and details.grounds != trust.HEAVY:
+            reputation = reputation_of(store, self.key)
+            if reputation == UNSTEADY:
+                return Reason.UNSTEADY
+            if reputation != STEADY and details.grounds != trust.PROVEN:
+                trial.expected = trial.expected or match
+                return Reason.UNPROVEN
+        if self._is_sampled:
+            if not trial.is_verification and self._ledger.claim(match.name):
+                trial.expected, trial.is_verification = match, True
+            return Reason.SAMPLED
+        # A replay writes the whole file, where a real run would add to what a sibling adds.
+        is_shared = trial.standing != KNOWN and replayed_touches.is_sharing(details.uses)
+        if is_shared and not trial.subtask.is_alone():
+            return Reason.NOT_ALONE
+        return None if self._ledger.claim(match.name) else Reason.REPEATED

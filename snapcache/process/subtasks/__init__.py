@@ -1,0 +1,1 @@
+"""Hands a command's subtasks to worker processes. May import the rest of `process`, and below."""

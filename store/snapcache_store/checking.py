@@ -21,6 +21,8 @@ class Findings:
     bad_blobs: dict[Digest, str] = field(default_factory=dict)
     # Damaged themselves, or naming what is damaged or missing.
     bad_refs: list[bytes] = field(default_factory=list)
+    # Gone, though something shows that they should be there.
+    lost_refs: list[bytes] = field(default_factory=list)
     # Sound, but without the time of last use by which refs are listed.
     unlisted_refs: list[bytes] = field(default_factory=list)
 
@@ -55,9 +57,22 @@ def check_store(store: Store, progress: Callable[[int], None]) -> Findings:
             findings.bad_blobs[digest] = str(error)
             inventory.forget(digest)
     findings.refs = len(refs)
+    if store.blobs.durable:
+        findings.lost_refs += sorted(name for name in listed - refs.keys() if _is_lost(store, name))
     for name, ref in refs.items():
         if inventory.closure_of(ref) is None:
             findings.bad_refs.append(name)
         if ref and name not in listed and store.refs.get(name):
             findings.unlisted_refs.append(name)
     return findings
+
+
+def _is_lost(store: Store, name: bytes) -> bool:
+    """As against set or removed since the refs were read."""
+    try:
+        store.refs.get(name)
+    except DamagedDatabaseError:
+        raise
+    except DamagedError:
+        return True
+    return False

@@ -20,7 +20,7 @@ from snapcache_store.environment import (
 )
 from snapcache_store.errors import DamagedDatabaseError, StoreError
 from snapcache_store.files import remove_tree
-from snapcache_store.page_audit import PageAudit
+from snapcache_store.page_audit import PageAudit, is_rolled_back
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 FILE_NAME = b"data.lmdb"
 BLOB_FOLDER = b"blobs"
-MAX_KEY_SIZE = 511
+RECEIPT_FOLDER = b"receipts"
 _LOCK_NAME = b"write.lock"
 # Each place that is read maps up to 64 KiB, which counts as our memory until the map is renewed.
 _MOST_PLACES = 400
@@ -70,10 +70,15 @@ class Database:
         try:
             locks.acquire(self._lock, exclusive=False)
             status = self._status()
-            if not status or not self._audit.holds(status) or self._audit.marks_of_the_dead():
+            # Whether something other than snapcache may have written it.
+            self.was_altered = not status or not self._audit.holds(status)
+            if self.was_altered or self._audit.marks_of_the_dead():
                 locks.release(self._lock)
                 locks.acquire(self._lock, exclusive=True)
                 self._make_fit()
+            elif durable and is_rolled_back(self.path):
+                # Decay leaves the seal whole, and the next commit would overwrite the lost one.
+                self._audit.run()
             self._audit.add_mark()
             self._map()
             locks.release(self._lock)
@@ -117,7 +122,7 @@ class Database:
         It reads in batches, so it may see some of what is written meanwhile.
         """
 
-        def read_batch(transaction: Any) -> list[Row]:
+        def read_batch(transaction: Any) -> tuple[list[Row], bool]:
             rows, size = [], 0
             cursor = transaction.cursor()
             for key in cursor.iternext(values=False) if cursor.set_range(start) else ():
@@ -125,12 +130,13 @@ class Database:
                     break
                 rows.append((key[len(prefix) :], cursor.value()))
                 size += len(rows[-1][1]) + 256
-            return rows
+            return rows, size > BATCH_BYTES
 
-        start = prefix
-        while batch := self._transact(read_batch, write=False, places=_MOST_PLACES // 4):
+        start, may_go_on = prefix, True
+        while may_go_on:
+            batch, may_go_on = self._transact(read_batch, write=False, places=_MOST_PLACES // 4)
             yield from batch
-            start = prefix + batch[-1][0] + b"\0"
+            start = prefix + batch[-1][0] + b"\0" if batch else start
 
     def write(
         self, entries: Mapping[bytes, bytes | None], counts: Mapping[bytes, int] | None = None
@@ -167,6 +173,14 @@ class Database:
             finally:
                 locks.release(self._lock)
 
+    def mark_damaged(self) -> None:
+        """Until the file is replaced, nobody opens it."""
+        self._audit.mark_damaged(os.stat(self.path))
+
+    def renew_seal(self) -> None:
+        """After a write that LMDB did not make. Nobody else may have the store open."""
+        self._audit.renew(os.stat(self.path))
+
     def replace(self, rows: Iterable[Row]) -> None:
         """Swap in a file of just these rows. Nobody else may have the store open."""
         create_database(self.path, rows)
@@ -179,7 +193,9 @@ class Database:
 
     def _make_fit(self) -> None:
         status = self._status()
-        if status is None and self._durable and self._audit.exists():
+        traces = (self.folder + b"/" + name for name in (BLOB_FOLDER, RECEIPT_FOLDER))
+        was_used = self._audit.exists() or any(map(os.path.exists, traces))
+        if status is None and self._durable and was_used:
             raise DamagedDatabaseError("its database file is missing")
         if status is None or (not self._durable and self._audit.has_reported_damage(status)):
             if not self._durable:
@@ -254,6 +270,11 @@ class Database:
             result = write_growing(self._environment, action)
             pad_file(self._environment, self.path)
             return result
+        except lmdb.Error:
+            from snapcache_store.pages import withdraw_failed_commit
+
+            withdraw_failed_commit(self.path)
+            raise
         finally:
             self._map_size = self._environment.info()["map_size"]
             # A commit that fails has written only to free pages.

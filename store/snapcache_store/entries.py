@@ -27,6 +27,14 @@ def size_in(entry: bytes) -> int:
     return int.from_bytes(entry[1:HEADER_SIZE], "little")
 
 
+def is_plausible(entry: bytes) -> bool:
+    """Whether its form suits its size and length. A wrong form would hide its file or chunks."""
+    if len(entry) < HEADER_SIZE or entry[0] > CHUNKED:
+        return False
+    has_file = len(entry) == HEADER_SIZE and size_in(entry) > 0
+    return (entry[0] == IN_FILE, entry[0] == CHUNKED) == (has_file, size_in(entry) > CHUNK_LIMIT)
+
+
 def content_of(digest: Digest, entry: bytes) -> bytes:
     """The checked bytes of a RAW or COMPRESSED entry."""
     size, data = size_in(entry), entry[HEADER_SIZE:]

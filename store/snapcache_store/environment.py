@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 import lmdb
 
 from snapcache_store.errors import FullDiskError, StoreError
-from snapcache_store.files import partial_name, remove_tree, sync_folder
+from snapcache_store.files import inherit_owner, partial_name, remove_tree, sync_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # The map follows the file's size, because a huge map fails under `ulimit -v`.
 MAP_HEADROOM = 32 << 20
 BATCH_BYTES = 4 << 20
+MAX_KEY_SIZE = 511
 SIGNS_OF_DAMAGE = (
     lmdb.CorruptedError,
     lmdb.CursorFullError,
@@ -51,6 +53,7 @@ def create_database(path: bytes, rows: Iterable[Row]) -> None:
             write_growing(environment, put_batch)
             pad_file(environment, partial)
             environment.sync(True)
+        inherit_owner(partial)
         os.rename(partial, path)
     except lmdb.Error as error:
         raise failure(error, os.path.dirname(path)) from error
@@ -95,7 +98,8 @@ def failure(error: Exception, folder: bytes = b"") -> StoreError:
     """LMDB reports a full disk as an I/O error."""
     if isinstance(error, lmdb.ReadonlyError):
         return StoreError("it is read-only")
-    if isinstance(error, lmdb.DiskError) or (folder and _is_nearly_full(folder)):
+    is_refused = isinstance(error, lmdb.DiskError) or os.strerror(errno.EDQUOT) in str(error)
+    if is_refused or (folder and _is_nearly_full(folder)):
         return FullDiskError("its disk is full")
     return StoreError(f"its database failed ({error})")
 

@@ -1,5 +1,7 @@
 """Everything that can go wrong with a store."""
 
+import errno
+
 
 class StoreError(Exception):
     """The store can't do what was asked. The message names the cause."""
@@ -27,3 +29,8 @@ class NewerFormatError(StoreError):
 
 class UnsafeTreeError(DamagedError):
     """A tree would write outside its folder, or is past a stated limit."""
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    is_refused = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return is_refused or isinstance(error, FullDiskError)

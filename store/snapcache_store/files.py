@@ -48,10 +48,32 @@ def make_folders(path: bytes, *, sync: bool) -> None:
     make_folders(parent, sync=sync)
     try:
         os.mkdir(path, 0o700)
+        inherit_owner(path)
     except FileExistsError:
         pass
     if sync:
         sync_folder(parent)
+
+
+def inherit_owner(path: bytes) -> None:
+    """What root has made in another user's folder becomes that user's. It never fails."""
+    try:
+        if not os.geteuid() and os.stat(os.path.dirname(path)).st_uid:
+            from snapcache_store.ownership import hand_over
+
+            hand_over(path)
+    except OSError:
+        pass
+
+
+def open_own(path: bytes, flags: int) -> int:
+    """Open a private file in a store, and make it if it is missing."""
+    try:
+        return os.open(path, flags)
+    except FileNotFoundError:
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    inherit_owner(path)
+    return descriptor
 
 
 def partial_name(path: bytes) -> bytes:
@@ -73,6 +95,7 @@ def write_atomically(path: bytes, data: bytes, *, sync: bool) -> None:
         write_all(descriptor, data)
         if sync:
             os.fsync(descriptor)
+        inherit_owner(partial)
         os.rename(partial, path)
     except BaseException:
         remove_tree(partial)

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from snapcache_store.closure import closure
 from snapcache_store.digest import DIGEST_SIZE, Digest
-from snapcache_store.entries import CHUNKED, IN_FILE, TABLE, chunks_in, missing, size_in
+from snapcache_store.entries import (
+    CHUNKED,
+    IN_FILE,
+    TABLE,
+    chunks_in,
+    is_plausible,
+    missing,
+    size_in,
+)
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
@@ -31,7 +39,7 @@ class Inventory:
         self.strays = dict(_blob_files(store))
         for key, entry in store.database.scan(TABLE):
             digest = Digest(key)
-            if not entry:
+            if not is_plausible(entry):
                 continue
             cost = row_cost(1 + len(key), len(entry))
             if entry[0] == IN_FILE:

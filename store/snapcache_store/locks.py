@@ -7,6 +7,7 @@ import os
 import time
 
 from snapcache_store.errors import BusyError
+from snapcache_store.files import open_own
 
 PATIENCE_SECONDS = 20.0
 # How long newcomers are held up at a stretch, and how long they may then pass.
@@ -16,7 +17,7 @@ _GATE_OPEN_SECONDS = 0.5
 
 def open_lock(path: bytes) -> int:
     # flock needs no write access, so a read-only store can still be read.
-    return os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    return open_own(path, os.O_RDONLY)
 
 
 def acquire(descriptor: int, *, exclusive: bool, patience: float = PATIENCE_SECONDS) -> None:

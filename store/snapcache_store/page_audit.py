@@ -12,7 +12,7 @@ import os
 import time
 
 from snapcache_store.errors import DamagedDatabaseError
-from snapcache_store.files import remove_tree, signature
+from snapcache_store.files import make_folders, open_own, remove_tree, signature
 
 _SOUND, _DAMAGED = b"+", b"-"
 # A command opens its cache several times as it starts, and only the last can warn.
@@ -54,21 +54,26 @@ class PageAudit:
     def run(self) -> None:
         """Renews the seal, or raises DamagedDatabaseError."""
         status = os.stat(self._database_path)
-        if self._read() != _DAMAGED + signature(status):
-            if not structural_fault(self._database_path):
-                self.renew(status)
-                return
-            self._write(_DAMAGED + signature(status))
-            _found[self._database_path] = time.monotonic()
-        raise DamagedDatabaseError("its database file is damaged")
+        is_known = self._read() == _DAMAGED + signature(status)
+        is_back = is_rolled_back(self._database_path)
+        if not (is_known or is_back or structural_fault(self._database_path)):
+            self.renew(status)
+            return
+        if not is_known:
+            self.mark_damaged(status)
+        fault = "has lost its last commit" if is_back else "file is damaged"
+        raise DamagedDatabaseError(f"its database {fault}")
+
+    def mark_damaged(self, status: os.stat_result) -> None:
+        self._write(_DAMAGED + signature(status))
+        _found[self._database_path] = time.monotonic()
 
     def add_mark(self) -> None:
         """A mark is locked for as long as its process has the file open."""
         path = b"%s/%s" % (self._marks, os.urandom(8).hex().encode())
         try:
-            if not os.path.isdir(self._marks):
-                os.mkdir(self._marks, 0o700)
-            self._mark = path, os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+            make_folders(self._marks, sync=False)
+            self._mark = path, open_own(path, os.O_RDONLY)
             fcntl.flock(self._mark[1], fcntl.LOCK_EX)
         except OSError:
             pass  # a full or read-only store goes without
@@ -108,7 +113,7 @@ class PageAudit:
         self._known = _unwritten[self._path] = seal
         try:
             # In place, so that it needs no new space on a full disk.
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            descriptor = open_own(self._path, os.O_WRONLY)
             try:
                 os.write(descriptor, seal)
                 os.ftruncate(descriptor, len(seal))
@@ -117,6 +122,14 @@ class PageAudit:
         except OSError:
             return
         _unwritten.pop(self._path, None)
+
+
+def is_rolled_back(path: bytes) -> bool:
+    """Whether LMDB would read the commit before the last. It takes about four reads."""
+    from snapcache_store.pages import Pages, is_out_of_order
+
+    with Pages(path) as pages:
+        return is_out_of_order(*pages.commits())
 
 
 def structural_fault(path: bytes) -> str:

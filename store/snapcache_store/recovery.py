@@ -1,32 +1,24 @@
-"""For a store whose LMDB file can't be opened: empty a cache, or salvage a durable store."""
+"""For a damaged LMDB file: empty a cache, or salvage the blobs and refs of a durable store."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from struct import Struct
 
-from snapcache_store import blobs, entries, locks, refs
-from snapcache_store.database import BLOB_FOLDER, FILE_NAME, MAX_KEY_SIZE, encode_count
+from snapcache_store import blobs, entries, locks, receipts, refs
+from snapcache_store.database import BLOB_FOLDER, FILE_NAME, encode_count
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.entries import CHUNKED, HEADER_SIZE, IN_FILE, chunks_in, content_of
 from snapcache_store.environment import create_database
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
-from snapcache_store.files import remove_tree
+from snapcache_store.files import open_own, remove_tree
 from snapcache_store.page_audit import PageAudit
-from snapcache_store.store import check_format, version_folder
-
-# LMDB 0.9 on a 64-bit host. A page starts with its number, flags and the end of its node offsets.
-_PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
-_PAGE_HEAD = Struct("=Q2xHH2x")
-# The main table's root page and the commit's number, within either of the first two pages.
-_META = Struct("=128xQ8xQ")
-# A value's size or a page's number; flags; the key's size.
-_NODE_HEAD = Struct("=IHH")
-_BRANCH, _LEAF = 1, 2
-_VALUE_IS_ELSEWHERE = 1
+from snapcache_store.pages import Pages, is_out_of_order
+from snapcache_store.receipts import Receipts
+from snapcache_store.refs import Ref, checked_ref
+from snapcache_store.store import Store, check_format, version_folder
 
 Row = tuple[bytes, bytes]
 
@@ -58,13 +50,43 @@ def salvage(root: bytes) -> bytes:
     """
     with _alone_in(root) as path:
         kept = b"%s.damaged-%d" % (path, time.time_ns())
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-        try:
-            os.link(path, kept)
-            create_database(path, _sound_rows(_Pages(descriptor)))
-        finally:
-            os.close(descriptor)
+        os.close(open_own(path, os.O_RDONLY))
+        os.link(path, kept)
+        with Pages(path) as pages, Receipts(version_folder(root)) as issued:
+            try:
+                create_database(path, _sound_rows(pages, issued.entries()))
+            except BaseException:
+                if os.path.samefile(path, kept):
+                    os.unlink(kept)
+                raise
+            issued.remove(issued.checksums())
+    with Store(root, durable=True) as store:
+        store.refs.settle()
     return kept
+
+
+def recover_refs(store: Store, names: Collection[bytes]) -> dict[bytes, Ref]:
+    """Those of these damaged or missing refs that another copy proves.
+
+    The copy is a receipt, a row whose name is damaged, or the only version left in earlier pages.
+    The store must be open exclusively.
+    """
+    issued = Receipts(store.folder).entries()
+    rows = [entry for _, entry in store.database.scan(refs.TABLE)]
+    with Pages(store.database.path) as pages:
+        earlier = {
+            (row.key[1:], pages.value(row))
+            for row in pages.other_rows(set())
+            if row.key[:1] == refs.TABLE and row.key[1:] in names
+        }
+    found = {}
+    for name in names:
+        versions = [entry for key, entry in earlier if key == name and checked_ref(name, entry)]
+        for entry in (issued.get(name, b""), *rows, *(versions if len(versions) == 1 else ())):
+            if ref := checked_ref(name, entry):
+                found[name] = ref
+                break
+    return found
 
 
 @contextmanager
@@ -78,24 +100,52 @@ def _alone_in(root: bytes) -> Iterator[bytes]:
         os.close(lock)
 
 
-def _sound_rows(pages: _Pages) -> Iterator[Row]:
+def _sound_rows(pages: Pages, issued: dict[bytes, bytes]) -> Iterator[Row]:
+    """`issued` has the refs of the receipts."""
+    visited: set[int] = set()
     taken: set[bytes] = set()
-    damaged_refs: dict[bytes, bytes] = {}
-    for key, value, is_current in pages.rows():
-        table, name = key[:1], key[1:]
-        if key in taken:
+    current: dict[bytes, bytes] = {}
+    earlier: dict[bytes, bytes] = {}
+    for rows, found in (
+        (pages.rows(pages.last_commit().root, visited), current),
+        (pages.other_rows(visited), earlier),
+    ):
+        for row in rows:
+            table, name = row.key[:1], row.key[1:]
+            if row.key in taken or row.size > blobs.MAX_IN_MEMORY:
+                continue
+            if table == entries.TABLE:
+                if _is_sound_blob(Digest(name), value := pages.value(row)):
+                    taken.add(row.key)
+                    yield row.key, value
+            elif table in (refs.TABLE, receipts.TABLE):
+                value = pages.value(row)
+                if found is current or checked_ref(name, value):
+                    found.setdefault(row.key, value)
+    # Where only the order of the commits was wrong, the earlier pages hold just what was removed.
+    is_whole = bool(issued) and is_out_of_order(*pages.commits())
+    for name, entry in _chosen_refs(current, issued, {} if is_whole else earlier).items():
+        yield refs.TABLE + name, entry
+        yield refs.USE_TABLE + name, encode_count(time.time_ns())
+
+
+def _chosen_refs(
+    current: dict[bytes, bytes], issued: dict[bytes, bytes], earlier: dict[bytes, bytes]
+) -> dict[bytes, bytes]:
+    """By name. One that is damaged and has no other copy stays, so that its loss is reported."""
+    chosen = {key[1:]: entry for key, entry in earlier.items() if key[:1] == refs.TABLE} | issued
+    for key, entry in current.items():
+        if key[:1] != refs.TABLE:
             continue
-        if table == entries.TABLE and _is_sound_blob(Digest(name), value):
-            taken.add(key)
-            yield key, value
-        elif table == refs.TABLE and refs.checked_ref(name, value):
-            taken.add(key)
-            yield key, value
-            yield refs.USE_TABLE + name, encode_count(time.time_ns())
-        elif table == refs.TABLE and is_current and name.isascii():
-            damaged_refs[key] = value
-    # So that their loss is reported.
-    yield from ((key, value) for key, value in damaged_refs.items() if key not in taken)
+        name = key[1:]
+        is_outdated = name in issued and (
+            issued[name][:DIGEST_SIZE] != current.get(receipts.TABLE + name)
+        )
+        if checked_ref(name, entry):
+            chosen[name] = issued[name] if is_outdated else entry
+        elif name.isascii():
+            chosen.setdefault(name, entry)
+    return chosen
 
 
 def _is_sound_blob(digest: Digest, entry: bytes) -> bool:
@@ -110,55 +160,3 @@ def _is_sound_blob(digest: Digest, entry: bytes) -> bool:
     except DamagedError:
         return False
     return True
-
-
-class _Pages:
-    """Reads an LMDB file's rows by plain reads, and believes nothing that it finds."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._size = os.fstat(descriptor).st_size
-
-    def rows(self) -> Iterator[tuple[bytes, bytes, bool]]:
-        """First those that the last commit leads to (True); then those of all other pages."""
-        metas = [_META.unpack_from(self._page(number)) for number in (0, 1)]
-        pending = [max(metas, key=lambda meta: meta[1])[0]]
-        visited = set()
-        while pending:
-            if (number := pending.pop()) not in visited:
-                visited.add(number)
-                page = self._page(number)
-                pending += [low | high << 32 for low, high, _, _ in _nodes(page, _BRANCH)]
-                yield from ((*row, True) for row in self._rows_of(page))
-        for number in range(2, -(-self._size // _PAGE_SIZE)):
-            page = self._page(number)
-            # A large value may hold anything, pages of another database too.
-            if number not in visited and _PAGE_HEAD.unpack_from(page)[0] == number:
-                yield from ((*row, False) for row in self._rows_of(page))
-
-    def _rows_of(self, page: bytes) -> Iterator[Row]:
-        for size, flags, key, rest in _nodes(page, _LEAF):
-            if flags != _VALUE_IS_ELSEWHERE:
-                yield key, rest[:size]
-            elif len(rest) >= 8 and size <= blobs.MAX_IN_MEMORY:
-                start = _PAGE_HEAD.unpack_from(rest[:8] + bytes(8))[0] * _PAGE_SIZE
-                yield key, self._read(start + _PAGE_HEAD.size, size)
-
-    def _page(self, number: int) -> bytes:
-        return self._read(number * _PAGE_SIZE, _PAGE_SIZE).ljust(_PAGE_SIZE, b"\0")
-
-    def _read(self, start: int, size: int) -> bytes:
-        size = min(size, self._size - start)
-        return os.pread(self._descriptor, size, start) if size > 0 else b""
-
-
-def _nodes(page: bytes, kind: int) -> Iterator[tuple[int, int, bytes, bytes]]:
-    """For a page of that kind: each node's size field, its flags, its key, and all that follows."""
-    _, flags, end = _PAGE_HEAD.unpack_from(page)
-    if flags != kind:
-        return
-    for offset in memoryview(page)[_PAGE_HEAD.size : max(end & ~1, _PAGE_HEAD.size)].cast("H"):
-        if (start := offset + _NODE_HEAD.size) <= len(page):
-            size, node_flags, key_size = _NODE_HEAD.unpack_from(page, offset)
-            if key_size <= MAX_KEY_SIZE:
-                yield size, node_flags, page[start : start + key_size], page[start + key_size :]

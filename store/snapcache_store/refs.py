@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 
-from snapcache_store.database import MAX_KEY_SIZE
 from snapcache_store.digest import DIGEST_SIZE, Digest, digest_bytes
+from snapcache_store.environment import MAX_KEY_SIZE
 from snapcache_store.errors import DamagedError, StoreError
 from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import builtins
     from collections.abc import Iterable, Iterator, Mapping
 
     from snapcache_store.database import Database
@@ -46,9 +47,8 @@ class Ref:
 
 
 class Refs:
-    def __init__(self, database: Database, *, durable: bool) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._durable = durable
 
     def set(self, name: bytes, ref: Ref) -> None:
         """Call this only after everything that the ref names is stored."""
@@ -56,24 +56,12 @@ class Refs:
 
     def set_all(self, refs: Mapping[bytes, Ref]) -> None:
         """All or none."""
-        entries = {}
-        for name, ref in refs.items():
-            if len(TABLE + name) >= MAX_KEY_SIZE:
-                raise StoreError(f"a ref's name is longer than {MAX_KEY_SIZE - 2} bytes")
-            body = ref.encode()
-            entries[TABLE + name] = digest_bytes(name + body) + body
-            entries[USE_TABLE + name] = _now()
-        self._database.write(entries)
+        self._database.write(rows_for(refs))
 
     def get(self, name: bytes) -> Ref | None:
-        """A damaged ref counts as absent, unless the store is durable."""
+        """A damaged ref counts as absent."""
         entry = self._database.get(TABLE + name)
-        if entry is None:
-            return None
-        ref = checked_ref(name, entry)
-        if ref is None and self._durable:
-            raise DamagedError("a ref is damaged")
-        return ref
+        return None if entry is None else checked_ref(name, entry)
 
     def scan(self) -> Iterator[tuple[bytes, Ref | None]]:
         """Every ref, by name. None stands for a damaged one."""
@@ -87,12 +75,31 @@ class Refs:
         ]
         return sorted(uses, key=lambda use: -use[1])
 
+    def names(self, prefix: bytes = b"") -> builtins.set[bytes]:
+        """Of every ref that has left a trace, damaged ones too."""
+        scan = self._database.scan
+        return {prefix + rest for table in (TABLE, USE_TABLE) for rest, _ in scan(table + prefix)}
+
+    def settle(self) -> None:
+        """Finish what had to wait. Collection calls this last."""
+
     def mark_used(self, name: bytes) -> None:
         """Refs are listed by their uses, so this must not revive one that has just gone."""
         self._database.write_beside(TABLE + name, USE_TABLE + name, _now())
 
     def delete(self, names: Iterable[bytes]) -> None:
         self._database.write({table + name: None for name in names for table in (TABLE, USE_TABLE)})
+
+
+def rows_for(refs: Mapping[bytes, Ref]) -> dict[bytes, bytes]:
+    rows = {}
+    for name, ref in refs.items():
+        if len(TABLE + name) >= MAX_KEY_SIZE:
+            raise StoreError(f"a ref's name is longer than {MAX_KEY_SIZE - 2} bytes")
+        body = ref.encode()
+        rows[TABLE + name] = digest_bytes(name + body) + body
+        rows[USE_TABLE + name] = _now()
+    return rows
 
 
 def checked_ref(name: bytes, entry: bytes) -> Ref | None:

@@ -6,8 +6,14 @@ import os
 
 from snapcache_store import locks
 from snapcache_store.blobs import Blobs
-from snapcache_store.database import open_database
-from snapcache_store.errors import DamagedDatabaseError, NewerFormatError, StoreError
+from snapcache_store.database import Database, open_database
+from snapcache_store.errors import (
+    DamagedDatabaseError,
+    FullDiskError,
+    NewerFormatError,
+    StoreError,
+    is_full_disk,
+)
 from snapcache_store.files import make_folders, write_atomically
 from snapcache_store.network import network_file_system
 from snapcache_store.refs import Refs
@@ -43,6 +49,7 @@ class Store:
             self._use_lock = locks.acquire_use(self.folder, exclusive=exclusive, patience=patience)
             try:
                 self.database = open_database(self.folder, durable=durable)
+                self.refs = _durable_refs(self.database) if durable else Refs(self.database)
             except BaseException:
                 os.close(self._use_lock)
                 raise
@@ -52,9 +59,12 @@ class Store:
             )
             raise DamagedDatabaseError(f"{error}, and {remedy}") from error
         except OSError as error:
-            raise StoreError(f"it can't be opened ({error.strerror})") from error
+            from snapcache_store.ownership import denial
+
+            cause = isinstance(error, PermissionError) and denial(self.folder)
+            kind = FullDiskError if is_full_disk(error) else StoreError
+            raise kind(f"it can't be opened ({cause or error.strerror})") from error
         self.blobs = Blobs(self.database, durable=durable)
-        self.refs = Refs(self.database, durable=durable)
         self.stat_cache = StatCache(self.database)
 
     def __enter__(self) -> Store:
@@ -84,6 +94,19 @@ def check_format(root: bytes) -> list[bytes]:
             "upgrade snapcache, or set SNAPCACHE_DIR to another folder"
         )
     return names
+
+
+def _durable_refs(database: Database) -> Refs:
+    """Closes the database if it has lost some."""
+    try:
+        from snapcache_store.durable_refs import DurableRefs
+
+        refs = DurableRefs(database)
+        refs.check_receipts()
+    except BaseException:
+        database.close()
+        raise
+    return refs
 
 
 def _prepare(root: bytes, *, durable: bool) -> None:

@@ -11,11 +11,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+# With less than this free, a disk counts as full.
+LITTLE_ROOM = 64 << 20
+
 
 class Places:
     """`cache` holds what can be recomputed; `data` holds named snapshots and named forks."""
 
-    __slots__ = ("_left_open", "cache", "data", "roots")
+    __slots__ = ("_left_open", "cache", "data", "is_cache_full", "roots")
 
     def __init__(self, environment: Mapping[bytes, bytes]) -> None:
         home = environment.get(b"HOME") or os.path.expanduser(b"~")
@@ -28,6 +31,8 @@ class Places:
             self.data = _xdg(environment.get(b"XDG_DATA_HOME"), home + b"/.local/share")
             self.roots = (self.cache, self.data)
         self._left_open: Store | None = None
+        # Set it when the cache's disk has had no room, and scratch folders will go elsewhere.
+        self.is_cache_full = False
 
     def with_cache_at(self, path: bytes) -> Places:
         """The same places, with another path to the cache."""
@@ -56,6 +61,13 @@ class Places:
         """Holds one folder for each running command that needs one. See `backends.scratch`."""
         return _within(self.cache) + b"/scratch"
 
+    def scratch_parents(self, temporary: bytes) -> tuple[bytes, ...]:
+        """Where to make a scratch folder, best first. `temporary` is the user's TMPDIR."""
+        parents = (self.scratch, temporary, b"/tmp")
+        if self.is_cache_full or free_bytes(self.cache) < LITTLE_ROOM:
+            return tuple(sorted(parents, key=lambda parent: -(free_bytes(parent) >> 20)))
+        return parents
+
     @property
     def layers(self) -> bytes:
         """Holds unpacked snapshots, each named by its tree's digest in hex."""
@@ -73,6 +85,19 @@ class Places:
     @property
     def named_forks(self) -> bytes:
         return _within(self.data) + b"/forks"
+
+
+def free_bytes(path: bytes) -> int:
+    """On the disk that a path is, or would be made, on."""
+    while True:
+        try:
+            disk = os.statvfs(path)
+        except OSError:
+            if (path := os.path.dirname(path)) in (b"", b"/"):
+                return 0
+        else:
+            # A file system with no limit states no blocks.
+            return disk.f_bavail * disk.f_frsize if disk.f_blocks else LITTLE_ROOM
 
 
 def _within(root: bytes) -> bytes:

@@ -188,6 +188,8 @@ class Fork:
             forked_ns, outcome.timed_out = finished.forked_ns, finished.timed_out
             if finished.leftover:
                 self._events.warn(f"the fork has ended, and with it {finished.leftover}")
+        if outcome.status > 0:
+            (self._named.layers(self._events) if self._named else self.layers).warn_of_damage()
         if recipe.write_back:
             self._write_back(backend, outcome, forked_ns, stack)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from snapcache.backends.stack import Stack
+from snapcache.errors import UnavailableError
 from snapcache.paths import record_path
+from snapcache_store.errors import is_full_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +50,13 @@ def open_private(
     from snapcache.backends.copy.backend import Copy
 
     stack = Stack(stack.base, stack.layers, {*stack.hidden, *own_folders(task)})
-    copy = Copy(task.workspace, task.scratch_parents, stack=stack, home=home)
+    try:
+        copy = Copy(task.workspace, task.scratch_parents, stack=stack, home=home)
+    except UnavailableError as error:
+        if home or not is_full_disk(error.__cause__):
+            raise
+        task.places.is_cache_full = True
+        copy = Copy(task.workspace, task.scratch_parents, stack=stack)
     try:
         if git:
             git.complete(copy)

@@ -109,4 +109,4 @@ class Task:
     @property
     def scratch_parents(self) -> tuple[bytes, ...]:
         temporary = os.path.realpath(self.environment.get(b"TMPDIR") or b"/tmp")
-        return self.places.scratch, temporary, b"/tmp"
+        return self.places.scratch_parents(temporary)

@@ -90,11 +90,13 @@ class NamedFork:
             for step in setup.steps:
                 tree = step.tree
                 if tree is None or not _is_named(store, tree):
+                    setup.layers.prove()
                     tree = _keep(store, step.folder, setup.events)
                 layers.append((tree, vars(step.installed)))
             base = setup.base_tree
             if base and not store.blobs.has(base):
                 # The snapshot was removed and collected while the setup ran.
+                setup.layers.prove()
                 base = _keep(store, setup.base, setup.events)
             trees = [tree for tree, _ in layers] + ([base] if base else [])
             store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
@@ -168,6 +170,10 @@ class NamedFork:
         self._home.mark_used()
         return self._backend
 
+    def layers(self, events: Events) -> Layers:
+        self._layers = self._layers or Layers(self._task({}, Options()), events)
+        return self._layers
+
     def changes(self) -> list[Edit]:
         from snapcache.forks.edits import edits_of, without_implied
 
@@ -202,6 +208,8 @@ class NamedFork:
         from snapcache.forks.snapshots import catalog
 
         checked_name(name, "snapshot")
+        self._beneath(Events())
+        self.layers(Events()).prove()
         backend = self._open()
         backend.call(lambda: None)
         folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
@@ -244,8 +252,7 @@ class NamedFork:
         )
 
     def _beneath(self, events: Events) -> Stack:
-        self._layers = layers = self._layers or Layers(self._task({}, Options()), events)
-        state = self._home.state
+        layers, state = self.layers(events), self._home.state
         with self._places.open_data() as store:
             return stack_of(
                 layers.hold(store, state["base"]) if state["base"] else self.workspace,

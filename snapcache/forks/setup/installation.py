@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.copy.rewriting import rewrite_path
@@ -21,7 +22,7 @@ from snapcache.engine.kind import Run
 from snapcache.engine.subtask.performer import SETUP, run_observed
 from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.forks.installer_caches import ignored_paths, output_root
-from snapcache.forks.private_backend import open_private, own_folders
+from snapcache.forks.private_backend import COPY, open_private, own_folders
 from snapcache.forks.setup import staleness
 from snapcache.forks.setup.layer_contents import find_holders, find_outputs, sort_changes
 from snapcache.forks.setup.records import store_layer
@@ -72,6 +73,7 @@ class Installation(Run):
         task, outcome = self._task, self.outcome
         untraceable = "--untraced was given" if self._setup.recipe.untraced else untraceable
         try:
+            self._setup.layers.prove()
             if outcome.kind == MISS and task.options.inputs:
                 self._observe_inputs()
         except (StoreError, OSError) as error:
@@ -100,10 +102,10 @@ class Installation(Run):
         if self.outcome.status or step.folder:
             return
         self._settle_layer()
-        step.folder = self._setup.layers.private_folder()
         view = Stack(self._backend.view)
         rest = {child for path in (b"", *layered) for child in view.entries(path)}
-        copy_out(Stack(view.base, (), rest.difference(layered)), b"", step.folder)
+        installed = Stack(view.base, (), rest.difference(layered))
+        step.folder = self._setup.layers.make_private(partial(copy_out, installed, b""))
 
     def close(self) -> None:
         self._held.close()
@@ -112,6 +114,7 @@ class Installation(Run):
         task, setup, recipe = self._task, self._setup, self._setup.recipe.copy()
         recipe.untraced = not may_trace
         self._held.close()
+        scratch_parent = task.scratch_parents[0]
         backend = open_private(setup.backend, task, self._beneath, recipe)
         self._held.enter_context(backend)
         self._backend = backend
@@ -119,7 +122,24 @@ class Installation(Run):
         job.classify = staleness.with_listing_roles(self._policy.classify) if is_traced else None
         with _streams_aside():
             self._finished = run_observed(task, job, backend, self.outcome, SETUP)
-        note_end(task, self._finished, self.outcome)
+        if self._has_filled_cache(scratch_parent):
+            task.places.is_cache_full = True
+            setup.events.warn("the setup has filled the cache's disk, so it runs again on another")
+            self._run(is_traced=is_traced, may_trace=may_trace)
+        else:
+            note_end(task, self._finished, self.outcome)
+
+    def _has_filled_cache(self, scratch_parent: bytes) -> bool:
+        """Whether it failed as the disk that it wrote to ran short, and another has more room."""
+        task, finished = self._task, self._finished
+        is_on_disk = self._setup.backend == COPY or self._setup.recipe.on_disk
+        has_failed = finished.status > 0 and not finished.interruption and not finished.timed_out
+        return (
+            is_on_disk
+            and has_failed
+            and not task.places.is_cache_full
+            and scratch_parent == task.places.scratch != task.scratch_parents[0]
+        )
 
     def _sort_changes(self) -> None:
         self._step.installed, self._layered, self._rewritten = sort_changes(

@@ -6,7 +6,9 @@ import os
 import time
 
 from snapcache.engine.pipeline import Pipeline
+from snapcache.forks.private_backend import COPY
 from snapcache.forks.setup.kind import StepKind
+from snapcache.forks.setup.layers import BYTES, STATS
 from snapcache.forks.setup.state import SetupState
 from snapcache.forks.setup.steps import step_task
 from snapcache.paths import some_paths
@@ -41,6 +43,10 @@ class Setup(SetupState):
 
     def perform(self) -> bool:
         """Returns whether all went well. Raises UnavailableError before a step has run."""
+        if self.recipe.materialize:
+            self.layers.scrutiny = BYTES
+        elif self.backend == COPY:
+            self.layers.scrutiny = STATS
         if self.recipe.snapshot:
             from snapcache.forks.snapshots.catalog import tree_in
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 
+from snapcache_store.files import open_own
 from snapcache_store.store import version_folder
 
 TYPE_CHECKING = False
@@ -33,7 +34,7 @@ class WorkLock:
 
     def __enter__(self) -> None:
         try:
-            self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            self._file = open_own(self._path, os.O_RDWR)
             try:
                 fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self._offset)
             except (BlockingIOError, PermissionError):

@@ -6,7 +6,7 @@ import fcntl
 import os
 
 from snapcache.errors import UnavailableError
-from snapcache_store.files import remove_tree
+from snapcache_store.files import make_folders, remove_tree
 
 
 class Scratch:
@@ -22,7 +22,7 @@ class Scratch:
                 continue
             self.path = b"%s/snapcache-%s" % (parent, os.urandom(8).hex().encode())
             try:
-                os.makedirs(parent, 0o700, exist_ok=True)
+                make_folders(parent, sync=False)
                 os.mkdir(self.path, 0o700)
                 self._lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
             except OSError as error:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
-import os
 
 from snapcache.records.log import IN_MEMORY, LARGEST_FRAME
+from snapcache_store.files import make_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class LogWriter:
 
         for folder in self._spool_folders:
             try:
-                os.makedirs(folder, 0o700, exist_ok=True)
+                make_folders(folder, sync=False)
                 return tempfile.TemporaryFile(dir=folder)
             except OSError:
                 continue

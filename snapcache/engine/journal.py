@@ -7,6 +7,7 @@ import time
 
 from snapcache.records.outcome import HIT
 from snapcache_store.errors import DamagedError
+from snapcache_store.files import open_own
 from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
@@ -64,7 +65,7 @@ def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") 
     )
     path = task.places.journal
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        descriptor = open_own(path, os.O_WRONLY | os.O_APPEND)
         try:
             os.write(descriptor, _MARKER + pack(values))
             if os.lseek(descriptor, 0, os.SEEK_CUR) > _ROTATE_BYTES:

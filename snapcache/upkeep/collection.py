@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
 from snapcache.engine.journal import recent_runs
+from snapcache.forks.setup import layer_list
 from snapcache.places import Places
 from snapcache.records.key import RECORDS
 from snapcache.team.shared import memo_name
 from snapcache.upkeep import leftovers, sizes
+from snapcache.upkeep.accounting import unrecorded_forks
 from snapcache.upkeep.eviction import Candidate, Choice, choose
 from snapcache.upkeep.limits import (
     OVERHEAD,
@@ -26,8 +28,9 @@ from snapcache.upkeep.limits import (
     size_on_disk,
 )
 from snapcache_store import locks
+from snapcache_store.database import FILE_NAME
 from snapcache_store.digest import DIGEST_SIZE, Digest
-from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError
+from snapcache_store.errors import DamagedDatabaseError, FullDiskError, StoreError, is_full_disk
 from snapcache_store.files import make_folders, remove_tree
 from snapcache_store.inventory import Inventory, row_cost
 from snapcache_store.recovery import empty_cache, has_cache
@@ -65,22 +68,23 @@ class Collector:
         self._dry_run = dry_run
         self._automatic = automatic
         self._result = Collected()
+        self._cache_database = version_folder(places.cache) + b"/" + FILE_NAME
 
     def collect(self, temporary_folders: Iterable[bytes]) -> Collected:
         """Runs may have put their scratch folders in `temporary_folders` too."""
         check_format(self._places.cache)
-        make_folders(version_folder(self._places.cache), sync=False)
-        lock = open_upkeep_lock(self._places)
-        try:
-            locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
+        with _as_only_collector(self._places):
             self._clear(leftovers.scratch_folders([self._places.scratch, *temporary_folders]))
             partials = leftovers.partials(self._places)
-            self._collect_cache()
+            try:
+                self._collect_cache()
+            except (StoreError, OSError) as error:
+                # The room to be won may all be in the other store.
+                if not is_full_disk(error):
+                    raise
             # A layer is unpacked from an open store, and we have now been alone in both.
             if self._collect_data():
                 self._clear(partials)
-        finally:
-            os.close(lock)
         return self._result
 
     def _clear(self, paths: Iterable[bytes]) -> None:
@@ -96,7 +100,7 @@ class Collector:
             has_cache(self._places.cache)  # so that known damage is reported
             self._evict()
         except (DamagedDatabaseError, FullDiskError) as error:
-            if self._dry_run:
+            if self._dry_run or not os.path.exists(self._cache_database):
                 raise
             is_full = isinstance(error, FullDiskError)
             cause = "its disk had no room to compact it" if is_full else "its database was damaged"
@@ -131,6 +135,9 @@ class Collector:
             # With the store closed: removing a large layer is slow, and builds would wait.
             self._result.layers += self._remove(layers, evicted, are_layers=True)
             self._result.modules += self._remove(modules, evicted, are_layers=False)
+        for layer in () if self._dry_run else layers:
+            if not layer_list.is_as_listed(layer.path, whole=True):
+                layer_list.distrust(layer.path)
 
     def _choose(self, candidates: list[Candidate], reserved: int, is_over: bool) -> Choice:
         return choose(
@@ -175,18 +182,26 @@ class Collector:
             return True
         try:
             with self._open(self._places.data, durable=True) as store:
+                store.database.audit()
                 inventory = Inventory(store)
                 candidates = [
                     Candidate(name, 0.0, partial(_parts_of, inventory, name, ref), in_use=True)
                     for name, ref in store.refs.scan()
                 ]
                 choice = choose(candidates, limit=0, slack=0, used_after=0.0)
-                listed = {name for name, _ in store.refs.last_uses()}
-                if choice.evicted or not listed <= choice.kept:
+                if store.refs.names() != choice.kept or unrecorded_forks(self._places, store):
                     # What a damaged ref or tree named is unknown, and may yet be wanted.
-                    raise StoreError("some are damaged; run `snapcache fsck`")
+                    raise StoreError("some are damaged or missing; run `snapcache fsck`")
                 stats = useful_stats(store, _DURABLE_STAT_CACHE)
                 self._apply(store, inventory, choice, stats, choice.size, must_shrink=False)
+                if not self._dry_run:
+                    with suppress(FullDiskError):
+                        store.refs.settle()
+        except FullDiskError:
+            self._result.warnings.append(
+                "the disk is too full to free all that removed snapshots held; free 1 MiB on it, "
+                "and run this again"
+            )
         except StoreError as error:
             self._result.warnings.append(f"named snapshots were left as they are: {error}")
             return False
@@ -218,6 +233,25 @@ class Collector:
             after = size_on_disk(store)
         self._result.freed += max(before - after, 0)
         return after
+
+
+@contextmanager
+def _as_only_collector(places: Places) -> Iterator[None]:
+    """A full disk may have no room for the lock. Each store has its own, too."""
+    try:
+        make_folders(version_folder(places.cache), sync=False)
+        lock = open_upkeep_lock(places)
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        lock = None
+    try:
+        if lock is not None:
+            locks.acquire(lock, exclusive=True, patience=_PATIENCE_SECONDS)
+        yield
+    finally:
+        if lock is not None:
+            os.close(lock)
 
 
 def _unpacked(layers: list[sizes.Item], modules: list[sizes.Item]) -> Iterator[Candidate]:

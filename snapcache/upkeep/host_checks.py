@@ -13,9 +13,9 @@ from typing import NamedTuple
 from snapcache.backends.choice import open_backend
 from snapcache.errors import UnavailableError
 from snapcache.paths import is_within
-from snapcache.places import Places
+from snapcache.places import Places, free_bytes
 from snapcache.process.job import Job, TracingDeniedError
-from snapcache_store.errors import StoreError
+from snapcache_store.errors import StoreError, is_full_disk
 from snapcache_store.network import mount_table, network_file_system
 
 _OWN_DISK = "set SNAPCACHE_DIR to a folder of yours on a local disk"
@@ -36,6 +36,8 @@ def run_checks(places: Places, workspace: bytes) -> Iterator[Check]:
         yield namespaces
         yield _check_overlay(folder, places, namespaces)
     yield _check_cache(places)
+    if os.path.exists(places.data):
+        yield _check_data(places)
     yield _check_workspace(workspace)
 
 
@@ -127,10 +129,27 @@ def _check_cache(places: Places) -> Check:
         with places.open_cache() as store:
             store.blobs.get(store.blobs.put(os.urandom(16)))
     except (StoreError, OSError) as error:
-        return Check(
-            "cache", False, f"{shown}: {error}", f"run `snapcache fsck --repair`, or {_OWN_DISK}"
-        )
+        if not is_full_disk(error):
+            remedy = f"run `snapcache fsck --repair`, or {_OWN_DISK}"
+            return Check("cache", False, f"{shown}: {error}", remedy)
+        room = 0
+    else:
+        # The database may have had a free page for that.
+        room = free_bytes(places.cache)
+    if room < 1 << 20:
+        remedy = f"run `snapcache gc --max-size 0`, or {_OWN_DISK}"
+        return Check("cache", False, f"{shown} is on a full disk", remedy)
     return Check("cache", True, f"{shown} is writable, on {_file_system_of(places.cache)}")
+
+
+def _check_data(places: Places) -> Check:
+    shown = os.fsdecode(places.data)
+    try:
+        places.open_data().close()
+    except StoreError as error:
+        remedy = "mend that, then run `snapcache fsck`"
+        return Check("data", False, f"{shown}: {error}", remedy)
+    return Check("data", True, f"{shown} can be opened")
 
 
 def _check_workspace(workspace: bytes) -> Check:

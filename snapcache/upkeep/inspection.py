@@ -11,6 +11,7 @@ from snapcache.places import Places
 from snapcache.records.key import RECORDS
 from snapcache.records.storage import record_id
 from snapcache.upkeep import sizes
+from snapcache.upkeep.accounting import unrecorded_forks
 from snapcache.upkeep.layer_check import has_tree_of, layer_fault
 from snapcache.upkeep.limits import has_store
 from snapcache_store.checking import Findings, check_store
@@ -50,6 +51,8 @@ def inspect(places: Places, progress: Progress) -> Inspection:
                 continue
             with open_store(places, which) as store:
                 findings = inspection.findings[which] = check_store(store, progress)
+                if which == DATA:
+                    findings.lost_refs += unrecorded_forks(places, store)
                 inspection.blobs += findings.blobs
                 inspection.refs += findings.refs
                 inspection.problems += _problems_in(which, findings)
@@ -75,6 +78,7 @@ def _problems_in(which: str, findings: Findings) -> Iterator[Problem]:
         yield Problem(which, "blob", digest.hex(), fault)
     for names, detail in (
         (findings.bad_refs, "some of its content is damaged or missing"),
+        (findings.lost_refs, "its ref is missing"),
         (findings.unlisted_refs, "it is missing from the list of refs"),
     ):
         for name in names:

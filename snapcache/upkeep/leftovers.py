@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from snapcache.forks.setup import layer_list
 from snapcache.places import Places
 from snapcache.upkeep.sizes import disk_usage, paths_in
 from snapcache_store import locks
 from snapcache_store.files import partial_name, remove_tree
 
 _SCRATCH = re.compile(rb"snapcache-[0-9a-f]{16}")
-_NOTES = (b".used", b".size")
+_NOTES = (b".used", b".size", layer_list.SUFFIX)
 # A folder is made a moment before its owner locks it, and stays empty until then.
 _UNLOCKED_SECONDS = 60
 

@@ -36,7 +36,9 @@ def is_over_size(places: Places, store: Store, limits: Limits) -> bool:
     """Reads no more than two folders. Leaves out what killed runs have left."""
     items = sizes.layers(places) + sizes.compiled_modules(places)
     files = decode_count(store.database.get(FILE_BYTES))
-    size = os.stat(store.database.path).st_size + files + sum(item.size for item in items)
+    status = os.stat(store.database.path)
+    # It has holes if it was collected on a full disk.
+    size = min(status.st_size, status.st_blocks * 512) + files + sum(item.size for item in items)
     return size + OVERHEAD // 2 > limits.size
 
 

@@ -7,6 +7,7 @@ import stat
 
 from snapcache.places import Places
 from snapcache_store.digest import DIGEST_SIZE
+from snapcache_store.files import open_own
 
 
 class Item:
@@ -51,10 +52,10 @@ def _layer_size(path: bytes, *, keep: bool) -> int:
         with open(path + b".size", "rb") as note:
             return abs(int(note.read(20)))
     except (OSError, ValueError):
-        size = disk_usage(path)
+        size = disk_usage(path) + disk_usage(path + b".list")
     if keep:
         try:
-            with open(path + b".size", "wb") as new_note:
+            with open(open_own(path + b".size", os.O_WRONLY | os.O_TRUNC), "wb") as new_note:
                 new_note.write(b"%d" % size)
         except OSError:
             pass

@@ -25,6 +25,7 @@ from snapcache.verify.result import Node, Result, Tree, read_tree
 from snapcache.verify.rules import literal_pattern
 from snapcache.verify.streams import Streams
 from snapcache_store.digest import digest_file
+from snapcache_store.files import make_folders
 
 _CAPABILITIES_VERSION = 0x20080522
 
@@ -206,7 +207,7 @@ class Stage:
                 # The copy is about to cover it. This process is a child, with Places of its own.
                 aside = self._scratch.path + b"/cache"
                 for folder in (places.cache, aside):
-                    os.makedirs(folder, 0o700, exist_ok=True)
+                    make_folders(folder, sync=False)
                 mounts.bind(places.cache, aside)
                 places.cache = aside
             mounts.bind(self.copy, self.workspace)

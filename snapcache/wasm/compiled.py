@@ -21,7 +21,7 @@ from blake3 import blake3
 from snapcache.version import __version__
 from snapcache.wasm.interface import Interface, pack_interface, unpack_interface
 from snapcache_store.digest import DIGEST_SIZE, Digest
-from snapcache_store.files import partial_name, remove_tree, write_all
+from snapcache_store.files import inherit_owner, make_folders, partial_name, remove_tree, write_all
 
 if TYPE_CHECKING:
     import wasmtime
@@ -88,9 +88,10 @@ def save_compiled(folder: bytes, source: Digest, code: bytes, interface: Interfa
     packed += len(packed).to_bytes(_SIZE_FIELD, "little")
     partial = partial_name(folder + b"/" + name)
     try:
-        os.makedirs(folder, 0o700, exist_ok=True)
+        make_folders(folder, sync=False)
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
+            inherit_owner(partial)
             write_all(descriptor, code)
             write_all(descriptor, packed + blake3(code).update(packed + name).digest())
             os.rename(partial, folder + b"/" + name)

@@ -20,8 +20,9 @@ from support.stores import (
     layer_of,
     noise,
     snapshot_of,
+    with_small_store,
 )
-from support.world import need_overlay, tree_of
+from support.world import tree_of
 
 BUILD = "cat large > out; cat large large > twice; tr a-z A-Z < small > upper; echo built"
 LARGE = noise(400_000)
@@ -133,15 +134,8 @@ def test_a_read_only_cache_gives_hits_and_warns_on_a_miss(unprivileged_world):
 
 
 def on_small_disk(world, size, script):
-    """The cache is a tmpfs. Returns what the script prints, on both streams."""
-    need_overlay()
-    world.cache.mkdir()
-    mount = f'mount -t tmpfs -o size={size} none "$SNAPCACHE_DIR"; exec 2>&1'
-    fill = 'fill() { cat /dev/zero > "$SNAPCACHE_DIR/filler" 2>/dev/null || true; }'
     run = f"build() {{ rm -f out; snapcache run -- sh -c '{BUILD}'; cmp large out; }}"
-    result = world.call("unshare", "-Urm", "sh", "-ec", "\n".join((mount, fill, run, script)))
-    assert result.returncode == 0, result.stdout
-    return result.stdout.decode()
+    return with_small_store(world, size, f"{run}\n{script}")
 
 
 @pytest.mark.parametrize("prepare", ["fill", "snapcache run -q -- true; fill", "true"])

@@ -9,7 +9,7 @@ from snapcache_store.files import remove_tree
 from snapcache_store.folders import restore_tree, save_folder
 from snapcache_store.refs import Ref
 from support.faults import places_of
-from support.world import tree_of
+from support.world import need_overlay, tree_of
 
 
 def noise(size, seed=0):
@@ -66,3 +66,15 @@ def du(path):
     """Its exit code is no matter: a collection may remove a file under it."""
     counted = subprocess.run(["du", "-sk", path], capture_output=True, check=False)
     return int(counted.stdout.split()[0]) * 1024
+
+
+def with_small_store(world, size, script):
+    """Runs a script with both stores on a tmpfs, which `fill` fills. Returns what it prints."""
+    need_overlay()
+    world.cache.mkdir()
+    mount = f'mount -t tmpfs -o size={size} none "$SNAPCACHE_DIR"; exec 2>&1'
+    fill = 'fill() { cat /dev/zero >> "$SNAPCACHE_DIR/filler" 2>/dev/null || true; }'
+    result = world.call("unshare", "-Urm", "sh", "-ec", "\n".join((mount, fill, script)))
+    assert result.returncode == 0, result.stdout.decode()
+    assert b"Traceback" not in result.stdout, result.stdout.decode()
+    return result.stdout.decode()

@@ -12,7 +12,7 @@ from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.names import checked_name, unknown_name
 from snapcache_store import locks
 from snapcache_store.errors import BusyError, DamagedError
-from snapcache_store.files import remove_tree, write_atomically
+from snapcache_store.files import inherit_owner, make_folders, remove_tree, write_atomically
 from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from snapcache.places import Places
+    from snapcache_store.digest import Digest
 
 _STATE = b"/state"
 _PATIENCE_SECONDS = 5.0
@@ -70,13 +71,21 @@ class Home:
     def close(self) -> None:
         if not self.exists:
             remove_tree(self.path)
+        elif not os.geteuid() and self._is_of_its_owner():
+            inherit_owner(self.path)
         os.close(self._lock)
+
+    def _is_of_its_owner(self) -> bool:
+        """Whether the store and the workspace are one user's. If not, root's files stay root's."""
+        try:
+            return os.stat(self.state["workspace"]).st_uid == os.stat(self.path).st_uid
+        except (OSError, SnapcacheError):
+            return False
 
     def _take_lock(self, places: Places, *, may_be_new: bool) -> int:
         while True:
             if may_be_new:
-                os.makedirs(places.data, 0o700, exist_ok=True)
-                os.makedirs(self.path, 0o700, exist_ok=True)
+                make_folders(self.path, sync=False)
             try:
                 lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
             except FileNotFoundError:
@@ -109,6 +118,18 @@ def list_forks(places: Places) -> list[dict[str, Any]]:
             state, used = {}, None
         forks.append({"name": name, **{field: state.get(field) for field in _LISTED}, "used": used})
     return forks
+
+
+def trees_of_forks(places: Places) -> dict[str, list[Digest]]:
+    """What each fork lies on, and so what its ref must keep. A damaged state is left out."""
+    trees = {}
+    for name in _names(places):
+        try:
+            state = _read_state(places.named_forks + b"/" + os.fsencode(name))
+        except (OSError, DamagedError):
+            continue
+        trees[name] = list(filter(None, (*(tree for tree, _ in state["layers"]), state["base"])))
+    return trees
 
 
 def _read_state(home: bytes) -> dict[str, Any]:

@@ -79,11 +79,12 @@ def tree_in(store: Store, name: str) -> Digest:
 
 
 def remove(places: Places, name: str) -> None:
-    ref_name = SNAPSHOTS + checked_name(name, "snapshot")
     with places.open_data() as store:
+        # Damage may have given one a name that no user could.
         if name not in _names(store):
+            checked_name(name, "snapshot")
             raise unknown_name(name, "snapshot", _names(store), "snapshot")
-        store.refs.delete([ref_name])
+        store.refs.delete([SNAPSHOTS + os.fsencode(name)])
 
 
 def diff_snapshots(places: Places, name: str, other: str) -> list[Edit]:
@@ -144,9 +145,7 @@ def real_folder(places: Places, folder: bytes) -> bytes:
 
 
 def _names(store: Store) -> list[str]:
-    return sorted(
-        os.fsdecode(name[len(SNAPSHOTS) :]) for name, _ in store.refs.last_uses(SNAPSHOTS)
-    )
+    return sorted(os.fsdecode(name[len(SNAPSHOTS) :]) for name in store.refs.names(SNAPSHOTS))
 
 
 def _listed(store: Store, name: str) -> dict[str, Any]:

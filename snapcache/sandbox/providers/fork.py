@@ -26,6 +26,7 @@ from snapcache.sandbox.providers.helper_client import Helper
 from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin
+from snapcache_store.files import make_folders
 from snapcache_store.store import version_folder
 
 TRAITS = {OVERLAY: Traits(sees_folder=True, keeps_path=True, guards_host=True), COPY: Traits()}
@@ -131,5 +132,5 @@ def _variables_for(places: Places) -> dict[bytes, bytes]:
 def _mount_point(places: Places) -> bytes:
     """The path of a fork that was given none. It stays empty."""
     folder = version_folder(places.data) + b"/workspace"
-    os.makedirs(folder, exist_ok=True)
+    make_folders(folder, sync=False)
     return folder

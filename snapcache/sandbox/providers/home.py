@@ -12,7 +12,7 @@ from snapcache.places import Places
 from snapcache.sandbox.helper.requests import name_taken
 from snapcache_store import locks
 from snapcache_store.errors import BusyError
-from snapcache_store.files import remove_tree, sync_folder
+from snapcache_store.files import inherit_owner, make_folders, remove_tree, sync_folder
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store, version_folder
 
@@ -76,6 +76,7 @@ def new_home(places: Places, name: str | None) -> Iterator[Home]:
         abandoned = list(_abandoned(places))
         try:
             os.mkdir(parent + b"/" + label, 0o700)
+            inherit_owner(parent + b"/" + label)
             home = Home(places, label)
         except FileExistsError:
             raise name_taken(os.fsdecode(label)) from None
@@ -128,7 +129,7 @@ def _parent(places: Places) -> bytes:
 def _registry_locked(places: Places) -> Iterator[bytes]:
     """So that nobody takes a new folder for abandoned before its maker has locked it."""
     parent = _parent(places)
-    os.makedirs(parent, 0o700, exist_ok=True)
+    make_folders(parent, sync=False)
     lock = os.open(parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         locks.acquire(lock, exclusive=True)

@@ -169,6 +169,8 @@ class Fork:
             self.backend = self._named.enter(task.environment, recipe, task.options, self._events)
         backend = self.backend
         assert backend is not None
+        if git := self._named.git if self._named else self._git:
+            task.environment = {**git.variables(), **task.environment}
         if unmoved := getattr(backend, "unmoved", ()):
             self._events.warn(f"{some_paths(unmoved)} will keep the path of the workspace")
         if not task.argv:

@@ -182,24 +182,14 @@ class Delivery:
 
     def _move_head(self, name: bytes) -> None:
         _, fork, host = self._checkouts(name)
-        git, message = self._git(name), self._refs.message
-        if fork.head.branch and fork.head.branch != host.head.branch:
-            # `git checkout -` looks for this wording.
-            old, new = (
-                one.head.branch.removeprefix(BRANCHES) or one.head.commit for one in (host, fork)
-            )
-            moving = b"checkout: moving from %s to %s" % (old, new)
-            git("symbolic-ref", "-m", moving, "HEAD", fork.head.branch)
-        elif not fork.head.branch and fork.head != host.head:
-            git(
-                "update-ref",
-                "--no-deref",
-                "-m",
-                message,
-                "HEAD",
-                fork.head.commit,
-                host.head.commit,
-            )
+        git, new, old = self._git(name), fork.head, host.head
+        # `git status` and `git checkout -` look for this wording.
+        names = tuple(head.branch.removeprefix(BRANCHES) or head.commit for head in (old, new))
+        moving = b"checkout: moving from %s to %s" % names
+        if new.branch and new.branch != old.branch:
+            git("symbolic-ref", "-m", moving, "HEAD", new.branch)
+        elif not new.branch and new != old:
+            git("update-ref", "--no-deref", "-m", moving, "HEAD", new.commit, old.commit)
 
     def _park_ref(self, ref: bytes) -> None:
         base, fork, host = (side.refs.get(ref, b"") for side in self._sides)

@@ -103,8 +103,7 @@ class ForkedRepository:
             others += [self._base_folder] if self._pinned else []
             for path, source in self.new_objects():
                 os.makedirs(os.path.dirname(objects + b"/" + path), exist_ok=True)
-                shared = source.replace(b"/proc/self/", b"/proc/%d/" % os.getpid(), 1)
-                os.symlink(shared, objects + b"/" + path)
+                os.symlink(source, objects + b"/" + path)
         stores = (other + b"/objects" for other in others)
         with open(objects + b"/info/alternates", "wb") as file:
             file.write(lines(filter(os.path.isdir, stores)))

@@ -43,6 +43,9 @@ def sort_differences(
 
     def note(path: bytes, source: bytes | None) -> bool:
         if owner := owner_of(path):
+            # Git is to read it too.
+            if source and source.startswith(b"/proc/self/"):
+                source = source.replace(b"self", b"%d" % os.getpid(), 1)
             written.setdefault(owner, {})[path[len(owner) + 1 :]] = source
         return bool(owner)
 

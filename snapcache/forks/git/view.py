@@ -72,6 +72,12 @@ class GitView:
             if comes_back or self.is_copy:
                 raise _cannot_pin(error) from error
 
+    def variables(self) -> dict[bytes, bytes]:
+        """For the command. Git would not look above the workspace's mount for its repository."""
+        tops = (top for checkouts in self.pins.repositories.values() for top in checkouts.values())
+        is_below = any(not is_within(top, self.task.workspace) for top in tops)
+        return {b"GIT_DISCOVERY_ACROSS_FILESYSTEM": b"1"} if is_below else {}
+
     def annexes(self) -> list[Annex]:
         """For an overlay to mount."""
         if self.pins.outside and not self._annexes:

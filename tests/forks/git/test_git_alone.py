@@ -6,7 +6,8 @@ from support.repositories import LAYOUTS, STATE, assert_sound, prepare
 from support.world import World, tree_of
 
 COMMIT = "echo x >>a; git commit -qam x"
-TWO_WAYS = "git switch -qc side; echo 1 >b; git commit -qam 1; git switch -q main; echo 2 >b; git commit -qam 2"
+TWO_WAYS = """git switch -qc side; echo 1 >b; git commit -qam 1
+    git switch -q main; echo 2 >b; git commit -qam 2"""
 MIXED = f"""{COMMIT}; git tag -am v v1; echo s >>b; git stash -q; git switch -qc topic
     echo n >n; git add n; echo more >>n; git config my.key value"""
 # What the host does first, and the command.
@@ -17,7 +18,10 @@ CASES = {
     "commit and leave": ("", f"{COMMIT}; git switch -qc other HEAD~"),
     "rename": ("", "git branch -m main other"),
     "rename into itself": ("", "git branch -m main main/old"),
-    "delete packed": ("git branch old; git tag v; git pack-refs --all", "git branch -qD old; git tag -d v"),
+    "delete packed": (
+        "git branch old; git tag v; git pack-refs --all",
+        "git branch -qD old; git tag -d v",
+    ),
     "pop": ("echo 1 >b; git stash -q; echo 2 >a; git stash -q", "git stash pop -q 'stash@{1}'"),
     "stash untracked": ("echo u >u", "git stash -qu"),
     "gc": (COMMIT, f"{COMMIT}; git gc -q --prune=now"),
@@ -26,18 +30,27 @@ CASES = {
     "begin a merge": (TWO_WAYS, "git merge -q side || true"),
     "end a merge": (f"{TWO_WAYS}; git merge -q side || true", "echo 3 >b; git commit -qam 3"),
     "begin a rebase": (TWO_WAYS, "git rebase -q side || true"),
-    "end a rebase": (f"{TWO_WAYS}; git rebase side || true", "echo 3 >b; git add b; git rebase --continue"),
+    "end a rebase": (
+        f"{TWO_WAYS}; git rebase side || true",
+        "echo 3 >b; git add b; git rebase --continue",
+    ),
     "bisect": (f"{COMMIT}; {COMMIT}; {COMMIT}", "git bisect start HEAD HEAD~3"),
     "orphan": ("", "git checkout -q --orphan new"),
     "notes": ("", "git notes add -m note"),
     "remote": ("", "git remote add far $FAR; git fetch -q far; git remote set-head far main"),
-    "hook": ("", 'echo true >"$(git rev-parse --git-path hooks)/x"; rm "$(git rev-parse --git-path info/exclude)"'),
-    "add a worktree": ("echo /trees >.gitignore", f"git worktree add -q trees/t; cd trees/t; {COMMIT}"),
-    "use a worktree": ("echo /trees >.gitignore; git worktree add -q trees/t", f"cd trees/t; {COMMIT}"),
+    "hook": ("", 'cd "$(git rev-parse --git-common-dir)"; echo true >hooks/x; rm info/exclude'),
+    "add a worktree": (
+        "echo /trees >.gitignore",
+        f"git worktree add -q trees/t; cd trees/t; {COMMIT}",
+    ),
+    "use a worktree": (
+        "echo /trees >.gitignore; git worktree add -q trees/t",
+        f"cd trees/t; {COMMIT}",
+    ),
     "remove a worktree": ("git worktree add -q t", "git worktree remove t; git branch -qD t"),
     "nested repository": ("git clone -q . in; echo in >.gitignore", f"cd in; {COMMIT}"),
     "move a repository": ("git clone -q . in", "mv in out"),
-}  # fmt: skip
+}
 ADD = "git submodule add -q $FAR sub; git commit -qm sub"
 SUBMODULE_CASES = {
     "commit": (ADD, f"(cd sub; {COMMIT}); git commit -qam bump"),

@@ -229,15 +229,15 @@ def test_a_locked_index_stops_it_before_any_ref_moves(repo):
 @pytest.mark.parametrize("backend", ["overlay"])
 def test_killed_at_each_git_command(repo):
     work = f"{IN_FORK}; echo s >b; git stash -q; git switch -qc topic; git config a.b c"
-    killer = repo.root / "bin/git"
+    killer, git = repo.root / "bin/git", shutil.which("git")
     killer.parent.mkdir()
     # Only the commands that write count.
     killer.write_text(f"""#!/bin/sh
         case "$*" in *update-*|*"symbolic-ref -m"*|*--replace-all*)
             echo >>{repo.root}/calls
-            [ $(wc -l <{repo.root}/calls) = $LAST ] && {{ {shutil.which("git")} "$@"; kill -9 $PPID; exit; }}
+            [ $(wc -l <{repo.root}/calls) = $LAST ] && {{ {git} "$@"; kill -9 $PPID; exit; }}
         esac
-        exec {shutil.which("git")} "$@"
+        exec {git} "$@"
     """)
     killer.chmod(0o755)
     repo.sh(f"cp -a . ../start; cp -a . ../plain; cd ../plain; {work}")
@@ -339,7 +339,8 @@ def test_a_clone_of_a_sandbox_has_its_own_refs(world, backend):
             box.exec(["git", "commit", "--allow-empty", "-m", "both"])
             with box.fork() as twin:
                 twin.exec(["git", "commit", "--allow-empty", "-m", "twin"])
-                print(*(one.exec(["git", "log", "--format=%s"]).stdout.decode() for one in (box, twin)))
+                for one in (box, twin):
+                    print(one.exec(["git", "log", "--format=%s"]).stdout.decode())
     """
     assert world.call("python", "-c", program, check=True).stdout.decode().split() == [
         *("both", "first"),

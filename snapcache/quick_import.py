@@ -1,6 +1,7 @@
 """Loads our own modules from their bytecode, with less ceremony than importlib.
 
-A hit loads fifty small modules, and this spares it a tenth of its time. The modules that it loads
+A hit loads seventy small modules. Without this it takes 2.3 times a bare Python, and with it 1.8;
+the limit is 2. That is worth the use of CPython's private interfaces. The modules that it loads
 import through it in turn, and no others do. Anything unusual is left to importlib: missing or
 outdated bytecode, -O, -X importtime, and a process with threads, which would need its locks.
 """

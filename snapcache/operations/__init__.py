@@ -1,1 +1,1 @@
-"""The work of commands that run no task, such as `why`. May import `plans` and below."""
+"""The work of commands such as `why`, `push` and `verify`. May import `plans` and below."""

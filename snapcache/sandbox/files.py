@@ -1,4 +1,4 @@
-"""A sandbox's `fs`: the same operations and the same errors on every backend."""
+"""A sandbox's `fs`: the same operations and the same errors from every provider."""
 
 from __future__ import annotations
 

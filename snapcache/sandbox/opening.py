@@ -1,4 +1,4 @@
-"""Finds backends and named sandboxes, and opens them."""
+"""Finds providers and named sandboxes, and opens them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs a wasm program over a sandbox's storage, whichever backend that is."""
+"""Runs a wasm program over a sandbox's storage, whichever provider keeps it."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The team cache's client: see docs/team.md. May import `settings`, `engine` and below."""
+"""The team cache's client: see docs/team.md. May import `settings` and below."""

@@ -1,1 +1,1 @@
-"""Limits, checks, statistics, export and import of stores. May import `forks` and below."""
+"""Limits, checks, statistics, export and import. May import `forks`, `team` and below."""

@@ -1,1 +1,1 @@
-"""The backend that copies the workspace to another path. May import `process` and below."""
+"""Runs a command in a copy of the workspace. May import what `backends` may."""

@@ -1,1 +1,1 @@
-"""The backend that mounts overlayfs over the workspace. May import `process` and below."""
+"""Runs a command in an overlay over the workspace. May import what `backends` may."""

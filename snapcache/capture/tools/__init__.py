@@ -1,1 +1,1 @@
-"""All that we know of particular tools. May import `records` and below."""
+"""All that we know of particular tools. May import what `capture` may."""

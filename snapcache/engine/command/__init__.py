@@ -1,1 +1,1 @@
-"""The kind of task that `run` caches: a traced command. May import `capture` and below."""
+"""The kind of task that `run` caches: a traced command. May import what `engine` may."""

@@ -1,1 +1,1 @@
-"""The kind of task that `wasm` caches. May import `capture` and below."""
+"""The kind of task that `wasm` caches. May import what `engine` may."""

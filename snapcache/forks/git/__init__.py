@@ -1,1 +1,1 @@
-"""A fork's own HEAD, index and refs, and their way back. May import `backends` and below."""
+"""A fork's own HEAD, index and refs, and their way back. May import what `forks` may."""

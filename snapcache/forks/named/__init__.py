@@ -1,1 +1,1 @@
-"""Forks whose writes last. May import `setup`, `snapshots`, `engine` and below."""
+"""Forks whose writes last. May import what `forks` may."""

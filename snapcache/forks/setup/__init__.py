@@ -1,1 +1,1 @@
-"""Runs or finds a fork's setup, and unpacks its layers. May import `engine` and below."""
+"""Runs or finds a fork's setup, and unpacks its layers. May import what `forks` may."""

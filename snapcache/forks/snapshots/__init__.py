@@ -1,1 +1,1 @@
-"""Named snapshots of any folder. May import `backends` and below."""
+"""Named snapshots of any folder. May import what `forks` may."""

@@ -1,1 +1,1 @@
-"""Makes a record's changes, and prints its log. May import the rest of `records`."""
+"""Makes a record's changes, and prints its log. May import what `records` may."""

@@ -1,1 +1,1 @@
-"""The checks that every provider must pass. May import the rest of `sandbox`."""
+"""The checks that every provider must pass. May import what `sandbox` may."""

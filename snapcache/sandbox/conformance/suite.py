@@ -1,4 +1,4 @@
-"""Runs every check on one backend, and writes the report."""
+"""Runs every check on one provider, and writes the report."""
 
 from __future__ import annotations
 

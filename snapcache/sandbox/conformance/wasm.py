@@ -1,4 +1,4 @@
-"""Wasm programs, which every backend runs. See probe.wat."""
+"""Wasm programs, which every provider runs. See probe.wat."""
 
 from __future__ import annotations
 

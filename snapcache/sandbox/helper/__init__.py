@@ -1,1 +1,1 @@
-"""The processes that act for the API's caller. May import `flags` and below."""
+"""The processes that act for the API's caller. May import what `sandbox` may."""

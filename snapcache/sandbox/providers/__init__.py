@@ -1,1 +1,1 @@
-"""Where a sandbox keeps its files and runs commands. May import `helper`, and `plans` down."""
+"""Where a sandbox keeps its files and runs commands. May import what `sandbox` may."""

@@ -1,4 +1,4 @@
-"""The class that another package's backend derives from, and the native one."""
+"""The base of other packages' providers, and the native one. The API calls them backends."""
 
 from __future__ import annotations
 

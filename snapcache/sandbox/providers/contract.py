@@ -1,4 +1,4 @@
-"""What a backend declares, provides and is given. The sandbox builds all else on it."""
+"""What a provider declares, provides and is given. The sandbox builds all else on it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An open sandbox, as each kind of backend keeps it."""
+"""An open sandbox, as each provider keeps it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The memory backend: a copy-on-write tree over the store. It fails as Linux does."""
+"""The memory provider's storage: a copy-on-write tree over the store. It fails as Linux does."""
 
 from __future__ import annotations
 

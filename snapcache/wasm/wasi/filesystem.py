@@ -1,4 +1,9 @@
-"""One tree that holds all of a guest's grants, with copy-on-write in the writable ones."""
+"""One tree that holds all of a guest's grants, with copy-on-write in the writable ones.
+
+wasmtime's own WASI shows the host's clock, inode numbers and order of listings, can't bound what
+is written, and blocks where no timeout reaches. Here no path of a guest is given to the kernel to
+resolve, and every answer is a function of the inputs.
+"""
 
 from __future__ import annotations
 

@@ -31,7 +31,8 @@ COMMANDS = (
 )
 REACHABLE = "git rev-list --all $(git stash list --format=%H)"
 CONTENTS = """cat $(find . -name .git -prune -o -type f -print)
-    git rev-list --objects --all --reflog --indexed-objects --no-object-names | git cat-file --batch"""
+    git rev-list --objects --all --reflog --indexed-objects --no-object-names |
+    git cat-file --batch"""
 
 
 class Machine:

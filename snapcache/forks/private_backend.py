@@ -42,7 +42,7 @@ def open_private(
             in_ram=not recipe.on_disk,
             stack=stack,
             read_only_host=read_only_host,
-            annexes=git.annexes() if git else (),
+            extend=git.extend if git else None,
             home=home,
             volatile=volatile,
             mend_renames=not recipe.untraced,

@@ -21,11 +21,14 @@ if TYPE_CHECKING:
     from snapcache.backends.overlay.annex import Annex
     from snapcache.backends.overlay.read_only_host import ReadOnlyHost
 
+    Extend = Callable[[Stack, bytes], tuple[Stack, Sequence[Annex]]]
+
 
 class Overlay(Backend):
     """A fork gives a `stack` to show in the workspace's place, and may give a `read_only_host`.
 
-    With the latter come the `annexes`: folders outside the workspace that are private too.
+    `extend` is called in the namespace, with the stack and a folder in RAM. It gives the stack
+    to mount, and the folders outside the workspace that are private on a read-only host.
 
     Writes last if it gives a `home` to keep them in; a `volatile` one is never synced, and can be
     mounted only once. Nothing that a fork starts outlives it.
@@ -41,7 +44,7 @@ class Overlay(Backend):
         in_ram: bool,
         stack: Stack | None = None,
         read_only_host: ReadOnlyHost | None = None,
-        annexes: Sequence[Annex] = (),
+        extend: Extend | None = None,
         home: bytes = b"",
         volatile: bool = False,
         mend_renames: bool = True,
@@ -49,7 +52,7 @@ class Overlay(Backend):
         super().__init__(workspace)
         self._stack = stack or Stack(workspace)
         self._read_only_host = read_only_host
-        self._annexes = annexes if read_only_host else ()
+        self._extend = extend
         self._scratch = Scratch(scratch_parents, workspace)
         self._ram = self._scratch.path + b"/ram"
         self._lasts = bool(home) and not volatile
@@ -124,11 +127,11 @@ class Overlay(Backend):
         if self._read_only_host:
             self._read_only_host.prepare(self._ram, points)
         own = {folder: folder for folder in (self.workspace, self._ram)}
-        for number, annex in enumerate(self._annexes):
+        stack, annexes = self._extend(self._stack, self._ram) if self._extend else (self._stack, ())
+        for number, annex in enumerate(annexes if self._read_only_host else ()):
             scratch = b"%s/annex%d" % (self._ram, number)
-            annex.home = scratch if self._in_ram else annex.home
             own[annex.stack.base] = annex.mount(scratch, volatile=not self._lasts)
-        lowers = make_lowers(self._stack, self._upper, self._ram)
+        lowers = make_lowers(stack, self._upper, self._ram)
         mounts.mount_overlay(self.workspace, lowers, self._upper, work, volatile=not self._lasts)
         if self._read_only_host:
             self._read_only_host.apply(own)
@@ -138,8 +141,6 @@ class Overlay(Backend):
         self.view = self._hold(supervisor, self.workspace)
         if self._in_ram:
             self._upper = self._hold(supervisor, self._upper)
-            for number, annex in enumerate(self._annexes):
-                annex.home = self._hold(supervisor, b"%s/annex%d" % (self._ram, number))
 
     def _hold(self, supervisor: int, path: bytes) -> bytes:
         self._handles.append(os.open(b"/proc/%d/root%s" % (supervisor, path), os.O_PATH))

@@ -25,7 +25,8 @@ def clone_pins(home: bytes, new_home: bytes, clone_upper: Callable[[bytes, bytes
         # No pin ever changes.
         share_store(area.layer.folder, clone.layer.folder)
         if os.path.isdir(area.home + b"/upper"):
-            os.mkdir(clone.home + b"/work")
+            os.makedirs(clone.home + b"/work")
             clone_upper(area.home + b"/upper", clone.home + b"/upper")
         elif os.path.exists(area.home + b"/survey"):
+            os.mkdir(clone.home)
             clone_copy(area.home, clone.home, os.path.basename(area.root), ())

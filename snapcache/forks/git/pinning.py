@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 _LINKABLE = (b"index", b"packed-refs", b"sharedindex.")
 # A link changes the host's ctime, which wakes file watchers. Below this size a copy is as quick.
 _LINKED_FROM_BYTES = 128 << 10
-# Each loose ref costs about 0.1 ms to pin and to remove.
+# Each loose ref costs about 0.05 ms to pin in RAM, and a branch's reflog as much again.
 _FEW_LOOSE_REFS = 32
+# Small enough for its memory to be used again, and not mapped afresh.
+_BLOCK_BYTES = 64 << 10
 _ALWAYS_HIDDEN = (b"index", b"index.lock", b"HEAD.lock", *layout.OPERATION)
 
 
@@ -137,11 +139,8 @@ def _duplicate(source: bytes, target: bytes) -> None:
             pass  # another file system, or another's file
         else:
             return
-    with open(source, "rb", buffering=0) as file:
-        status, content = os.fstat(file.fileno()), file.read()
-    descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        write_all(descriptor, content)
-    finally:
-        os.close(descriptor)
+    with open(source, "rb", buffering=0) as original, open(target, "xb", buffering=0) as copy:
+        status = os.fstat(original.fileno())
+        while block := original.read(_BLOCK_BYTES):
+            write_all(copy.fileno(), block)
     take_attributes(target, status)

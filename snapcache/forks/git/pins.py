@@ -25,12 +25,12 @@ _RECORD = b"/record"
 
 
 class Area:
-    """The workspace, or a git folder outside it. `home` holds its layer and the fork's writes."""
+    """The workspace, or a git folder outside it. `home` is for the fork's writes in the latter."""
 
     def __init__(self, root: bytes, home: bytes, removed: Collection[bytes]) -> None:
         self.root = root
         self.home = home
-        self.layer = Layer(home + b"/pinned", removed)
+        self.layer = Layer(home + b"-pinned", removed)
 
     def pinned(self, path: bytes) -> bytes:
         return self.layer.folder + path[len(self.root) :]
@@ -66,7 +66,7 @@ class Pins:
             root = next(roots, common)
             if root not in pinnings:
                 area = self._area(len(pinnings), root, ())
-                os.makedirs(area.home, 0o700)
+                os.makedirs(self.folder, 0o700, exist_ok=True)
                 pinnings[root] = Pinning(root, area.layer.folder)
             pinnings[root].pin(common, repositories[common], may_skimp=may_skimp)
             if os.path.dirname(index) in repositories[common]:
@@ -78,7 +78,7 @@ class Pins:
     def save(self) -> None:
         areas = [(area.root, area.layer.removed) for area in self.areas]
         record = marshal.dumps((self.since_ns, self.repositories, areas))
-        write_atomically(self.folder + _RECORD, record, sync=True)
+        write_atomically(self.folder + _RECORD, record, sync=False)
 
     def remove(self) -> None:
         """The record goes first: without it, the rest is only litter."""

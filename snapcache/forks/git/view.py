@@ -41,12 +41,12 @@ class GitView:
         self._home = home
         self._keeps_objects = False
         self._scratch: Scratch | None = None
-        self._annexes: list[Annex] = []
+        self._to_pin_in_ram: Repositories = {}
         if home:
             self.pins.load()
 
     def pin(self, *, comes_back: bool, keeps_objects: bool = False) -> None:
-        """Call before a command. If it fails for a throwaway overlay, git's files are live."""
+        """Call before a command, and before the backend is opened."""
         self._keeps_objects = keeps_objects and not self.is_copy
         pins, workspace = self.pins, self.task.workspace
         if pins.repositories or not self._is_of_workspace:
@@ -54,39 +54,38 @@ class GitView:
         repositories = self._find()
         if not repositories or (self._home and self._has_own_files(repositories)):
             return
+        if not comes_back and not self.is_copy:
+            # On a disk, making and removing the pins' folders would add a quarter to a warm fork.
+            self._to_pin_in_ram = repositories
+            return
         if not self._home:
             self._scratch = Scratch(self.task.scratch_parents, workspace)
             pins.folder = self._scratch.path + b"/git"
-        index = self.task.environment.get(b"GIT_INDEX_FILE")
         try:
             pins.remove()
-            pins.take(
-                repositories,
-                may_skimp=not comes_back and not self.is_copy,
-                index=os.path.realpath(os.path.join(workspace, index)) if index else b"",
-            )
-            if self._home:
-                pins.save()
+            pins.take(repositories, may_skimp=False, index=self._index_of_hook())
+            pins.save()
         except OSError as error:
             pins.remove()
-            if comes_back or self.is_copy:
-                raise _cannot_pin(error) from error
+            raise _cannot_pin(error) from error
+
+    def extend(self, stack: Stack, ram: bytes) -> tuple[Stack, list[Annex]]:
+        """For an overlay, in its namespace. If pinning fails there, git's files are live."""
+        if self._to_pin_in_ram:
+            self.pins.folder = ram + b"/git"
+            try:
+                self.pins.take(self._to_pin_in_ram, may_skimp=True, index=self._index_of_hook())
+            except OSError:
+                return stack, []
+            stack = self.pins.over(stack)
+        return stack, self._annexes()
 
     def variables(self) -> dict[bytes, bytes]:
         """For the command. Git would not look above the workspace's mount for its repository."""
-        tops = (top for checkouts in self.pins.repositories.values() for top in checkouts.values())
+        repositories = self.pins.repositories or self._to_pin_in_ram
+        tops = (top for checkouts in repositories.values() for top in checkouts.values())
         is_below = any(not is_within(top, self.task.workspace) for top in tops)
         return {b"GIT_DISCOVERY_ACROSS_FILESYSTEM": b"1"} if is_below else {}
-
-    def annexes(self) -> list[Annex]:
-        """For an overlay to mount."""
-        if self.pins.outside and not self._annexes:
-            from snapcache.backends.overlay.annex import Annex
-
-            self._annexes = [
-                Annex(Stack(area.root, [area.layer]), area.home) for area in self.pins.outside
-            ]
-        return self._annexes
 
     def shown(self, stack: Stack) -> Stack:
         """What the backend is to show of the workspace."""
@@ -109,7 +108,7 @@ class GitView:
 
     def outside_differences(self) -> Iterator[Difference]:
         """By absolute path."""
-        parts: Sequence[Copy | Annex] = self.copies.outside if self.copies else self.annexes()
+        parts: Sequence[Copy | Annex] = self.copies.outside if self.copies else self._annexes()
         for area, part in zip(self.pins.outside, parts, strict=True):
             for path, source in part.differences():
                 yield os.path.normpath(area.root + b"/" + path), source
@@ -131,6 +130,17 @@ class GitView:
             if part:
                 part.close()
         self._keeps_objects, self.copies, self._scratch = False, None, None
+
+    def _annexes(self) -> list[Annex]:
+        if not self.pins.outside:
+            return []
+        from snapcache.backends.overlay.annex import Annex
+
+        return [Annex(Stack(area.root, [area.layer]), area.home) for area in self.pins.outside]
+
+    def _index_of_hook(self) -> bytes:
+        index = self.task.environment.get(b"GIT_INDEX_FILE")
+        return os.path.realpath(os.path.join(self.task.workspace, index)) if index else b""
 
     def _keep_objects(self) -> None:
         """Once a lasting overlay has worked in git: the host's gc knows nothing of its commits."""

@@ -86,6 +86,11 @@ class Places:
     def named_forks(self) -> bytes:
         return _within(self.data) + b"/forks"
 
+    @property
+    def writes(self) -> bytes:
+        """Holds the journal of each write to a user's folder. See `writing.journal`."""
+        return _within(self.data) + b"/writes"
+
 
 def free_bytes(path: bytes) -> int:
     """On the disk that a path is, or would be made, on."""

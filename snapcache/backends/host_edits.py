@@ -5,27 +5,36 @@ from __future__ import annotations
 import os
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from stat import S_ISDIR
+
+from snapcache.writing.entries import is_folder, status_of
 
 
 class HostEdits:
-    """Looks at each path once. `folders` is an earlier result of `folder_inodes`, or empty."""
+    """Looks at each path once. `listing` is an earlier result of `list_workspace`, or empty."""
 
-    def __init__(self, workspace: bytes, folders: Mapping[bytes, int]) -> None:
+    def __init__(self, workspace: bytes, listing: Mapping[bytes, int]) -> None:
         self._root = workspace + b"/"
-        self._folders = folders
+        self._listing = listing
         self._found: dict[bytes, os.stat_result | None] = {}
 
     def find(self, path: bytes) -> os.stat_result | None:
         """What is at a path, if it is reached through folders alone."""
-        if path not in self._found:
-            above = self.find(os.path.dirname(path)) if path else None
-            try:
-                is_reachable = not path or (above and S_ISDIR(above.st_mode))
-                self._found[path] = os.lstat(self._root + path) if is_reachable else None
-            except FileNotFoundError:
-                self._found[path] = None
+        unknown = [path]
+        while unknown[-1] and unknown[-1] not in self._found:
+            unknown.append(os.path.dirname(unknown[-1]))
+        for each in reversed(unknown):
+            if each not in self._found:
+                is_reachable = not each or is_folder(self._found[os.path.dirname(each)])
+                self._found[each] = status_of(self._root + each) if is_reachable else None
         return self._found[path]
+
+    def was_removed(self, path: bytes, since_ns: int) -> bool:
+        """Whether a path that is missing may have been there at that time."""
+        if path not in self._listing:
+            return False
+        while (found := self.find(path)) is None and path:
+            path = os.path.dirname(path)
+        return found is None or found.st_ctime_ns >= since_ns
 
     def is_newer(self, path: bytes, since_ns: int) -> bool:
         """Whether a file has been changed, or has come with a folder, since that time."""
@@ -46,17 +55,23 @@ class HostEdits:
         own, parent = self.find(folder), self.find(os.path.dirname(folder))
         if not own or not parent or min(own.st_ctime_ns, parent.st_ctime_ns) < since_ns:
             return False
-        return own.st_ctime_ns != own.st_mtime_ns or self._folders.get(folder) != own.st_ino
+        return own.st_ctime_ns != own.st_mtime_ns or self._listing.get(folder) != own.st_ino
 
 
-def folder_inodes(workspace: bytes, skipped: Container[bytes]) -> dict[bytes, int]:
-    """Of all its folders, by path. One that is missed can only cause a needless conflict."""
-    inodes, pending = {}, [b""]
+def list_workspace(workspace: bytes, skipped: Container[bytes]) -> dict[bytes, int]:
+    """Each path, with a folder's inode or else 0. Missing one costs no file.
+
+    It can only cause a needless conflict, or bring back a file that was deleted meanwhile.
+    """
+    listing, pending = {}, [b""]
     while pending:
         prefix = pending.pop()
         with suppress(OSError), os.scandir(workspace + b"/" + prefix) as entries:
             for entry in entries:
-                if entry.is_dir(follow_symlinks=False) and prefix + entry.name not in skipped:
-                    inodes[prefix + entry.name] = entry.stat(follow_symlinks=False).st_ino
-                    pending.append(prefix + entry.name + b"/")
-    return inodes
+                if (path := prefix + entry.name) in skipped:
+                    continue
+                listing[path] = 0
+                if entry.is_dir(follow_symlinks=False):
+                    listing[path] = entry.stat(follow_symlinks=False).st_ino
+                    pending.append(path + b"/")
+    return listing

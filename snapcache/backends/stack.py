@@ -76,23 +76,29 @@ class Stack:
 
     def walk(self, path: bytes) -> Iterator[tuple[bytes, os.DirEntry[bytes]]]:
         """All below a path, each folder before its content."""
-        for child, entry in self.entries(path).items():
+        pending = list(self.entries(path).items())[::-1]
+        while pending:
+            child, entry = pending.pop()
             yield child, entry
             if entry.is_dir(follow_symlinks=False):
-                yield from self.walk(child)
+                pending += reversed(self.entries(child).items())
 
     def _levels(self, path: bytes) -> list[Level]:
         """Those that have a say in a folder's content, from the top."""
-        if path not in self._merged:
+        unknown, known = [], path
+        while known not in self._merged:
+            unknown.append(known)
+            known = known.rpartition(b"/")[0]
+        for child in reversed(unknown):
             levels: list[Level] = []
-            for folder, removed in self._levels(path.rpartition(b"/")[0]):
-                mode = _mode(folder + b"/" + path) if folder else 0
+            for folder, removed in self._merged[known]:
+                mode = _mode(folder + b"/" + child) if folder else 0
                 if mode and not S_ISDIR(mode):
                     break
                 levels.append((folder if mode else b"", removed))
-                if path in removed:
+                if child in removed:
                     break
-            self._merged[path] = levels
+            self._merged[known := child] = levels
         return self._merged[path]
 
 

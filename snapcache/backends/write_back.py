@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import os
-import shutil
-import signal
-import stat
-from collections.abc import Callable, Container, Mapping, Sequence
-from contextlib import ExitStack
-from itertools import count
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISREG
+from typing import NamedTuple
 
+from snapcache.backends.baseline import NOTHING, Baseline, base_at
 from snapcache.backends.contract import Difference
 from snapcache.backends.host_edits import HostEdits
-from snapcache.backends.overlay.upper import Readable
-from snapcache.backends.sameness import is_same
+from snapcache.backends.sameness import has_same_content, is_same
 from snapcache.errors import SnapcacheError
-from snapcache_store.files import staging_name
+from snapcache.paths import some_paths, within_any
+from snapcache.places import Places
+from snapcache.writing.attributes import can_hold, read_attributes, user_attributes
+from snapcache.writing.conflict_names import CONFLICT_SUFFIX, conflict_names
+from snapcache.writing.entries import Readable, copy_entry, describe_like, is_folder
+from snapcache.writing.errors import ChangedMeanwhileError
+from snapcache.writing.transaction import Transaction
 
-CONFLICT_SUFFIX = b".snapcache-conflict"
-# With a number and the suffix, a name must fit in 255 bytes.
-_LONGEST_STEM = 220
+_ATTEMPTS = 3
 
 
-class ConflictError(SnapcacheError):
+class UnsettledError(SnapcacheError):
+    """All of a fork's work has arrived, but the user has to merge some of it."""
+
+
+class ConflictError(UnsettledError):
     def __init__(self, paths: Sequence[bytes]) -> None:
         shown = ", ".join(map(os.fsdecode, paths[:5])) + (", ..." if len(paths) > 5 else "")
         super().__init__(
@@ -34,192 +41,243 @@ class ConflictError(SnapcacheError):
 
 def write_back(
     differences: Sequence[Difference],
-    workspace: bytes,
-    since_ns: int | Callable[[bytes], int],
-    in_place: Container[bytes] = (),
+    baseline: Baseline,
+    places: Places,
+    warn: Callable[[str], None],
     *,
-    folders: Mapping[bytes, int] | None = None,
+    fork_lasts: bool = False,
 ) -> None:
-    """A file that someone else has changed since `since_ns`, which may vary by path, is a conflict.
+    """Raises WriteError, or ConflictError once all else is applied.
 
-    `folders` is for HostEdits. Files named by `in_place` keep their inode, and so their hard links.
-    All that is not in conflict is applied before ConflictError is raised.
+    The baseline must have noted the differences. If the fork lasts, it learns what was applied.
     """
-    host_edits = HostEdits(workspace, folders or {})
-    # Half of the changes would be worse than a late Ctrl-C.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-    try:
-        # Look at everything first: our own writes move the ctime of folders and hard links.
-        found = {path: host_edits.find(path) for path, _ in differences}
-        newer = {
-            path
-            for path, status in found.items()
-            if status and not stat.S_ISDIR(status.st_mode)
-            if host_edits.is_newer(path, since_ns(path) if callable(since_ns) else since_ns)
-        }
-        conflicts = _Writer(differences, workspace, found, newer, in_place).apply()
-    except OSError as error:
-        raise SnapcacheError(
-            f"the command's changes can't be written to {os.fsdecode(error.filename or workspace)} "
-            f"({error.strerror}); mend that, and run it again"
-        ) from error
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            with Transaction(places, baseline.workspace, warn) as transaction, ExitStack() as lent:
+                writer = _Writer(transaction, baseline)
+                conflicts = writer.plan(_with_statuses(differences, lent))
+                stripped = transaction.commit() + writer.stripped
+                if fork_lasts:
+                    with suppress(OSError):
+                        baseline.agree(d for d in differences if not within_any(d[0], conflicts))
+                    baseline.save()
+            break
+        except ChangedMeanwhileError:
+            if not attempts_left:
+                raise
+    if stripped:
+        warn(f"the workspace refused an extended attribute of {some_paths(sorted(stripped))}")
     if conflicts:
-        raise ConflictError(conflicts)
+        raise ConflictError(sorted(conflicts))
+
+
+class _Source(NamedTuple):
+    """The fork's version of `path`, which can be read at `place`."""
+
+    path: bytes
+    place: bytes
+    status: os.stat_result
+
+
+# What is staged under one name. Each source comes with the rest of its path, from there on.
+_Parcel = list[tuple[bytes, _Source]]
+
+
+def _with_statuses(
+    differences: Sequence[Difference], lent: ExitStack
+) -> dict[bytes, _Source | None]:
+    changes: dict[bytes, _Source | None] = {}
+    for path, place in differences:
+        changes[path] = source = _Source(path, place, os.lstat(place)) if place else None
+        if source and S_ISDIR(source.status.st_mode):
+            lent.enter_context(Readable(source.place))
+    return changes
 
 
 class _Writer:
-    """`found` is what the workspace has at each path; `newer` are its files that must stay."""
+    """Decides about each change, tells the transaction, and makes what that stages."""
 
-    def __init__(
-        self,
-        differences: Sequence[Difference],
-        workspace: bytes,
-        found: Mapping[bytes, os.stat_result | None],
-        newer: Container[bytes],
-        in_place: Container[bytes],
-    ) -> None:
-        self._sources = {path: source for path, source in differences if source is not None}
-        self._deleted = [path for path, source in differences if source is None]
-        self._root = workspace + b"/"
-        self._found = found
-        self._newer = newer
-        self._in_place = in_place
-        self._borrowed = ExitStack()
-        self._written: dict[tuple[int, int], bytes] = {}
-        # Where each folder that met a conflicting file has gone. None: it was there already.
-        self._diverted: dict[bytes, bytes | None] = {}
-        self._folder_modes: dict[bytes, int] = {}
+    def __init__(self, transaction: Transaction, baseline: Baseline) -> None:
+        self._transaction = transaction
+        self._baseline = baseline
+        self._root = baseline.workspace + b"/"
+        self._find = HostEdits(baseline.workspace, {}).find
+        self._changes: dict[bytes, _Source | None] = {}
         self._conflicts: set[bytes] = set()
+        # Paths of the workspace that may go, folders with all that they hold.
+        self._removable: dict[bytes, os.stat_result] = {}
+        # For each folder that is staged: its parcel, and the rest of its path.
+        self._staged: dict[bytes, tuple[_Parcel, bytes]] = {}
+        self._diverted: list[_Parcel] = []
+        # Where the first of each of the fork's files with several names is, or will be staged.
+        self._twins: dict[tuple[int, int], bytes] = {}
+        self._is_twin_staged: set[tuple[int, int]] = set()
+        self.stripped: list[bytes] = []
 
-    def apply(self) -> list[bytes]:
+    def plan(self, changes: dict[bytes, _Source | None]) -> set[bytes]:
         """Returns the paths that are in conflict."""
-        for path in reversed(self._deleted):
-            self._delete(path)
-        with self._borrowed:
-            for path, source in self._sources.items():
-                self._bring(path, source)
-        for target, mode in sorted(self._folder_modes.items(), reverse=True):
-            if os.path.isdir(target) and not os.path.islink(target):
-                os.chmod(target, mode)
-        return sorted(self._conflicts)
+        self._changes = changes = self._without_idle(changes)
+        for path, source in reversed(changes.items()):
+            found = self._find(path)
+            is_other_kind = source and found and S_IFMT(found.st_mode ^ source.status.st_mode)
+            if found and (source is None or is_other_kind):
+                if self._may_remove(path, found):
+                    self._removable[path] = found
+                else:
+                    self._conflicts.add(path)
+        for path, source in changes.items():
+            if source:
+                self._bring(source)
+            elif path in self._removable and os.path.dirname(path) not in self._removable:
+                self._transaction.remove(path, self._removable[path])
+        for path, found in self._removable.items():
+            self._transaction.expect(path, found)
+        for parcel in self._diverted:
+            self._put_beside(parcel)
+        return self._conflicts
 
-    def _open_folder_of(self, target: bytes) -> None:
-        folder = os.path.dirname(target)
-        if not os.access(folder, os.W_OK | os.X_OK):
-            mode = stat.S_IMODE(os.stat(folder).st_mode)
-            self._folder_modes.setdefault(folder, mode)
-            os.chmod(folder, mode | 0o700)
-
-    def _delete(self, path: bytes) -> bool:
-        found, target = self._found[path], self._root + path
-        if found is None:
-            return True
-        is_folder = stat.S_ISDIR(found.st_mode)
-        if os.listdir(target) if is_folder else path in self._newer:
-            self._conflicts.add(path)
-            return False
-        self._open_folder_of(target)
-        (os.rmdir if is_folder else os.unlink)(target)
-        return True
-
-    def _bring(self, path: bytes, source: bytes) -> None:
-        status, found = os.lstat(source), self._found[path]
-        parent, name = os.path.split(path)
-        folder = self._diverted.get(parent, self._root + parent)
-        target = folder and folder.rstrip(b"/") + b"/" + name
-        if target and found and stat.S_IFMT(found.st_mode) != stat.S_IFMT(status.st_mode):
-            target, found = target if self._delete(path) else self._beside(path), None
-        elif target and path in self._newer:
-            if is_same(source, target):
-                return
-            self._conflicts.add(path)
-            target, found = self._beside(path), None
-        if stat.S_ISDIR(status.st_mode):
-            self._borrowed.enter_context(Readable(source))
-            if target != self._root + path:
-                self._diverted[path] = target
-            if target:
-                self._bring_folder(status, target, found)
-        elif target:
-            self._bring_file(path, source, status, target, found)
-
-    def _beside(self, path: bytes) -> bytes | None:
-        """A free name for the command's version of a path; None if an earlier try has left it."""
-        folder, name = os.path.split(self._root + path)
-        parts = {b"": self._sources[path]}
-        if stat.S_ISDIR(os.lstat(parts[b""]).st_mode):
-            below = path + b"/"
-            parts |= {p[len(path) :]: s for p, s in self._sources.items() if p.startswith(below)}
-        for number in count(1):
-            stem = name[:_LONGEST_STEM] + (b".%d" % number if number > 1 else b"")
-            candidate = folder + b"/" + stem + CONFLICT_SUFFIX
-            if not os.path.lexists(candidate):
-                return candidate
-            if all(is_same(source, candidate + rest) for rest, source in parts.items()):
-                break
-        return None
-
-    def _bring_folder(
-        self, status: os.stat_result, target: bytes, found: os.stat_result | None
-    ) -> None:
-        if found is None:
-            self._open_folder_of(target)
-            os.mkdir(target, status.st_mode & 0o777 | 0o700)
-        if found is None or found.st_mode != status.st_mode:
-            self._folder_modes[target] = stat.S_IMODE(status.st_mode)
-
-    def _bring_file(
-        self,
-        path: bytes,
-        source: bytes,
-        status: os.stat_result,
-        target: bytes,
-        found: os.stat_result | None,
-    ) -> None:
-        twin = self._written.get((status.st_dev, status.st_ino))
-        if status.st_nlink > 1:
-            self._written.setdefault((status.st_dev, status.st_ino), target)
-        if found is not None and twin is None:
-            # Opening a file for writing copies it up, even if nothing is written.
-            if found.st_mtime_ns == status.st_mtime_ns and is_same(source, target):
-                return
-            if path in self._in_place and stat.S_ISREG(status.st_mode):
-                if not os.access(target, os.W_OK):
-                    os.chmod(target, stat.S_IMODE(found.st_mode) | 0o200)
-                _copy(source, status, target)
-                return
-        self._open_folder_of(target)
-        fresh = target
-        if found is not None:
-            fresh = staging_name(os.path.dirname(target))
-        try:
-            if twin is not None:
-                os.link(twin, fresh, follow_symlinks=False)
+    def _without_idle(self, changes: dict[bytes, _Source | None]) -> dict[bytes, _Source | None]:
+        """Where the fork has only what it began with, the workspace's own change stands."""
+        real, needed = {}, set()
+        for path, source in reversed(changes.items()):
+            base, found = self._baseline.get(path), self._find(path)
+            if source is None:
+                is_idle = base == NOTHING
+            elif S_ISDIR(source.status.st_mode):
+                was_folder = base is not None and (base.mode < 0 or S_ISDIR(base.mode))
+                is_lost = was_folder and self._baseline.is_edited(path, found)
+                is_idle = is_lost and not is_folder(found) and path not in needed
             else:
-                _copy(source, status, fresh)
-            if fresh != target:
-                os.rename(fresh, target)
-        finally:
-            if fresh != target and os.path.lexists(fresh):
-                os.unlink(fresh)
+                is_idle = (
+                    base is not None
+                    and base.mode == source.status.st_mode
+                    and base.equals(base_at(source.place))
+                    and self._baseline.is_edited(path, found)
+                )
+            if not is_idle:
+                real[path] = source
+                needed.add(os.path.dirname(path) if source else b"")
+        return dict(reversed(real.items()))
 
+    def _may_remove(self, path: bytes, found: os.stat_result) -> bool:
+        if self._baseline.is_edited(path, found):
+            return False
+        names = os.listdir(self._root + path) if S_ISDIR(found.st_mode) else ()
+        return all(path + b"/" + name in self._removable for name in names)
 
-def _copy(source: bytes, status: os.stat_result, target: bytes) -> None:
-    if stat.S_ISLNK(status.st_mode):
-        os.symlink(os.readlink(source), target)
-    else:
-        if stat.S_ISREG(status.st_mode):
-            # Made first, so that a private file is never open to others.
-            flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
-            os.close(os.open(target, flags, status.st_mode & 0o777 | 0o200))
-            with Readable(source):
-                shutil.copyfile(source, target)
+    def _bring(self, source: _Source) -> None:
+        path, found = source.path, self._find(source.path)
+        parcel, rest = self._staged.get(os.path.dirname(path), ([], b""))
+        is_file = not S_ISDIR(source.status.st_mode)
+        is_contested = path in self._conflicts or (
+            is_file and self._baseline.is_edited(path, found)
+        )
+        if parcel:
+            name = path
+            if is_contested and parcel[0][1].path not in self._conflicts:
+                self._conflicts.add(path)
+                name = next(name for name in conflict_names(path) if name not in self._changes)
+            self._pack(parcel, rest + b"/" + os.path.basename(name), source)
+        elif is_contested:
+            if not (found and is_file and is_same(source.place, self._root + path)):
+                self._conflicts.add(path)
+                self._diverted.append(self._pack(parcel, b"", source))
+        elif found and path not in self._removable:
+            (self._renew_file if is_file else self._renew_folder)(source, found)
         else:
-            os.mknod(target, status.st_mode, status.st_rdev)
-        if os.geteuid() == 0 and os.lstat(target).st_uid != status.st_uid:
-            os.chown(target, status.st_uid, status.st_gid)
-        if os.lstat(target).st_mode != status.st_mode:
-            os.chmod(target, stat.S_IMODE(status.st_mode))
-    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+            self._transaction.put(path, found, partial(self._make, self._pack(parcel, b"", source)))
+
+    def _pack(self, parcel: _Parcel, rest: bytes, source: _Source) -> _Parcel:
+        parcel.append((rest, source))
+        if S_ISDIR(source.status.st_mode):
+            self._staged[source.path] = parcel, rest
+        elif source.status.st_nlink > 1 and _inode(source) not in self._twins:
+            self._is_twin_staged.add(_inode(source))
+        return parcel
+
+    def _renew_folder(self, source: _Source, found: os.stat_result) -> None:
+        base, mode = self._baseline.get(source.path), source.status.st_mode
+        known = base.attributes if base else {}
+        attributes = dict(user_attributes(source.place).items() - known.items())
+        has_new_mode = mode != found.st_mode and (base is None or mode != base.mode)
+        if has_new_mode or attributes:
+            new_mode = S_IMODE(mode) if has_new_mode else None
+            self._transaction.adjust(source.path, found, mode=new_mode, attributes=attributes)
+
+    def _renew_file(self, source: _Source, found: os.stat_result) -> None:
+        """The workspace has a file of the same kind, and has not edited it."""
+        path, target, inode = source.path, self._root + source.path, _inode(source)
+        twin = self._twins.get(inode)
+        if twin and os.path.samestat(os.lstat(twin), found):
+            return
+        if not twin and inode not in self._is_twin_staged:
+            is_in_place = path in self._baseline.in_place and S_ISREG(found.st_mode)
+            is_adjusted = self._adjust_file(source, found, is_in_place or found.st_nlink == 1)
+            if is_adjusted or is_in_place:
+                if source.status.st_nlink > 1:
+                    self._twins[inode] = target
+                if not is_adjusted:
+                    self._transaction.overwrite(path, found, partial(self._copy, source))
+                return
+        self._transaction.put(path, found, partial(self._make, self._pack([], b"", source)))
+
+    def _adjust_file(self, source: _Source, found: os.stat_result, may_change: bool) -> bool:
+        """Whether it needs no more than that. A file that is opened for writing is copied up."""
+        target, status = self._root + source.path, source.status
+        if not has_same_content(source.place, target):
+            return False
+        if read_attributes(source.place) != read_attributes(target):
+            return False
+        base = self._baseline.get(source.path)
+        is_touched = status.st_mtime_ns not in (found.st_mtime_ns, base and base.mtime_ns)
+        if status.st_mode == found.st_mode and not is_touched:
+            return True
+        if may_change:
+            mtime_ns = status.st_mtime_ns if is_touched else None
+            self._transaction.adjust(
+                source.path, found, mode=S_IMODE(status.st_mode), mtime_ns=mtime_ns
+            )
+        return may_change
+
+    def _put_beside(self, parcel: _Parcel) -> None:
+        """Unless an earlier try has left the same there."""
+        for name in conflict_names(parcel[0][1].path):
+            if name in self._changes:
+                continue
+            if self._find(name) is None:
+                self._changes[name] = None
+                self._transaction.put(name, None, partial(self._make, parcel))
+                return
+            if all(is_same(source.place, self._root + name + rest) for rest, source in parcel):
+                return
+
+    def _make(self, parcel: _Parcel, top: bytes) -> None:
+        for rest, source in parcel:
+            self._transaction.check_signals()
+            is_shared = source.status.st_nlink > 1 and not within_any(source.path, self._conflicts)
+            if S_ISDIR(source.status.st_mode):
+                os.mkdir(top + rest, 0o700)
+            elif is_shared and (twin := self._twins.get(_inode(source))):
+                os.link(twin, top + rest, follow_symlinks=False)
+            else:
+                self._copy(source, top + rest)
+                if is_shared:
+                    self._twins[_inode(source)] = top + rest
+        for rest, (path, place, status) in reversed(parcel):
+            if S_ISDIR(status.st_mode) and describe_like(
+                top + rest, status, read_attributes(place)
+            ):
+                self.stripped.append(path)
+
+    def _copy(self, source: _Source, target: bytes) -> None:
+        path, place, status = source
+        own = read_attributes(self._root + path) if self._find(path) else {}
+        with Readable(place):
+            # The fork's copy lacks those that its file system can't hold.
+            unheld = {name: value for name, value in own.items() if not can_hold(place, name)}
+            if copy_entry(place, status, target, unheld):
+                self.stripped.append(path)
+
+
+def _inode(source: _Source) -> tuple[int, int]:
+    return source.status.st_dev, source.status.st_ino

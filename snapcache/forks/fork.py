@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from snapcache.backends.stack import Stack
 from snapcache.engine.jobs import job_for, note_end
@@ -23,6 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from snapcache.backends.unwritten import Unwritten
     from snapcache.engine.events import Events
     from snapcache.forks.named.fork import NamedFork
     from snapcache.forks.private_backend import Private
@@ -75,8 +75,8 @@ class Fork:
         self.layers = Layers(task, events)
         self._named: NamedFork | None = None
         self._git: GitView | None = None
-        # Lets a write-back tell the workspace's folders from others that take their place.
-        self._folders: dict[bytes, int] = {}
+        # Holds the changes of an unnamed fork that writes back.
+        self._unwritten: Unwritten | None = None
         # Where the command ran, once it has.
         self.backend: Private | None = None
 
@@ -93,6 +93,10 @@ class Fork:
     def run(self) -> ForkOutcome:
         """With no command it only prepares."""
         recipe = self._recipe
+        if recipe.write_back or recipe.materialize or recipe.name:
+            from snapcache.writing.transaction import settle_cut_write
+
+            settle_cut_write(self._task.places, self._task.workspace, self._events.warn)
         if recipe.name:
             from snapcache.forks.named.fork import NamedFork
 
@@ -104,7 +108,7 @@ class Fork:
                 note = f"fork `{recipe.name}` was entered again"
                 outcome = ForkOutcome(named.backend_name, (), note)
                 outcome.kind = HIT
-                self._run_command(outcome, None)
+                self._run_command(outcome)
                 return outcome
         try:
             return self._run_on(recipe.backend or OVERLAY)
@@ -142,28 +146,53 @@ class Fork:
             from snapcache.forks.setup.materialize import materialize
 
             outcome.files_restored = materialize(setup)
-        if (self._named or recipe.write_back) and not recipe.snapshot:
-            from snapcache.backends.host_edits import folder_inodes
-
-            self._folders = folder_inodes(task.workspace, {*stack.hidden, *own_folders(task)})
         if self._named:
-            self._named.create(setup, self._folders)
+            self._named.create(setup, None if recipe.snapshot else self._listing(stack))
         elif recipe.materialize and not task.argv:
             return outcome
         else:
-            read_only_host = (
-                read_only_host_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
-            )
-            self._git = GitView(task, stack, is_copy=backend == COPY)
-            self._git.pin(comes_back=recipe.write_back)
-            self.backend = open_private(
-                backend, task, stack, recipe, read_only_host=read_only_host, git=self._git
-            )
-        self._run_command(outcome, stack)
+            self._open_unnamed(backend, stack)
+        self._run_command(outcome)
         return outcome
 
-    def _run_command(self, outcome: ForkOutcome, stack: Stack | None) -> None:
-        """A named fork knows its own `stack`."""
+    def _listing(self, stack: Stack) -> dict[bytes, int]:
+        from snapcache.backends.host_edits import list_workspace
+
+        return list_workspace(self._task.workspace, {*stack.hidden, *own_folders(self._task)})
+
+    def _open_unnamed(self, backend: str, stack: Stack) -> None:
+        task, recipe, home = self._task, self._recipe, b""
+        if recipe.write_back:
+            from snapcache.backends.unwritten import Unwritten
+
+            self._unwritten = Unwritten(
+                task.places,
+                backend,
+                stack,
+                task.scratch_parents,
+                listing=self._listing(stack),
+                outputs=() if recipe.materialize else stack.hidden,
+            )
+            home = self._unwritten.home
+        read_only_host = (
+            read_only_host_for(task, with_cache=recipe.cache) if backend == OVERLAY else None
+        )
+        self._git = GitView(task, stack, is_copy=backend == COPY, home=home)
+        self._git.pin(comes_back=recipe.write_back)
+        self.backend = open_private(
+            backend,
+            task,
+            stack,
+            recipe,
+            read_only_host=read_only_host,
+            home=home,
+            volatile=True,
+            git=self._git,
+        )
+        if self._unwritten:
+            self._unwritten.begin(self.backend)
+
+    def _run_command(self, outcome: ForkOutcome) -> None:
         task, recipe = self._task, self._recipe
         if self._named:
             self.backend = self._named.enter(task.environment, recipe, task.options, self._events)
@@ -178,41 +207,42 @@ class Fork:
             return
         if recipe.cache:
             from snapcache.forks.cached import run_cached
-            from snapcache.host.clock import file_clock_after
 
-            forked_ns = getattr(backend, "copied_ns", 0) or file_clock_after(time.time_ns())
             run_cached(task, backend, self._pipeline, outcome)
             outcome.is_of_command = True
             outcome.timed_out = outcome.reason is not None and outcome.reason.name == "TIMED_OUT"
         else:
             finished = backend.run(job_for(task))
             note_end(task, finished, outcome)
-            forked_ns, outcome.timed_out = finished.forked_ns, finished.timed_out
+            outcome.timed_out = finished.timed_out
             if finished.leftover:
                 self._events.warn(f"the fork has ended, and with it {finished.leftover}")
+        if self._unwritten:
+            self._unwritten.keep()
         if outcome.status > 0:
             (self._named.layers(self._events) if self._named else self.layers).warn_of_damage()
         if recipe.write_back:
-            self._write_back(backend, outcome, forked_ns, stack)
+            self._write_back(backend, outcome)
+        elif self._named:
+            self._named.note_bases()
 
-    def _write_back(
-        self, backend: Private, outcome: Outcome, forked_ns: int, stack: Stack | None
-    ) -> None:
+    def _write_back(self, backend: Private, outcome: Outcome) -> None:
         from snapcache.forks.apply import apply_changes
         from snapcache.forks.git.write_back import bringing_back
 
+        unwritten, warn = self._unwritten, self._events.warn
         try:
             if self._named:
-                skipped = self._named.apply()
+                skipped = self._named.apply(warn)
             else:
-                assert stack is not None
+                assert unwritten is not None
                 assert self._git is not None
-                # A stack remembers the folders that it has seen, and those may have changed.
-                beneath = Stack(stack.base, stack.layers, stack.hidden)
-                outputs = () if self._recipe.materialize else stack.hidden
-                with bringing_back(self._git, backend.differences(), "write-back") as files:
+                with (
+                    unwritten.writing(backend) as differences,
+                    bringing_back(self._git, differences, "write-back") as files,
+                ):
                     skipped = apply_changes(
-                        files, beneath, outputs, since_ns=lambda _: forked_ns, folders=self._folders
+                        files, unwritten.baseline, unwritten.outputs, self._task.places, warn
                     )
         except SnapcacheError as error:
             outcome.error, outcome.status = str(error), error.exit_code
@@ -232,7 +262,9 @@ class Fork:
             self.backend.close()
         if self._git:
             self._git.close()
-        self.backend = self._git = None
+        if self._unwritten:
+            self._unwritten.close()
+        self.backend = self._git = self._unwritten = None
 
 
 def adjusted(task: Task, options: Options, recipe: Recipe) -> Task:

@@ -13,6 +13,8 @@ PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 _KCMP = {"x86_64": 312, "aarch64": 272}
 _OVERLAYFS = 0x794C7630
+# ext4, XFS, Btrfs, F2FS and tmpfs, as statfs names them: each can hold an overlay's upper layer.
+UPPER_FILE_SYSTEMS = (0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, 0x01021994)
 
 
 def checked(result: int) -> int:
@@ -26,9 +28,14 @@ def prctl(option: int, first: int = 0, second: int = 0) -> None:
     checked(libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
 
 
-def is_on_overlay(path: bytes) -> bool:
+def file_system_of(path: bytes) -> int:
+    """0 if the path can't be reached."""
     about = (ctypes.c_long * 16)()  # struct statfs, which begins with the type
-    return bool(libc.statfs(path, about) == 0 and about[0] == _OVERLAYFS)
+    return int(about[0]) if libc.statfs(path, about) == 0 else 0
+
+
+def is_on_overlay(path: bytes) -> bool:
+    return file_system_of(path) == _OVERLAYFS
 
 
 def process_field(pid: int, name: bytes) -> bytes:

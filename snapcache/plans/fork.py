@@ -34,6 +34,10 @@ def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) ->
         context.places.close_left_open()  # it may wait or work for long before it needs the cache
     with Fork(task, recipe, events, pipeline) as fork:
         outcome = fork.run()
+    if recipe.write_back and not outcome.error:
+        from snapcache.plans.unwritten import review_unwritten
+
+        review_unwritten(task, events)
     if outcome.warning:
         events.warn(outcome.warning)
     outcome.warning = "; ".join(events.warnings)

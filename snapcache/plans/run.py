@@ -18,7 +18,18 @@ if TYPE_CHECKING:
 
 def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) -> Result:
     task = plan.task(context)
+    # An untraced command with declared inputs runs in an overlay or a copy, whatever was chosen.
+    options = task.options
+    may_write_back = (options.backend != "native" or options.inputs) and not options.ephemeral
+    if may_write_back:
+        from snapcache.writing.transaction import settle_cut_write
+
+        settle_cut_write(task.places, task.workspace, events.warn)
     outcome = on_any_backend(task, pipeline.perform)
+    if may_write_back and not outcome.error:
+        from snapcache.plans.unwritten import review_unwritten
+
+        review_unwritten(task, events)
     seconds = time.monotonic() - context.began
     append_run(task, outcome, seconds, plan.verb)
     return Result(outcome, seconds)

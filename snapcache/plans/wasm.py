@@ -24,6 +24,10 @@ _ERROR_FIELDS = ("budget", "seconds", "limit", "module", "name")
 
 def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) -> Result:
     kind = WasmKind(plan.wasm_task(context), events)
+    if kind.wasm.outputs:
+        from snapcache.writing.transaction import settle_cut_write
+
+        settle_cut_write(context.places, kind.wasm.root, events.warn)
     outcome = pipeline.perform(kind)
     seconds = time.monotonic() - context.began
     append_run(kind.wasm, outcome, seconds, plan.verb)

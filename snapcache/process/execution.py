@@ -155,7 +155,6 @@ class Execution:
             os.write(self._go_ahead, b".")
         elif kind == messages.STARTED:
             self._command, finished.started_ns = payload
-            finished.forked_ns = finished.started_ns
             signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
         elif kind == messages.REQUEST and payload == HOLD_OUTPUT:
             self._outputs.hold()

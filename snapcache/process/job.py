@@ -60,7 +60,6 @@ class Finished:
         self.interruption = ""  # a signal that we got, or a closed pipe
         self.leftover = ""  # the name of a process that outlives it
         self.started_ns = 0  # a file changed since then has at least this ctime
-        self.forked_ns = 0  # likewise, since the backend's view parted from the workspace
         self.seconds = 0.0
         self.trace: Trace | None = None
         # What the performer has said of each subtask, in the order of their ends.

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
+from snapcache.backends.unwritten import remove_abandoned_homes
 from snapcache.engine.journal import recent_runs
 from snapcache.forks.setup import layer_list
 from snapcache.places import Places
@@ -75,6 +76,8 @@ class Collector:
         check_format(self._places.cache)
         with _as_only_collector(self._places):
             self._clear(leftovers.scratch_folders([self._places.scratch, *temporary_folders]))
+            if not self._dry_run:
+                remove_abandoned_homes(self._places.named_forks)
             partials = leftovers.partials(self._places)
             try:
                 self._collect_cache()

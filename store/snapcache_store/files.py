@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from _struct import Struct
 
 _pack_signature = Struct("<QqIdd").pack
 _pack_nanoseconds = Struct("<II").pack
+
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def signature(status: os.stat_result) -> bytes:
@@ -107,19 +110,69 @@ def write_atomically(path: bytes, data: bytes, *, sync: bool) -> None:
 
 
 def remove_tree(path: bytes) -> None:
-    """Remove whatever is at a path, read-only folders too. Links are not followed."""
+    """Remove whatever is at a path, read-only folders too. Links are not followed.
+
+    No tree is too deep: it holds one descriptor, uses no long path, and does not recurse.
+    """
     try:
-        mode = os.lstat(path).st_mode
-        if not stat.S_ISDIR(mode):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            _empty_folder(path)
+            os.rmdir(path)
+        else:
             os.unlink(path)
-            return
-        if mode & 0o700 != 0o700:
-            os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            remove_tree(path + b"/" + name)
-        os.rmdir(path)
     except FileNotFoundError:
         pass
+
+
+def _empty_folder(path: bytes) -> None:
+    folder = _open_to_empty(path, None)
+    # For each folder above the open one: its status, and its subfolders that are still there.
+    above: list[tuple[os.stat_result, list[str]]] = []
+    try:
+        subfolders = _remove_files(folder)
+        while subfolders or above:
+            left = folder
+            try:
+                if subfolders:
+                    status = os.fstat(folder)
+                    folder = _open_to_empty(subfolders[-1], folder)
+                    above.append((status, subfolders))
+                    subfolders = _remove_files(folder)
+                else:
+                    status, subfolders = above.pop()
+                    folder = os.open("..", _FOLDER_FLAGS, dir_fd=folder)
+                    if not os.path.samestat(status, os.fstat(folder)):
+                        raise OSError(errno.EBUSY, "a folder in it was moved meanwhile", path)
+                    os.rmdir(subfolders[-1], dir_fd=folder)
+                    subfolders.pop()
+            except FileNotFoundError:
+                del subfolders[-1:]  # another process is removing it too
+            finally:
+                if left != folder:
+                    os.close(left)
+    finally:
+        os.close(folder)
+
+
+def _open_to_empty(name: str | bytes, parent: int | None) -> int:
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        os.chmod(name, 0o700, dir_fd=parent)
+    return os.open(name, _FOLDER_FLAGS, dir_fd=parent)
+
+
+def _remove_files(folder: int) -> list[str]:
+    """Returns the names of the subfolders."""
+    subfolders = []
+    for entry in list(os.scandir(folder)):
+        try:
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.name)
+            else:
+                os.unlink(entry.name, dir_fd=folder)
+        except FileNotFoundError:
+            pass
+    return subfolders
 
 
 def current_umask() -> int:

@@ -118,6 +118,24 @@ def restore_tree(
     restore(tree, folder)
 
 
+def restore_entry(
+    store: Store, entry: Entry, path: bytes, *, progress: Progress | None = None
+) -> None:
+    """As `restore_tree`, for one file, link or folder, under a free name."""
+    if entry.kind == FILE:
+        _create_file(path, entry, store.blobs.stream(entry.digest))
+        if progress:
+            progress(entry.size)
+        return
+    if entry.kind == LINK:
+        os.symlink(entry.content, path)
+    else:
+        os.mkdir(path, 0o700)
+        restore_tree(store, entry.digest, path, progress=progress)
+        os.chmod(path, entry.mode)
+    os.utime(path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
+
+
 def _check_room(folder: bytes, size: int) -> None:
     disk = os.statvfs(folder)
     # A file system with no limit states no blocks.

@@ -5,21 +5,21 @@ from __future__ import annotations
 import marshal
 import os
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from copy import copy
 from typing import Any
 
+from snapcache.backends.canary import Canary
 from snapcache.backends.contract import Backend, Difference
 from snapcache.backends.copy.files import copy_link, copy_out
 from snapcache.backends.copy.rewriting import rebased, rewrite_path
-from snapcache.backends.overlay.upper import Readable
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
-from snapcache.host.clock import file_clock_after
 from snapcache.process.execution import Execution
 from snapcache.process.job import Finished, Job
+from snapcache.writing.entries import Readable
 from snapcache_store.files import remove_tree, signature, write_atomically
 
 
@@ -37,7 +37,9 @@ class Copy(Backend):
         home: bytes = b"",
     ) -> None:
         super().__init__(workspace)
+        canary = Canary(home) if home else None
         self._scratch = Scratch(scratch_parents, workspace)
+        self._canary = canary or Canary(self._scratch.path)
         # Tools name things after the workspace's folder, so that name is kept.
         parent = home + b"/copy" if home else self._scratch.path
         self.seen_at = self.view = parent + b"/" + os.path.basename(workspace)
@@ -49,9 +51,9 @@ class Copy(Backend):
         self.unmoved: list[bytes] = []
         # Where the copies of other folders are. Paths into those are moved too.
         self.elsewhere: dict[bytes, bytes] = {}
-        self.copied_ns = file_clock_after(time.time_ns())
+        self.is_new = not (home and os.path.exists(self._survey_file))
         try:
-            if home and os.path.exists(self._survey_file):
+            if not self.is_new:
                 with open(self._survey_file, "rb") as file:
                     self._before = marshal.load(file)
             else:
@@ -74,7 +76,7 @@ class Copy(Backend):
     def settle(self, is_settled: Callable[[bytes], bool]) -> None:
         """From now on, the present state of these paths is no difference."""
         self._before = {path: state for path, state in self._before.items() if not is_settled(path)}
-        self._before.update(item for item in _survey(self.view, b"") if is_settled(item[0]))
+        self._before.update(item for item in _survey(self.view) if is_settled(item[0]))
         if self._survey_file:
             write_atomically(self._survey_file, marshal.dumps(self._before), sync=True)
 
@@ -82,11 +84,13 @@ class Copy(Backend):
         """A copy is there for every process."""
 
     def call(self, function: Callable[[], Any]) -> Any:
-        return function()
+        result = function()
+        self._canary.check(self.view)
+        return result
 
     def run(self, job: Job) -> Finished:
         finished = self._execution.run(self.moved(job))
-        finished.forked_ns = self.copied_ns
+        self._canary.check(self.view)
         return finished
 
     def moved(self, job: Job) -> Job:
@@ -97,7 +101,9 @@ class Copy(Backend):
         return moved
 
     def differences(self) -> list[Difference]:
-        after = dict(_survey(self.view, b""))
+        self._canary.check(self.view)
+        after = dict(_survey(self.view))
+        self._canary.check(self.view)
         changed = {path for path, state in after.items() if self._before.get(path) != state}
         for path in list(changed):
             while (path := os.path.dirname(path)) and path not in changed:
@@ -106,6 +112,10 @@ class Copy(Backend):
             (path, self._source(path) if path in after else None)
             for path in sorted(changed | (self._before.keys() - after.keys()))
         ]
+
+    def sources(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each path of a new copy, and where it can be read as the workspace had it."""
+        return ((path, self._source(path)) for path in self._before)
 
     def moved_back(self) -> bytes:
         """A folder, until `close`, with the copy's content as it would be in the workspace."""
@@ -158,18 +168,21 @@ def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[byte
     os.mkdir(new_home + b"/copy")
     copy_out(Stack(old), b"", new, relink=lambda text: rebased(text, old, new))
     rewrite_path(new, holders, old, new)
-    untouched = {path for path, state in _survey(old, b"") if before.get(path) == state}
-    before.update(item for item in _survey(new, b"") if item[0] in untouched)
+    untouched = {path for path, state in _survey(old) if before.get(path) == state}
+    before.update(item for item in _survey(new) if item[0] in untouched)
     write_atomically(new_home + b"/survey", marshal.dumps(before), sync=True)
 
 
-def _survey(root: bytes, prefix: bytes) -> Iterator[tuple[bytes, bytes | int]]:
-    for name in os.listdir(root + b"/" + prefix):
-        path = prefix + name
-        status = os.lstat(root + b"/" + path)
-        if stat.S_ISDIR(status.st_mode):
-            yield path, status.st_mode
-            with Readable(root + b"/" + path):
-                yield from _survey(root, path + b"/")
-        else:
-            yield path, signature(status)
+def _survey(root: bytes) -> list[tuple[bytes, bytes | int]]:
+    states: list[tuple[bytes, bytes | int]] = []
+    with ExitStack() as lent:
+        pending = os.listdir(root)
+        while pending:
+            status = os.lstat(source := root + b"/" + (path := pending.pop()))
+            if stat.S_ISDIR(status.st_mode):
+                states.append((path, status.st_mode))
+                lent.enter_context(Readable(source))
+                pending += (path + b"/" + name for name in os.listdir(source))
+            else:
+                states.append((path, signature(status)))
+    return states

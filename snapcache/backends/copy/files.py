@@ -1,12 +1,13 @@
-"""Copies part of a stack to the disk, keeping modes and mtimes. It never makes a hard link."""
+"""Copies part of a stack to the disk, with modes, mtimes and attributes, and no hard link."""
 
 from __future__ import annotations
 
 import marshal
 import os
-import sys
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
+from snapcache.writing.attributes import read_attributes, write_attributes
+from snapcache.writing.entries import CREATE, transfer
 from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 # Forking costs about as much as copying 30 small files.
 _FILES_PER_WORKER = 300
 _MAX_WORKERS = 8
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def copy_out(
@@ -63,6 +63,7 @@ def copy_out(
     _copy_files(files, progress)
     for original, folder in reversed(folders):
         status = os.lstat(original)
+        write_attributes(folder, read_attributes(original))
         os.chmod(folder, S_IMODE(status.st_mode))
         os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
     return len(files)
@@ -117,9 +118,10 @@ def _copy_file(source: bytes, target: bytes) -> int:
     original = os.open(source, os.O_RDONLY | os.O_NOFOLLOW)
     try:
         status = os.fstat(original)
-        clone = os.open(target, _CREATE, 0o600)
+        clone = os.open(target, CREATE, 0o600)
         try:
-            _transfer(original, clone, status.st_size)
+            transfer(original, clone, status.st_size)
+            write_attributes(target, read_attributes(source))
             os.fchmod(clone, S_IMODE(status.st_mode))
             os.utime(clone, ns=(status.st_atime_ns, status.st_mtime_ns))
         finally:
@@ -127,16 +129,3 @@ def _copy_file(source: bytes, target: bytes) -> int:
     finally:
         os.close(original)
     return status.st_size
-
-
-def _transfer(original: int, clone: int, size: int) -> None:
-    if sys.platform == "linux":
-        try:
-            # This shares blocks where the file system can.
-            while size > 0 and (done := os.copy_file_range(original, clone, size)):
-                size -= done
-        except OSError:
-            pass  # another file system; a lasting fault will show again below
-    while size > 0 and (data := os.read(original, 1 << 20)):
-        write_all(clone, data)
-        size -= len(data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from snapcache.backends.canary import Canary
 from snapcache.backends.contract import Backend, Difference
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
@@ -15,7 +16,7 @@ from snapcache_store.network import mount_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Container, Sequence
     from typing import Any
 
     from snapcache.backends.overlay.annex import Annex
@@ -53,7 +54,10 @@ class Overlay(Backend):
         self._stack = stack or Stack(workspace)
         self._read_only_host = read_only_host
         self._extend = extend
+        self._canary = Canary(home) if home else None
         self._scratch = Scratch(scratch_parents, workspace)
+        if not home and not in_ram:
+            self._canary = Canary(self._scratch.path)
         self._ram = self._scratch.path + b"/ram"
         self._lasts = bool(home) and not volatile
         self._in_ram = in_ram and not home
@@ -70,18 +74,29 @@ class Overlay(Backend):
         )
 
     def run(self, job: Job) -> Finished:
-        return self._execution.run(job)
+        finished = self._execution.run(job)
+        self._check_upper()
+        return finished
 
     def call(self, function: Callable[[], Any]) -> Any:
         """In place of `run`: call a function in a child process that sees the overlay."""
         from snapcache.process.child_call import call_in_mounts
 
-        return call_in_mounts(function, self.mount, self._hold_mounts)
+        result = call_in_mounts(function, self.mount, self._hold_mounts)
+        self._check_upper()
+        return result
 
-    def differences(self) -> list[Difference]:
+    def differences(self, skipped: Container[bytes] = ()) -> list[Difference]:
         from snapcache.backends.overlay.upper import read_upper
 
-        return read_upper(self._upper, self._stack) if os.path.isdir(self._upper) else []
+        if not self._handles and not os.path.isdir(self._upper):
+            return []
+        self._check_upper()
+        # A stack remembers the folders that it has seen, and those may have changed.
+        lower = Stack(self._stack.base, self._stack.layers, self._stack.hidden)
+        differences = read_upper(self._upper, lower, skipped)
+        self._check_upper()
+        return differences
 
     def close(self) -> None:
         for handle in self._handles:
@@ -100,6 +115,10 @@ class Overlay(Backend):
             raise UnavailableError(
                 f"an overlay can't be mounted here ({error.strerror}); run `snapcache doctor`"
             ) from error
+
+    def _check_upper(self) -> None:
+        if self._canary:
+            self._canary.check(self._upper)
 
     def _mount(self) -> None:
         if sys.platform != "linux":

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
+from contextlib import ExitStack
+
+from snapcache.writing.entries import Readable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Container, Iterator
 
     from snapcache.backends.contract import Difference
     from snapcache.backends.stack import Stack
@@ -15,49 +19,32 @@ if TYPE_CHECKING:
 OPAQUE = "user.overlay.opaque"
 
 
-def read_upper(upper: bytes, lower: Stack) -> list[Difference]:
+def read_upper(upper: bytes, lower: Stack, skipped: Container[bytes] = ()) -> list[Difference]:
     """Whiteouts and opaque folders become a deletion of each path of `lower` that they hide."""
-    return [(b".", upper), *_read_folder(upper, lower, b"", hides_lower=False)]
-
-
-def _read_folder(
-    upper: bytes, lower: Stack, prefix: bytes, *, hides_lower: bool
-) -> Iterator[Difference]:
-    names = sorted(os.listdir(upper + b"/" + prefix))
-    if hides_lower:
-        for path in sorted(lower.entries(prefix[:-1]).keys() - {prefix + name for name in names}):
-            yield from _deletions(lower, path)
-    for name in names:
-        path = prefix + name
-        source = upper + b"/" + path
-        status = os.lstat(source)
-        if is_whiteout(status):
-            yield from _deletions(lower, path)
-            continue
-        yield path, source
-        if stat.S_ISDIR(status.st_mode):
-            with Readable(source):
-                hides = hides_lower or is_opaque(source)
-                yield from _read_folder(upper, lower, path + b"/", hides_lower=hides)
-        else:
-            yield from ((child, None) for child, _ in lower.walk(path))
-
-
-class Readable:
-    """Lends us access to a file or folder of ours whose mode denies it."""
-
-    def __init__(self, path: bytes) -> None:
-        self._path = path
-        self._mode = os.lstat(path).st_mode
-        self._needed = 0o500 if stat.S_ISDIR(self._mode) else 0o400
-
-    def __enter__(self) -> None:
-        if self._mode & self._needed != self._needed:
-            os.chmod(self._path, stat.S_IMODE(self._mode) | self._needed)
-
-    def __exit__(self, *_: object) -> None:
-        if self._mode & self._needed != self._needed:
-            os.chmod(self._path, stat.S_IMODE(self._mode))
+    differences: list[Difference] = [(b".", upper)]
+    with ExitStack() as lent:
+        # Paths to read, the next one last, each with whether its folder hides the lower one.
+        pending = [(name, False) for name in sorted(os.listdir(upper), reverse=True)]
+        while pending:
+            path, is_hiding = pending.pop()
+            if path in skipped:
+                continue
+            source = upper + b"/" + path
+            status = os.lstat(source)
+            if is_whiteout(status):
+                differences += _deletions(lower, path)
+                continue
+            differences.append((path, source))
+            if not stat.S_ISDIR(status.st_mode):
+                differences += ((child, None) for child, _ in lower.walk(path))
+                continue
+            lent.enter_context(Readable(source))
+            children = {path + b"/" + name for name in os.listdir(source)}
+            if is_hiding := is_hiding or is_opaque(source):
+                for child in sorted(lower.entries(path).keys() - children):
+                    differences += _deletions(lower, child)
+            pending += ((child, is_hiding) for child in sorted(children, reverse=True))
+    return differences
 
 
 def _deletions(lower: Stack, path: bytes) -> Iterator[Difference]:
@@ -72,5 +59,8 @@ def is_whiteout(status: os.stat_result) -> bool:
 def is_opaque(folder: bytes) -> bool:
     try:
         return os.getxattr(folder, OPAQUE) == b"y"
-    except OSError:
+    except OSError as error:
+        # Taken for a plain folder, an opaque one would keep what the command deleted.
+        if error.errno == errno.EIO:
+            raise
         return False

@@ -76,15 +76,16 @@ def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
     """Bring its changes to the workspace. Where both changed a file, both versions are kept."""
     quiet = Settings(context, flags)["quiet"]
     with NamedFork(context.places, name) as fork:
+        fate = "were left out" if fork.is_unwritten else "stay in the fork"
         edits, in_git = fork.changes_with_git()
         try:
-            skipped = fork.apply()
+            skipped = fork.apply(lambda text: say(f"warning: {text}"))
         finally:
             for note in fork.git.notes:
                 say(f"warning: {note}")
     applied = [edit for edit in edits if not within_any(edit[1], skipped)]
     if skipped and not quiet:
-        say(f"warning: changes in {some_paths(skipped)} stay in the fork, as its setup made that")
+        say(f"warning: changes in {some_paths(skipped)} {fate}, as its setup made that")
     if as_json:
         _show_changes(applied, in_git, as_json=True)
     elif not quiet:

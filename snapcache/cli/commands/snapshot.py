@@ -101,7 +101,12 @@ def restore(
     quiet = Settings(context, flags)["quiet"]
     with progress(f"restoring {name}", quiet=quiet) as advance:
         edits = restoring.restore(
-            context.places, name, _path(folder), force=force, progress=advance
+            context.places,
+            name,
+            _path(folder),
+            lambda text: say(f"warning: {text}"),
+            force=force,
+            progress=advance,
         )
     if as_json:
         show_edits(edits, as_json=True)

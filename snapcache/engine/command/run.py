@@ -13,9 +13,8 @@ from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.kind import Run
 from snapcache.engine.subtask.performer import run_observed
-from snapcache.errors import SnapcacheError, UnavailableError
+from snapcache.errors import UnavailableError
 from snapcache.host.clock import file_clock_after
-from snapcache.paths import record_path
 from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from snapcache.backends.contract import Backend
+    from snapcache.backends.unwritten import Unwritten
     from snapcache.records.outcome import Outcome
     from snapcache.records.record import Observation, Record
     from snapcache.records.task import Options, Task
@@ -44,6 +44,7 @@ class CommandRun(Run):
         self._log = LogWriter(task.scratch_parents)
         self._finished = Finished()
         self._is_open = False
+        self._unwritten: Unwritten | None = None
         # The declared inputs as they were before the run, and since when.
         self._declared: Sequence[Observation] = ()
         self._declared_ns = 0
@@ -94,19 +95,10 @@ class CommandRun(Run):
         return record
 
     def deliver(self) -> None:
-        task, backend, finished = self._task, self._backend, self._finished
-        if task.options.ephemeral or backend.view == backend.workspace:
-            return
-        from snapcache.backends.write_back import write_back
-        from snapcache.capture.changes import is_written_in_place
+        if self._unwritten:
+            from snapcache.engine.command.delivery import deliver
 
-        touches = finished.trace.touches.values() if finished.trace else ()
-        in_place = {record_path(t.path, backend.seen_at) for t in touches if is_written_in_place(t)}
-        try:
-            write_back(backend.differences(), task.workspace, finished.forked_ns, in_place)
-        except SnapcacheError as error:
-            self.outcome.error, self.outcome.status = str(error), error.exit_code
-            self.outcome.mark_uncached(Reason.CHANGED_DURING_RUN, "an output")
+            deliver(self._task, self._backend, self._unwritten, self._finished, self.outcome)
 
     def close(self) -> None:
         self._log.close()
@@ -117,7 +109,7 @@ class CommandRun(Run):
         self._open_backend(may_trace=self.outcome.reason is not Reason.UNTRACED)
         job = job_for(self._task)
         job.wish = _wish_of(self._task.options) if is_observed() else 0
-        self._finished = self._backend.run(job)
+        self._note_finished(self._backend.run(job))
         note_end(self._task, self._finished, self.outcome)
 
     def _run_observed(self, *, is_traced: bool) -> None:
@@ -134,9 +126,14 @@ class CommandRun(Run):
         job.listener, job.classify = self._log.add, self._policy.classify if is_traced else None
         job.meanwhile = lambda: __import__("snapcache.capture.run_record")
         place = task.options.fork_backend
-        self._finished = run_observed(task, job, self._backend, self.outcome, place)
+        self._note_finished(run_observed(task, job, self._backend, self.outcome, place))
         note_end(task, self._finished, self.outcome)
         check_end(task, self._finished)
+
+    def _note_finished(self, finished: Finished) -> None:
+        self._finished = finished
+        if self._unwritten:
+            self._unwritten.keep()
 
     def _observe_declared(self, *, with_program: bool) -> None:
         if self._task.options.inputs:
@@ -148,6 +145,13 @@ class CommandRun(Run):
     def _open_backend(self, *, may_trace: bool) -> None:
         self._close_backend()
         task = self._task
+        if self.outcome.backend != "native" and not task.options.ephemeral:
+            from snapcache.backends.stack import Stack
+            from snapcache.backends.unwritten import Unwritten
+
+            self._unwritten = Unwritten(
+                task.places, self.outcome.backend, Stack(task.workspace), task.scratch_parents
+            )
         self._backend = open_backend(
             self.outcome.backend,
             task.workspace,
@@ -155,13 +159,19 @@ class CommandRun(Run):
             in_ram=task.options.ephemeral,
             in_fork=bool(task.options.fork_backend),
             may_trace=may_trace,
+            home=self._unwritten.home if self._unwritten else b"",
         )
         self._is_open = True
+        if self._unwritten:
+            self._unwritten.begin(self._backend)
 
     def _close_backend(self) -> None:
         if self._is_open:
             self._is_open = False
             self._backend.close()
+        if self._unwritten:
+            self._unwritten.close()
+            self._unwritten = None
 
 
 def _wish_of(options: Options) -> int:

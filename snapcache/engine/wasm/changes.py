@@ -6,7 +6,15 @@ import os
 from stat import S_ISDIR
 
 from snapcache.paths import is_within
-from snapcache.records.record import DELETE, MAKE_FOLDER, OVERWRITE, WRITE, Change, is_safe_change
+from snapcache.records.record import (
+    DELETE,
+    MAKE_FOLDER,
+    MAKE_LINK,
+    OVERWRITE,
+    WRITE,
+    Change,
+    is_safe_change,
+)
 from snapcache.records.replay.restoration import NotReplayableError
 from snapcache_store.files import current_umask
 
@@ -16,6 +24,8 @@ if TYPE_CHECKING:
 
     from snapcache.engine.wasm.task import WasmTask
     from snapcache.records.disk import Disk
+
+_ACTIONS = (DELETE, MAKE_FOLDER, MAKE_LINK, OVERWRITE, WRITE)
 
 
 def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[Change]:
@@ -41,7 +51,8 @@ def fit_changes(task: WasmTask, changes: Sequence[Change], disk: Disk) -> list[C
             # Found out later, it would leave a move half made: removed, and not yet written.
             what = "holds something that the guest can't see" if action == DELETE else "is a folder"
             raise NotReplayableError(f"{os.fsdecode(path)} {what}; move it out of the way")
-        if not is_safe_change(change) or not _is_granted(task, root + path, action):
+        is_of_a_guest = action in _ACTIONS and is_safe_change(change)
+        if not is_of_a_guest or not _is_granted(task, root + path, action):
             raise NotReplayableError(f"a guest may not change {os.fsdecode(path)}")
         if action in (MAKE_FOLDER, OVERWRITE):
             mode &= ~umask

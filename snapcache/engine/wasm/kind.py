@@ -64,7 +64,12 @@ class WasmKind(Kind):
         record.outputs = ()  # It would remove files that no guest was given.
         self.usage.fuel_used = record.details.get("fuel_used", 0)
         self.usage.peak_memory = record.details.get("peak_memory", 0)
-        return replay(self.wasm, match, store, disk, write_all)
+        if not record.changes:
+            return replay(self.wasm, match, store, disk, write_all)
+        from snapcache.engine.wasm.delivery import Delivery
+
+        delivery = Delivery(self.wasm, self._events)
+        return replay(self.wasm, match, store, disk, write_all, delivery.place)
 
     def new_run(self, outcome: Outcome) -> Run:
         from snapcache.engine.wasm.run import WasmRun

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 from snapcache.engine.wasm.changes import fit_changes
+from snapcache.engine.wasm.delivery import Delivery
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.errors import SnapcacheError
 from snapcache.paths import record_path
@@ -52,17 +53,17 @@ class Outputs:
                 raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(change.path))
         return self.changes
 
-    def write(self) -> None:
+    def write(self, delivery: Delivery) -> None:
         disk = _UnhashedDisk(self._task.root, cast(StatCache, None))
         try:
             record = Record(changes=fit_changes(self._task, self.changes, disk))
-            Restoration(record, disk, cast(Blobs, self)).apply()
+            Restoration(record, disk, cast(Blobs, self)).apply(delivery.place)
         except NotReplayableError as error:
             raise SnapcacheError(f"no output was written: {error}") from None
         except OSError as error:
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             raise SnapcacheError(
-                f"not all outputs were written ({place}{error.strerror}); mend that, and run again"
+                f"no output was written ({place}{error.strerror}); mend that, and run again"
             ) from error
 
     def get_many(self, digests: Iterable[bytes]) -> Iterator[bytes | bytearray]:

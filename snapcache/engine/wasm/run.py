@@ -13,6 +13,7 @@ from snapcache.capture.log_writer import LogWriter
 from snapcache.engine.events import Events
 from snapcache.engine.kind import Run
 from snapcache.engine.wasm.compiling_notice import CompilingNotice
+from snapcache.engine.wasm.delivery import Delivery
 from snapcache.engine.wasm.observations import ObservedFolder
 from snapcache.engine.wasm.outputs import Outputs
 from snapcache.engine.wasm.task import (
@@ -56,6 +57,7 @@ class WasmRun(Run):
         super().__init__(outcome)
         self._task = task
         self._usage = usage
+        self._events = events
         self._take_key = take_key
         self._limits = Limits(**task.limits)
         self._log = LogWriter(task.scratch_parents)
@@ -72,7 +74,7 @@ class WasmRun(Run):
         self._module = ModuleFile(task.module, digest, task.places.compiled)
         is_kept = outcome.kind == MISS and task.invoke is None
         self._stdin = stdin_content() if is_kept else None
-        self._started_ns = file_clock_after(time.time_ns()) if is_kept else 0
+        self._started_ns = file_clock_after(time.time_ns()) if is_kept or task.outputs else 0
         self._began = time.monotonic()
 
     def execute(self, untraceable: str) -> None:
@@ -124,7 +126,7 @@ class WasmRun(Run):
     def deliver(self) -> None:
         try:
             if self._outputs:
-                self._outputs.write()
+                self._outputs.write(Delivery(self._task, self._events, self._started_ns))
         except SnapcacheError as error:
             self.outcome.error, self.outcome.status = str(error), error.exit_code
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from snapcache.backends.contract import Difference
 from snapcache.backends.scratch import Scratch
+from snapcache.backends.write_back import UnsettledError
 from snapcache.errors import SnapcacheError
 from snapcache.forks.edits import DELETED
 from snapcache.forks.git.committed import without
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from snapcache.forks.git.view import GitView
 
 
-class UnmergedError(SnapcacheError):
+class UnmergedError(UnsettledError):
     """All is in the host's repository, but some commits wait for a merge."""
 
 

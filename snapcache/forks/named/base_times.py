@@ -1,7 +1,7 @@
 """Since when a named fork has had its own version of each path.
 
-An edit in the workspace before that time is one that the fork has seen, and so no conflict. The
-files are not synced: one that is lost or old can only add conflicts.
+An edit in the workspace before that time is one that the fork has seen, so the file can serve as
+the path's base. These files are not synced: one that is lost or old can only add conflicts.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from snapcache.backends.overlay.upper import is_opaque
 from snapcache.capture.tools import installers
 from snapcache.host.clock import file_clock_after
 from snapcache_store.errors import DamagedError
+from snapcache_store.files import write_atomically
 from snapcache_store.packing import pack, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Iterator, Mapping
 
 
 class BaseTimes:
@@ -33,14 +34,9 @@ class BaseTimes:
 
     def note_upper(self) -> None:
         """Call before each command on an overlay: what is new in its upper is from the last."""
-        for path in _own_paths(self._home + b"/upper", b""):
+        for path in _own_paths(self._home + b"/upper"):
             self._times.setdefault(path, self._entered_ns)
         self._entered_ns = file_clock_after(time.time_ns())
-        self._save()
-
-    def note_applied(self, paths: Iterable[bytes]) -> None:
-        """The fork now agrees with the workspace on these files, though it keeps its own."""
-        self._times.update(dict.fromkeys(paths, file_clock_after(time.time_ns())))
         self._save()
 
     def since_ns(self, path: bytes) -> int:
@@ -52,14 +48,14 @@ class BaseTimes:
         _store(self._home + b"/ages", (self._since_ns, self._entered_ns, self._times))
 
 
-def known_folders(home: bytes) -> dict[bytes, int]:
-    """The inodes of the workspace's folders that the fork has seen, by path."""
-    folders = _load(home + b"/folders")
-    return folders if isinstance(folders, dict) else {}
+def known_listing(home: bytes) -> dict[bytes, int]:
+    """As `list_workspace` gave it when the fork last agreed with the workspace."""
+    listing = _load(home + b"/folders")
+    return listing if isinstance(listing, dict) else {}
 
 
-def note_folders(home: bytes, folders: Mapping[bytes, int]) -> None:
-    _store(home + b"/folders", folders)
+def note_listing(home: bytes, listing: Mapping[bytes, int]) -> None:
+    _store(home + b"/folders", listing)
 
 
 def _load(path: bytes) -> object:
@@ -71,18 +67,24 @@ def _load(path: bytes) -> object:
 
 
 def _store(path: bytes, value: object) -> None:
-    with open(path, "wb") as file:
-        file.write(pack(value))
-
-
-def _own_paths(upper: bytes, prefix: bytes) -> Iterator[bytes]:
-    """A folder that hides the workspace's, or is an install, stands for all that it holds."""
     try:
-        entries = list(os.scandir(upper + b"/" + prefix))
+        write_atomically(path, pack(value), sync=False)
     except OSError:
-        return
-    for entry in entries:
-        yield prefix + entry.name
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if is_folder and entry.name not in installers.OUTPUT_NAMES and not is_opaque(entry.path):
-            yield from _own_paths(upper, prefix + entry.name + b"/")
+        pass  # on a full disk, a fork must still be able to give up its changes
+
+
+def _own_paths(upper: bytes) -> Iterator[bytes]:
+    """A folder that hides the workspace's, or is an install, stands for all that it holds."""
+    pending = [b""]
+    while pending:
+        try:
+            entries = list(os.scandir(upper + b"/" + (prefix := pending.pop())))
+        except OSError:
+            continue
+        for entry in entries:
+            yield prefix + entry.name
+            may_open = (
+                entry.is_dir(follow_symlinks=False) and entry.name not in installers.OUTPUT_NAMES
+            )
+            if may_open and not is_opaque(entry.path):
+                pending.append(prefix + entry.name + b"/")

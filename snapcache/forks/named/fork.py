@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.backends.stack import Layer, Stack
 from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.git.view import GitView
 from snapcache.forks.installer_caches import read_only_host_for
-from snapcache.forks.named.base_times import BaseTimes, note_folders
+from snapcache.forks.named.base_times import BaseTimes, note_listing
 from snapcache.forks.named.home import Home
 from snapcache.forks.names import checked_name
 from snapcache.forks.private_backend import OVERLAY, open_private
@@ -17,6 +18,7 @@ from snapcache.forks.recipe import Recipe
 from snapcache.forks.setup.layers import Layers
 from snapcache.forks.setup.steps import Installed, stack_of
 from snapcache.host.clock import file_clock_after
+from snapcache.paths import within_any
 from snapcache.records.task import Options, Task
 from snapcache_store.files import sync_folder
 from snapcache_store.refs import Ref
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-    from snapcache.backends.stack import Stack
     from snapcache.forks.edits import Edit
     from snapcache.forks.git.report import GitChange
     from snapcache.forks.private_backend import Private
@@ -48,6 +49,8 @@ class NamedFork:
         self._layers: Layers | None = None
         self._backend: Private | None = None
         self._git: GitView | None = None
+        # What `enter` has shown, if the fork can be applied.
+        self._stack: Stack | None = None
 
     def __enter__(self) -> NamedFork:
         return self
@@ -74,15 +77,20 @@ class NamedFork:
         return bytes(self._home.state["workspace"])
 
     @property
+    def is_unwritten(self) -> bool:
+        """Whether it only holds what an unnamed command could not write back."""
+        return self._home.is_unwritten
+
+    @property
     def git(self) -> GitView:
         """Of the backend that was opened last."""
         assert self._git is not None
         return self._git
 
-    def create(self, setup: Setup, folders: Mapping[bytes, int] | None = None) -> None:
+    def create(self, setup: Setup, listing: Mapping[bytes, int] | None = None) -> None:
         """Its layers go into the data store, so that no eviction can take them.
 
-        `folders` are the workspace's, as `folder_inodes` gives them.
+        `listing` is the workspace's, as `list_workspace` gives it.
         """
         self._home.clear()
         with self._places.open_data() as store:
@@ -114,8 +122,8 @@ class NamedFork:
             }
         )
         sync_folder(self._places.named_forks)
-        if folders:
-            note_folders(self._home.path, folders)
+        if listing:
+            note_listing(self._home.path, listing)
 
     def check_fits(self, task: Task, recipe: Recipe) -> None:
         state = self._home.state
@@ -148,6 +156,7 @@ class NamedFork:
         volatile: bool = False,
     ) -> Private:
         """A backend for one `run`, `call` or `mount`. The fork closes it."""
+        self._check_is_whole()
         self._leave()
         recipe, task = recipe or Recipe(), self._task(environment, options or Options())
         is_overlay = self.backend_name == OVERLAY
@@ -165,10 +174,22 @@ class NamedFork:
             volatile=volatile,
             git=self._git,
         )
+        self._stack = None if volatile or self._home.state["base"] else stack
+        self.note_bases()
         if is_overlay:
             BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()
         self._home.mark_used()
         return self._backend
+
+    def note_bases(self) -> None:
+        """Call after the command of `enter`."""
+        if self._backend and self._stack:
+            from snapcache.forks.named.kept_changes import note_bases
+
+            try:
+                note_bases(self._home, self._backend, self._stack)
+            except OSError:
+                pass  # `apply` tries again, and says what is wrong
 
     def layers(self, events: Events) -> Layers:
         self._layers = self._layers or Layers(self._task({}, Options()), events)
@@ -189,12 +210,43 @@ class NamedFork:
         files, in_git = git_changes(self.git, differences)
         return without_implied(edits_of(files, self._beneath(Events()))), in_git
 
-    def apply(self) -> list[bytes]:
-        """Move its changes to the workspace. Returns the output folders that were left out."""
+    def has_anything_to_apply(self) -> bool:
+        from snapcache.forks.named.kept_changes import outputs_of
+
+        edits, in_git = self.changes_with_git()
+        outputs = outputs_of(self._home, self._beneath(Events()))
+        return bool(in_git) or any(not within_any(path, outputs) for _, path in edits)
+
+    def apply(self, warn: Callable[[str], None]) -> list[bytes]:
+        """Move its changes to the workspace. Returns the output folders that were left out.
+
+        A fork of unwritten changes is then removed.
+        """
+        from snapcache.backends.unwritten import kept_in_fork
+        from snapcache.backends.write_back import UnsettledError
         from snapcache.forks.named.kept_changes import move_to_workspace
+        from snapcache.writing.errors import WriteError, cause_of
+        from snapcache.writing.held_signals import HeldSignals
+        from snapcache.writing.transaction import settle_cut_write
 
         self._check_has_workspace()
-        return move_to_workspace(self._home, self._open(), self._beneath(Events()), self.git)
+        is_unwritten = self.is_unwritten
+        with HeldSignals():
+            try:
+                settle_cut_write(self._places, self.workspace, warn)
+                backend, beneath = self._open(), self._beneath(Events())
+                skipped = move_to_workspace(self._home, backend, beneath, self.git, warn)
+            except UnsettledError:
+                if is_unwritten:
+                    self.remove()
+                raise
+            except WriteError as error:
+                raise kept_in_fork(error, self.name) from error
+            except OSError as error:
+                raise kept_in_fork(WriteError(cause_of(error), ""), self.name) from error
+            if is_unwritten:
+                self.remove()
+        return skipped
 
     def staleness(self) -> str:
         """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
@@ -208,6 +260,7 @@ class NamedFork:
         from snapcache.forks.snapshots import catalog
 
         checked_name(name, "snapshot")
+        self._check_is_whole()
         self._beneath(Events())
         self.layers(Events()).prove()
         backend = self._open()
@@ -232,9 +285,11 @@ class NamedFork:
 
     def remove(self) -> None:
         self._leave()
+        has_ref = not self._home.is_unwritten
         self._home.clear()
-        with self._places.open_data() as store:
-            store.refs.delete([FORKS + self.name.encode()])
+        if has_ref:
+            with self._places.open_data() as store:
+                store.refs.delete([FORKS + self.name.encode()])
 
     def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
         workspace = self.workspace
@@ -252,7 +307,12 @@ class NamedFork:
         )
 
     def _beneath(self, events: Events) -> Stack:
-        layers, state = self.layers(events), self._home.state
+        state = self._home.state
+        if unwritten := state.get("unwritten"):
+            # They were only borrowed from the cache, and matter only to changes that have no base.
+            borrowed = [Layer(*layer) for layer in unwritten["layers"] if os.path.isdir(layer[0])]
+            return Stack(self.workspace, borrowed, set(unwritten["hidden"]))
+        layers = self.layers(events)
         with self._places.open_data() as store:
             return stack_of(
                 layers.hold(store, state["base"]) if state["base"] else self.workspace,
@@ -285,6 +345,13 @@ class NamedFork:
         if self._git:
             self._git.close()
         self._backend = None
+
+    def _check_is_whole(self) -> None:
+        if self.is_unwritten:
+            raise UsageError(
+                f"fork `{self.name}` only holds changes that could not be written back; use "
+                "`snapcache forks diff`, `forks apply` or `forks rm`"
+            )
 
     def _check_has_workspace(self) -> None:
         if self._home.state["base"]:

@@ -1,7 +1,8 @@
 """The folder of each named fork: its lock and its state.
 
 Beside `state` it holds an overlay's `upper` and `work`, or a `copy` and its `survey`; and the
-files of `ages`.
+files of `base_times`, `backends.baseline` and `backends.canary`. A fork that was rescued to another
+disk is a link to its folder.
 """
 
 from __future__ import annotations
@@ -55,6 +56,14 @@ class Home:
             ) from None
         return self._state
 
+    @property
+    def is_unwritten(self) -> bool:
+        """Whether `backends.unwritten` has made it."""
+        try:
+            return self.exists and "unwritten" in self.state
+        except SnapcacheError:
+            return False
+
     def save(self, state: dict[str, Any]) -> None:
         write_atomically(self.path + _STATE, pack(state), sync=True)
         self._state = {}
@@ -70,6 +79,8 @@ class Home:
 
     def close(self) -> None:
         if not self.exists:
+            if os.path.islink(self.path) and os.path.isdir(self.path) and not os.listdir(self.path):
+                os.rmdir(os.path.realpath(self.path))
             remove_tree(self.path)
         elif not os.geteuid() and self._is_of_its_owner():
             inherit_owner(self.path)

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
 import time
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
+from snapcache.backends.baseline import BASES, Baseline
 from snapcache.backends.copy.backend import Copy, clone_copy
 from snapcache.backends.copy.files import copy_out
-from snapcache.backends.host_edits import folder_inodes
+from snapcache.backends.host_edits import list_workspace
 from snapcache.backends.overlay.upper import OPAQUE, is_opaque, is_whiteout
 from snapcache.backends.stack import Stack
-from snapcache.backends.write_back import ConflictError
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
 from snapcache.forks.git.cloning import clone_pins
 from snapcache.forks.git.write_back import bringing_back
-from snapcache.forks.named.base_times import BaseTimes, known_folders, note_folders
+from snapcache.forks.named.base_times import BaseTimes, known_listing, note_listing
 from snapcache.forks.named.home import Home
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import within_any
+from snapcache.writing.entries import Writable
 from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
@@ -30,54 +33,54 @@ if TYPE_CHECKING:
     from snapcache.forks.private_backend import Private
 
 
-def move_to_workspace(home: Home, backend: Private, beneath: Stack, git: GitView) -> list[bytes]:
-    """Returns the output folders that were left out. After a conflict the fork keeps all it had."""
-    with bringing_back(
-        git, backend.differences(), os.fsdecode(os.path.basename(home.path))
-    ) as files:
-        skipped = _write(home, backend, beneath, files)
-    _drop_applied(home, backend, beneath)
-    return skipped
-
-
-def _write(
-    home: Home, backend: Private, beneath: Stack, differences: list[Difference]
-) -> list[bytes]:
-    state = home.state
-    ages = BaseTimes(home.path, state["since_ns"])
+def note_bases(home: Home, backend: Private, beneath: Stack) -> None:
+    """Call before and after each command: the workspace may not keep what the fork began with."""
     if not isinstance(backend, Copy):
-        ages.note_upper()
-    paths = [path for path, _ in differences if not within_any(path, beneath.hidden)]
-    root, folders = beneath.base + b"/", known_folders(home.path)
-    new_paths = [path for path in paths if not os.path.lexists(root + path)]
-    # Of the paths that the setup made, those whose version in the workspace is from here.
-    applied = set(state.get("applied", ()))
-    made = {path for _, details in state["layers"] for path in details["made"]}
+        _noted(home, backend, beneath, backend.differences(beneath.hidden))
+    elif backend.is_new:
+        baseline = _noted(home, backend, beneath, ())
+        baseline.note_copy(backend.sources())
+        baseline.save()
+        backend.is_new = False
 
-    def note_agreement(conflicts: Container[bytes]) -> None:
-        agreed = [path for path in paths if not within_any(path, conflicts)]
-        ages.note_applied(path for path in agreed if not os.path.isdir(root + path))
-        for path in new_paths:
-            if os.path.isdir(root + path):
-                folders[path] = os.lstat(root + path).st_ino
-        note_folders(home.path, folders)
-        applied.update(path for path in agreed if within_any(path, made))
-        home.save({**state, "applied": sorted(applied)})
 
-    try:
-        skipped = apply_changes(
-            differences,
-            beneath,
-            beneath.hidden,
-            since_ns=ages.since_ns,
-            folders=folders,
-            applied=applied,
-        )
-    except ConflictError as error:
-        note_agreement(set(error.paths))
-        raise
-    note_agreement(())
+def move_to_workspace(
+    home: Home,
+    backend: Private,
+    beneath: Stack,
+    git: GitView,
+    warn: Callable[[str], None],
+) -> list[bytes]:
+    """Returns the output folders that were left out. After an error the fork keeps all it had."""
+    differences, outputs = backend.differences(), outputs_of(home, beneath)
+    wanted = [change for change in differences if not within_any(change[0], outputs)]
+    baseline, lasts = _noted(home, backend, beneath, wanted), not home.is_unwritten
+    name = os.fsdecode(os.path.basename(home.path)) if lasts else "write-back"
+    with bringing_back(git, differences, name) as files:
+        skipped = apply_changes(files, baseline, outputs, git.task.places, warn, fork_lasts=lasts)
+    if lasts:
+        _drop_applied(home, backend, beneath)
     return skipped
+
+
+def outputs_of(home: Home, beneath: Stack) -> Collection[bytes]:
+    """The folders whose changes stay in the fork."""
+    unwritten = home.state.get("unwritten")
+    return set(unwritten["outputs"]) if unwritten else beneath.hidden
+
+
+def _noted(
+    home: Home, backend: Private, beneath: Stack, differences: Sequence[Difference]
+) -> Baseline:
+    times = BaseTimes(home.path, home.state["since_ns"])
+    baseline = Baseline(beneath, times.since_ns, known_listing(home.path), home.path)
+    if not isinstance(backend, Copy):
+        times.note_upper()
+        baseline.keep_only(differences)
+    # An earlier release listed the setup's files that it had put in the workspace.
+    baseline.note(differences, set(home.state.get("applied", ())))
+    baseline.save()
+    return baseline
 
 
 def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
@@ -86,12 +89,12 @@ def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
     layered = {*beneath.hidden, *made}
     if isinstance(backend, Copy):
         backend.settle(lambda path: not within_any(path, layered))
-    else:
-        if os.path.isdir(home.path + b"/upper"):
-            _prune(home.path + b"/upper", b"", layered)
-        # Unlike a copy, an overlay now shows the workspace as it is.
-        note_folders(home.path, folder_inodes(beneath.base, beneath.hidden))
-        home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
+        return
+    if os.path.isdir(home.path + b"/upper"):
+        _prune(home.path + b"/upper", b"", layered, home.path + b"/applied")
+    # Unlike a copy, an overlay now shows the workspace as it is.
+    note_listing(home.path, list_workspace(beneath.base, beneath.hidden))
+    home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
 
 
 def clone_changes(home: Home, twin: Home) -> None:
@@ -102,16 +105,24 @@ def clone_changes(home: Home, twin: Home) -> None:
         holders = [path for _, details in home.state["layers"] for path in details["holders"]]
         clone_copy(home.path, twin.path, os.path.basename(home.state["workspace"]), holders)
     clone_pins(home.path, twin.path, _clone_upper)
-    note_folders(twin.path, known_folders(home.path))
+    note_listing(twin.path, known_listing(home.path))
+    with suppress(FileNotFoundError):
+        shutil.copyfile(home.path + BASES, twin.path + BASES)
 
 
-def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes]) -> None:
-    for entry in list(os.scandir(upper + b"/" + prefix)):
-        path = prefix + entry.name
-        if not any(within_any(root, [path]) for root in layered):
-            remove_tree(entry.path)
-        elif path not in layered and is_folder(entry.path) and not is_opaque(entry.path):
-            _prune(upper, path + b"/", layered)
+def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes], trash: bytes) -> None:
+    """Each goes in one rename: half of an opaque folder would say that the rest was deleted."""
+    with Writable(upper + b"/" + prefix):
+        for entry in list(os.scandir(upper + b"/" + prefix)):
+            path = prefix + entry.name
+            if not any(within_any(root, [path]) for root in layered):
+                remove_tree(trash)
+                if is_folder(entry.path) and not os.access(entry.path, os.W_OK):
+                    os.chmod(entry.path, 0o700)
+                os.rename(entry.path, trash)
+            elif path not in layered and is_folder(entry.path) and not is_opaque(entry.path):
+                _prune(upper, path + b"/", layered, trash)
+    remove_tree(trash)
 
 
 def _clone_upper(upper: bytes, target: bytes) -> None:

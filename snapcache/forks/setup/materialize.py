@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from stat import S_ISDIR
+import sys
 
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.stack import Layer, Stack
@@ -12,17 +12,18 @@ from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.materialized_files import check_replaceable, remember_files
 from snapcache.forks.setup.steps import stack_of
 from snapcache.forks.setup.work_lock import WORKSPACES, WorkLock
+from snapcache.paths import within_any
+from snapcache.writing.entries import is_folder, status_of
+from snapcache.writing.errors import WriteError
+from snapcache.writing.transaction import Transaction
 from snapcache_store.digest import digest_bytes
-from snapcache_store.files import remove_tree
+from snapcache_store.network import mount_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection, Iterable
 
     from snapcache.forks.setup.setup import Setup
-
-# Fixed names, so that the next run clears what a killed one left.
-_NEW, _OLD = b"/.snapcache-new", b"/.snapcache-old"
 
 
 def materialize(setup: Setup) -> int:
@@ -41,49 +42,79 @@ def materialize(setup: Setup) -> int:
         with (
             WorkLock(task.places, WORKSPACES, digest_bytes(task.workspace)),
             setup.events.progress("materializing") as advance,
+            Transaction(task.places, task.workspace, setup.events.warn) as transaction,
         ):
             check_replaceable(task, stack, chosen)
-            # A new folder may hold an output folder, which is copied in its own turn.
-            rest = Stack(stack.base, [*stack.layers, Layer(b"", outputs)], stack.hidden)
-            count = sum(_fill_in(rest, path, task.workspace, advance) for path in made)
-            count += sum(_replace(stack, path, task.workspace, advance) for path in outputs)
+            copier = _Copier(stack, task.workspace, transaction, advance)
+            copier.fill_in(made, outputs)
+            for path in outputs:
+                copier.replace(path)
+            transaction.commit()
             remember_files(task, stack, chosen)
-            return count
-    except OSError as error:
-        place = os.fsdecode(error.filename or task.workspace)
-        raise SnapcacheError(
-            f"the setup's outputs can't be written ({place}: {error.strerror}); "
-            "mend that, and run it again"
-        ) from error
+            return copier.files
+    except WriteError as error:
+        raise error.advising("the setup's outputs", "run it again") from error
 
 
-def _fill_in(stack: Stack, path: bytes, workspace: bytes, advance: Callable[[int], None]) -> int:
-    try:
-        mode = os.lstat(workspace + b"/" + path).st_mode
-    except FileNotFoundError:
-        return _replace(stack, path, workspace, advance)
-    children = stack.entries(path) if S_ISDIR(mode) else ()
-    return sum(_fill_in(stack, child, workspace, advance) for child in children)
+class _Copier:
+    """Has the transaction copy parts of the stack to the workspace, and counts their `files`."""
 
-
-def _replace(stack: Stack, path: bytes, workspace: bytes, advance: Callable[[int], None]) -> int:
-    if stack.find(path) is None:
-        return 0
-    target = workspace + b"/" + path
-    folder = os.path.dirname(target)
-    if os.path.realpath(folder) != folder or b"/.git/" in b"/%s/" % path:
-        raise SnapcacheError(
-            f"{os.fsdecode(path)} is in .git or behind a link; run it again with --refresh"
+    def __init__(
+        self,
+        stack: Stack,
+        workspace: bytes,
+        transaction: Transaction,
+        advance: Callable[[int], None],
+    ) -> None:
+        self._stack = stack
+        self._root = workspace + b"/"
+        self._transaction = transaction
+        self._advance = advance
+        self._mount_points = (
+            {point for _, point, _ in mount_table()} if sys.platform == "linux" else set()
         )
-    new, old = folder + _NEW, folder + _OLD
-    remove_tree(new)
-    remove_tree(old)
-    try:
-        count = copy_out(stack, path, new, advance)
-        if os.path.lexists(target):
-            os.rename(target, old)
-        os.rename(new, target)
-    finally:
-        remove_tree(new)
-    remove_tree(old)
-    return count
+        self._copied: set[bytes] = set()
+        self.files = 0
+
+    def fill_in(self, paths: Iterable[bytes], outputs: Collection[bytes]) -> None:
+        """Adds what the workspace lacks. A new folder brings the output folders within it."""
+        stack = self._stack
+        rest = Stack(stack.base, [*stack.layers, Layer(b"", outputs)], stack.hidden)
+        pending = sorted(paths, reverse=True)
+        while pending:
+            found = status_of(self._root + (path := pending.pop()))
+            if found is None and rest.find(path):
+                self.replace(path)
+            elif is_folder(found):
+                pending += rest.entries(path)
+
+    def replace(self, path: bytes) -> None:
+        if within_any(path, self._copied) or self._stack.find(path) is None:
+            return
+        target = self._root + path
+        folder = os.path.dirname(target)
+        if os.path.realpath(folder) != folder or b"/.git/" in b"/%s/" % path:
+            raise SnapcacheError(
+                f"{os.fsdecode(path)} is in .git or behind a link; run it again with --refresh"
+            )
+        if target in self._mount_points and os.path.isdir(target):
+            self._replace_content(path)
+        else:
+            self._transaction.put(path, status_of(target), lambda name: self._copy(path, name))
+        self._copied.add(path)
+
+    def _replace_content(self, folder: bytes) -> None:
+        """A volume can't be renamed."""
+        wanted = self._stack.entries(folder)
+        for name in os.listdir(self._root + folder):
+            if (path := folder + b"/" + name) not in wanted and name != b"lost+found":
+                self._transaction.remove(path, os.lstat(self._root + path))
+        for path in wanted:
+            self.replace(path)
+
+    def _copy(self, path: bytes, name: bytes) -> None:
+        self.files += copy_out(self._stack, path, name, self._note_progress)
+
+    def _note_progress(self, size: int) -> None:
+        self._advance(size)
+        self._transaction.check_signals()

@@ -113,21 +113,23 @@ def tree_states(store: Store, tree: Digest) -> dict[bytes, State]:
 
 
 def folder_states(
-    store: Store, folder: bytes, skipped: Collection[bytes], prefix: bytes = b""
+    store: Store, folder: bytes, skipped: Collection[bytes]
 ) -> Iterator[tuple[bytes, State]]:
     """As a snapshot would hold them."""
-    for entry in list(os.scandir(folder + b"/" + prefix)):
-        path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
-        if path in skipped:
-            continue
-        if stat.S_ISDIR(status.st_mode):
-            yield path, (FOLDER, status.st_mode & MODE_MASKS[FOLDER], None)
-            yield from folder_states(store, folder, skipped, path + b"/")
-        elif stat.S_ISLNK(status.st_mode):
-            yield path, (LINK, status.st_mode & MODE_MASKS[LINK], os.readlink(entry.path))
-        elif stat.S_ISREG(status.st_mode):
-            digest = store.stat_cache.digest(entry.path, status)
-            yield path, (FILE, status.st_mode & MODE_MASKS[FILE], digest)
+    pending = [b""]
+    while pending:
+        for entry in list(os.scandir(folder + b"/" + (prefix := pending.pop()))):
+            path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            if path in skipped:
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                yield path, (FOLDER, status.st_mode & MODE_MASKS[FOLDER], None)
+                pending.append(path + b"/")
+            elif stat.S_ISLNK(status.st_mode):
+                yield path, (LINK, status.st_mode & MODE_MASKS[LINK], os.readlink(entry.path))
+            elif stat.S_ISREG(status.st_mode):
+                digest = store.stat_cache.digest(entry.path, status)
+                yield path, (FILE, status.st_mode & MODE_MASKS[FILE], digest)
 
 
 def own_paths(places: Places, folder: bytes) -> set[bytes]:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from snapcache.errors import UsageError
 from snapcache.forks.edits import ADDED, DELETED, Edit, edits_between, without_implied
 from snapcache.forks.snapshots import catalog
 from snapcache.paths import some_paths, within_any
 from snapcache.places import Places
-from snapcache_store.files import remove_tree, staging_name
-from snapcache_store.folders import restore_tree
+from snapcache.writing.entries import is_folder, status_of
+from snapcache.writing.errors import WriteError
+from snapcache.writing.transaction import Transaction
+from snapcache_store.digest import Digest
+from snapcache_store.folders import restore_entry
+from snapcache_store.store import Store
 from snapcache_store.trees import FOLDER, walk_tree
 
 
@@ -20,6 +24,7 @@ def restore(
     places: Places,
     name: str,
     folder: bytes,
+    warn: Callable[[str], None],
     *,
     force: bool = False,
     progress: catalog.Progress | None = None,
@@ -31,60 +36,78 @@ def restore(
             os.makedirs(folder)
         folder = catalog.real_folder(places, folder)
         own = catalog.own_paths(places, folder)
-        present = dict(catalog.folder_states(store, folder, own))
-        wanted = catalog.tree_states(store, tree)
-        edits = [
-            (how, path)
-            for how, path in edits_between(present, wanted)
-            if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
-        ]
-        # No snapshot holds a pipe or a socket, but one may be in the way.
-        lost = without_implied(
-            (how, path)
-            for how, path in edits
-            if how != ADDED or os.path.lexists(folder + b"/" + path)
-        )
-        if lost and not force:
-            shown = some_paths(path for _, path in lost)
-            raise UsageError(
-                f"{os.fsdecode(folder)} holds other content ({shown}); name an empty "
-                "folder, or pass --force to overwrite and delete what differs"
-            )
-        if not edits:
-            return []
-        # Unpacked first, so that a damaged snapshot or a full disk costs nothing that was there.
-        staging = staging_name(folder)
-        os.mkdir(staging, 0o700)
         try:
-            restore_tree(store, tree, staging, progress=progress)
-            folders = [row for row in walk_tree(store.blobs, tree) if row[1].kind == FOLDER]
-            kept = {path for path, _ in folders if present.get(path, ("",))[0] == FOLDER}
-            _move_in([edit for edit in edits if edit[1] not in kept], staging, folder)
-        finally:
-            remove_tree(staging)
-    for path, entry in reversed(folders):
-        if not within_any(path, own):
-            os.chmod(folder + b"/" + path, entry.mode)
-            os.utime(folder + b"/" + path, ns=(entry.mtime_ns, entry.mtime_ns))
+            with Transaction(places, folder, warn) as transaction:
+                edits = _edits(store, tree, folder, own, transaction)
+                if not force:
+                    _check_only_adds(edits, folder)
+                if edits:
+                    _plan(store, tree, folder, own, edits, transaction, progress)
+                    transaction.commit()
+        except WriteError as error:
+            raise error.advising(f"to {os.fsdecode(folder)}", "run it again") from error
     return without_implied(edits)
 
 
-def _move_in(edits: Sequence[Edit], staging: bytes, folder: bytes) -> None:
-    done: set[bytes] = set()
+def _edits(
+    store: Store, tree: Digest, folder: bytes, own: Collection[bytes], transaction: Transaction
+) -> list[Edit]:
+    present = {}
+    for path, state in catalog.folder_states(store, folder, own):
+        transaction.check_signals()
+        present[path] = state
+    return [
+        (how, path)
+        for how, path in edits_between(present, catalog.tree_states(store, tree))
+        if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
+    ]
+
+
+def _check_only_adds(edits: Sequence[Edit], folder: bytes) -> None:
+    # No snapshot holds a pipe or a socket, but one may be in the way.
+    lost = without_implied(
+        (how, path) for how, path in edits if how != ADDED or os.path.lexists(folder + b"/" + path)
+    )
+    if lost:
+        shown = some_paths(path for _, path in lost)
+        raise UsageError(
+            f"{os.fsdecode(folder)} holds other content ({shown}); name an empty "
+            "folder, or pass --force to overwrite and delete what differs"
+        )
+
+
+def _plan(
+    store: Store,
+    tree: Digest,
+    folder: bytes,
+    own: Collection[bytes],
+    edits: Sequence[Edit],
+    transaction: Transaction,
+    progress: catalog.Progress | None,
+) -> None:
+    def advance(size: int) -> None:
+        transaction.check_signals()
+        if progress:
+            progress(size)
+
+    entries = dict(walk_tree(store.blobs, tree))
+    # Paths that are replaced or removed whole.
+    taken: set[bytes] = set()
     for how, path in edits:
-        if within_any(path, done):
+        if within_any(path, taken):
             continue
-        done.add(path)
-        source, target = staging + b"/" + path, folder + b"/" + path
-        _open_up(os.path.dirname(target))
-        remove_tree(target)
-        if how != DELETED:
-            _open_up(os.path.dirname(source))
-            _open_up(source)
-            os.rename(source, target)
-
-
-def _open_up(path: bytes) -> None:
-    mode = os.lstat(path).st_mode
-    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
-        os.chmod(path, stat.S_IMODE(mode) | 0o700)
+        found = status_of(folder + b"/" + path)
+        if how == DELETED:
+            if found:
+                transaction.remove(path, found)
+        elif entries[path].kind == FOLDER and is_folder(found):
+            continue
+        else:
+            transaction.put(
+                path, found, partial(restore_entry, store, entries[path], progress=advance)
+            )
+        taken.add(path)
+    for path, entry in entries.items():
+        stays = entry.kind == FOLDER and not within_any(path, taken) and not within_any(path, own)
+        if stays and (found := status_of(folder + b"/" + path)):
+            transaction.adjust(path, found, mode=entry.mode, mtime_ns=entry.mtime_ns)

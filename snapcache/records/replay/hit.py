@@ -16,13 +16,16 @@ from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreErro
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.process.job import Listener
+    from snapcache.records.replay.restoration import Placer
     from snapcache.records.task import Task
     from snapcache_store.store import Store
 
 _SIGPIPE = 13
 
 
-def replay(task: Task, match: Match, store: Store, disk: Disk, emit: Listener) -> Outcome | Miss:
+def replay(
+    task: Task, match: Match, store: Store, disk: Disk, emit: Listener, place: Placer | None = None
+) -> Outcome | Miss:
     """After a Miss the workspace is fit for the real command. Raises StoreError likewise."""
     record, miss = match.record, Miss()
     try:
@@ -41,7 +44,7 @@ def replay(task: Task, match: Match, store: Store, disk: Disk, emit: Listener) -
     outcome = Outcome(HIT, task.options.backend)
     outcome.record_name, outcome.command_seconds = match.name, record.seconds
     try:
-        outcome.files_restored = restoration.apply() if restoration else 0
+        outcome.files_restored = restoration.apply(place) if restoration else 0
     except (OSError, StoreError) as error:
         miss.obstacle = _describe(error)
         # The command may run only if nothing that it would see has been changed.

@@ -22,12 +22,15 @@ from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
     from snapcache.records.disk import Disk
     from snapcache.records.record import Change, Record
     from snapcache.records.replay.change_writer import Step
     from snapcache_store.blobs import Blobs
+
+    # Makes the steps in a way of its own, and counts the files.
+    Placer = Callable[[Iterable[Step], ChangeWriter], int]
 
 # Checked blobs are kept for writing up to this much; the rest are read a second time.
 _HELD_BYTES = 64 << 20
@@ -65,11 +68,12 @@ class Restoration:
         self._strays = self._find_strays()
         self._check_blobs()
 
-    def apply(self) -> int:
+    def apply(self, place: Placer | None = None) -> int:
         """Returns the number of files restored. Raises OSError if the disk refuses."""
         for path in self._strays:
             remove_tree(self._disk.absolute(path))
-        return ChangeWriter(self._disk.root, self._pieces).place(self._with_deletions_last())
+        writer = ChangeWriter(self._disk.root, self._pieces)
+        return place(self._steps, writer) if place else writer.place(self._with_deletions_last())
 
     def _with_deletions_last(self) -> list[Step]:
         """So that a move on a full disk keeps its source. Only what is in the way goes first."""

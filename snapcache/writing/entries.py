@@ -1,0 +1,108 @@
+"""Copies one file, link or pipe, with all that describes it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+
+from snapcache.writing.attributes import read_attributes, write_attributes
+from snapcache_store.files import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+def copy_entry(
+    source: bytes, status: os.stat_result, target: bytes, attributes: Mapping[str, bytes] = {}
+) -> list[str]:
+    """To a free name, with these further attributes. Returns the attributes that were refused."""
+    if S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), target)
+    elif S_ISREG(status.st_mode):
+        copy_content(source, target, CREATE)
+    else:
+        os.mknod(target, status.st_mode, status.st_rdev)
+    return describe_like(target, status, {**attributes, **read_attributes(source)})
+
+
+def describe_like(
+    target: bytes, status: os.stat_result, attributes: Mapping[str, bytes]
+) -> list[str]:
+    """Give it that owner, mode and mtime. Returns the attributes that were refused."""
+    # In this order: a new owner clears capabilities and setuid, and a mode may forbid attributes.
+    if os.geteuid() == 0 and os.lstat(target).st_uid != status.st_uid:
+        os.chown(target, status.st_uid, status.st_gid, follow_symlinks=False)
+    refused = write_attributes(target, attributes)
+    if not S_ISLNK(status.st_mode) and os.lstat(target).st_mode != status.st_mode:
+        os.chmod(target, S_IMODE(status.st_mode))
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+    return refused
+
+
+def copy_content(source: bytes, target: bytes, flags: int) -> None:
+    """A new file is private. One that exists is cut last, so it never needs its blocks twice."""
+    original = os.open(source, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        clone = os.open(target, flags | os.O_NOFOLLOW, 0o600)
+        try:
+            transfer(original, clone, os.fstat(original).st_size)
+            if not flags & os.O_EXCL:
+                os.ftruncate(clone, os.lseek(clone, 0, os.SEEK_CUR))
+        finally:
+            os.close(clone)
+    finally:
+        os.close(original)
+
+
+def transfer(original: int, clone: int, size: int) -> None:
+    if sys.platform == "linux":
+        try:
+            # This shares blocks where the file system can.
+            while size > 0 and (done := os.copy_file_range(original, clone, size)):
+                size -= done
+        except OSError:
+            pass  # another file system; a lasting fault will show again below
+    while size > 0 and (data := os.read(original, 1 << 20)):
+        write_all(clone, data)
+        size -= len(data)
+
+
+def status_of(path: bytes) -> os.stat_result | None:
+    """None only if nothing is there: a fault of the disk is raised."""
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_folder(status: os.stat_result | None) -> bool:
+    return status is not None and S_ISDIR(status.st_mode)
+
+
+class Readable:
+    """Lends us access to a file or folder of ours whose mode denies it."""
+
+    _FOLDER_BITS = 0o500
+
+    def __init__(self, path: bytes) -> None:
+        self._path = path
+        self._mode = os.lstat(path).st_mode
+        self._needed = self._FOLDER_BITS if S_ISDIR(self._mode) else 0o400
+
+    def __enter__(self) -> None:
+        if self._mode & self._needed != self._needed:
+            os.chmod(self._path, S_IMODE(self._mode) | self._needed)
+
+    def __exit__(self, *_: object) -> None:
+        if self._mode & self._needed != self._needed:
+            os.chmod(self._path, S_IMODE(self._mode))
+
+
+class Writable(Readable):
+    """For a folder."""
+
+    _FOLDER_BITS = 0o700

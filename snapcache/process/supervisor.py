@@ -110,17 +110,16 @@ class Supervisor:
         leftover = self._settle_leftovers()
         self._send_trace()
         messages.send(self._reports, messages.DONE, leftover)
-        if self._tracer and self._scope and (leftover or self._has_workers()):
-            self._linger(self._tracer, self._scope)
+        if self._tracer and (leftover or self._has_workers()):
+            self._linger(self._tracer)
 
     def _prepare_mending(self) -> None:
-        from snapcache.process.subtasks.scope import Scope
+        """With no scope: nothing is handed over, and loading one would slow every warm fork."""
         from snapcache.tracing import seccomp
         from snapcache.tracing.tracer import Tracer
 
         self._filter = seccomp.renames_filter(os.uname().machine)
         self._tracer = Tracer(None, mend_renames=True)
-        self._scope = Scope(self._tracer, None)
 
     def _prepare_observing(self, workspace: bytes, classify: Classifier, mend: bool) -> None:
         from snapcache.process.subtasks.protocol import Setting
@@ -237,6 +236,11 @@ class Supervisor:
     def _wait_for(self, pid: int) -> int:
         if self._tracer and self._scope:
             return self._scope.follow(pid)
+        while self._tracer:
+            tid, status = os.waitpid(-1, _WAIT_ALL)
+            self._tracer.serve(tid, status)
+            if tid == pid and not os.WIFSTOPPED(status):
+                return status
         while (ended := os.wait())[0] != pid:
             pass
         return ended[1]
@@ -286,12 +290,12 @@ class Supervisor:
             messages.send(self._reports, messages.TOUCHES, [touch.sent() for touch in batch])
         messages.send(self._reports, messages.TRACE, trace.sent_summary())
 
-    def _linger(self, tracer: Tracer, scope: Scope) -> None:
+    def _linger(self, tracer: Tracer) -> None:
         signal.set_wakeup_fd(-1)
         os.setsid()
         os.chdir("/")
         tracer.stop_observing()
         try:
-            scope.follow(-1)
+            self._wait_for(-1)
         except ChildProcessError:
             pass

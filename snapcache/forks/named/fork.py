@@ -100,7 +100,7 @@ class NamedFork:
                 if tree is None or not _is_named(store, tree):
                     setup.layers.prove()
                     tree = _keep(store, step.folder, setup.events)
-                layers.append((tree, vars(step.installed)))
+                layers.append((tree, step.installed.stored()))
             base = setup.base_tree
             if base and not store.blobs.has(base):
                 # The snapshot was removed and collected while the setup ran.

@@ -36,7 +36,7 @@ def store_layer(
             progress=advance,
             use_stat_cache=False,
         )
-    record.details = vars(step.installed)
+    record.details = step.installed.stored()
     record.changes = list(_telling_changes(store, record.snapshot, step.installed))
     step.folder = setup.layers.hold(store, record.snapshot)
     step.tree = record.snapshot

@@ -2,6 +2,10 @@
 
 import pytest
 
+from snapcache.records.key import RECORDS
+from snapcache.records.storage import load_record, ref_for
+from snapcache_store.folders import save_folder
+from support.faults import places_of
 from support.verifying import LATER, WITHOUT_NAMESPACES, found, shell, verify
 
 INSTALL = """
@@ -60,6 +64,14 @@ def test_a_doctored_snapshot_is_found_and_removed(project):
     project.snapcache("fork", *SETUP, "--", "true", check=True)
     (script,) = project.cache.glob("cache/*/layers/*/node_modules/pad/run")
     script.write_text("echo doctored\n")
+    # A fork would repair the layer alone, so the record is made to name the same tree.
+    with places_of(project).open_cache() as store:
+        ((name, _),) = store.refs.last_uses(RECORDS)
+        record = load_record(store, name)
+        record.snapshot = save_folder(store, bytes(script.parents[2]))
+        store.refs.delete([name])
+        name = name.rpartition(b"/")[0] + b"/" + store.blobs.put(record.encode()).hex().encode()
+        store.refs.set(name, ref_for(name, record))
     check = verify(project, *SETUP, *USE)
     assert (check["verdict"], check["removed"]) == ("wrong", True)
     assert found(check) == {

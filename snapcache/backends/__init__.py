@@ -1,1 +1,1 @@
-"""The view of the workspace in which a command runs. May import `process` and below."""
+"""The view of the workspace in which a command runs. May import `process`, `writing` and below."""

@@ -9,7 +9,7 @@ from snapcache.records.explanations import explain_miss
 from snapcache.records.lookup import Miss
 from snapcache.records.outcome import MISS, UNCACHED, Outcome
 from snapcache.records.storage import drop_record, save_record
-from snapcache_store.errors import StoreError
+from snapcache_store.errors import StoreError, is_full_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,8 @@ def _save(kind: Kind, run: Run) -> None:
     except UncacheableError as error:
         run.outcome.mark_uncached(error.reason, error.detail)
     except (StoreError, OSError, RecursionError) as error:
-        run.outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
+        cause = "its disk is full" if is_full_disk(error) else str(error)
+        run.outcome.mark_uncached(Reason.CACHE_UNUSABLE, cause)
 
 
 def _tidy(kind: Kind, outcome: Outcome) -> None:

@@ -65,6 +65,7 @@ def fork_words(megabytes, flags=""):
 def test_a_setup_that_does_not_fit_runs_uncached(world, flags, prepare):
     output = with_small_store(world, "2m", f"{prepare}; {fork_words(3, flags)}")
     assert output.startswith(f"size {3 << 20}\nsnapcache: uncached, the setup ran: the cache can't")
+    assert "its disk is full" in output
 
 
 def test_doctor_advises_gc_and_that_helps(world):

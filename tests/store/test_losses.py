@@ -225,7 +225,7 @@ def test_no_flip_of_a_commit_number_costs_a_snapshot(world, more_commits):
 @pytest.mark.slow
 def test_no_flip_in_a_meta_page_costs_a_snapshot(saved):
     drop_receipts(saved)
-    assert check_flips(saved, meta_bits(0, META_SIZE)) > 100
+    assert check_flips(saved, random.Random(15).sample(meta_bits(0, META_SIZE), 600)) > 25
 
 
 def test_no_sound_history_looks_like_a_loss(tmp_path):

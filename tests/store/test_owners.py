@@ -57,6 +57,16 @@ def test_runs_snapshots_and_forks(user):
     assert user.json("gc", "--max-size", "0")["removed"]["layers"] == 1
 
 
+def test_a_fork_that_stays_roots_hinders_nobody(user):
+    user.snapcache("snapshot", "save", "base", check=True)
+    (user.cache / "data/v1/forks").mkdir(exist_ok=True)
+    user.give_to_user()
+    (user.cache / "data/v1/forks/unwritten-0123abcd").mkdir(0o700)
+    user.sh("snapcache forks list && snapcache fsck && snapcache fork --write-back -- touch new")
+    assert user.json("gc")["warnings"] == []
+    assert (user.work / "new").exists()
+
+
 def test_nothing_is_given_away_through_a_link(user):
     need_overlay()
     user.snapcache("fork", "--name", "one", "--", "true", check=True)

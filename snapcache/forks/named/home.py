@@ -125,7 +125,7 @@ def list_forks(places: Places) -> list[dict[str, Any]]:
             state, used = _read_state(home), os.stat(home + _STATE).st_mtime
         except FileNotFoundError:
             continue
-        except DamagedError:
+        except (DamagedError, PermissionError):
             state, used = {}, None
         forks.append({"name": name, **{field: state.get(field) for field in _LISTED}, "used": used})
     return forks

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Sequence
 
 from snapcache.host.signals import signal
 from snapcache.named_tuple import NamedTuple
 from snapcache.tracing import ptrace, syscalls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 _MACHINE = os.uname().machine
 STOPPING_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)

@@ -74,6 +74,12 @@ def decide_refs(sides: Sides, in_use: Container[bytes]) -> tuple[list[bytes], li
     )
 
 
+def removed_worktrees(sides: Sides) -> list[bytes]:
+    """Those that the fork has removed, and that the host has not worked in since."""
+    gone = sides.base.checkouts.keys() - sides.fork.checkouts.keys() - {b"."}
+    return [name for name in gone if sides.host.checkouts.get(name) == sides.base.checkouts[name]]
+
+
 def parking_names(fork_name: str, ref: bytes, taken: Collection[bytes]) -> list[bytes]:
     """Where a fork's ref may be parked: those of its places that exist, and last a free one."""
     stem = "".join(c if c.isalnum() or c in "._-+@" else "-" for c in fork_name).encode()

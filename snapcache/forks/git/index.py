@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from snapcache.forks.git.decisions import three_way
+from snapcache.forks.git.other_files import put_file
 from snapcache.forks.git.program import Git, GitError, lines
 from snapcache.forks.git.state import Index
 from snapcache_store.files import remove_tree
@@ -50,8 +51,6 @@ class IndexLock:
 
     def replace_index(self, source: bytes) -> None:
         """The lock stays."""
-        from snapcache.forks.git.other_files import put_file
-
         put_file(source, self._own + b"/next-index")
         os.rename(self._own + b"/next-index", self.index)
 

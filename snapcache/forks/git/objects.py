@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 
+from snapcache.forks.git.decisions import Sides, changed
+from snapcache.forks.git.index import blobs_in
 from snapcache.forks.git.other_files import put_file
 from snapcache.forks.git.program import GitError, lines, quoted
 from snapcache.forks.git.sides import ForkedRepository
-from snapcache.forks.git.state import SYMBOLIC, State
+from snapcache.forks.git.state import SYMBOLIC, UNKNOWN_CHECKOUT, State
 
 # Its reflog holds the commits that a fork made and left, as HEAD's would after the plain command.
 LEFT_COMMITS = "SNAPCACHE_HEAD"
@@ -20,6 +22,18 @@ def add_objects(repository: ForkedRepository) -> None:
         target = repository.common + b"/objects/" + path
         if not os.path.exists(target):
             put_file(source, target)
+
+
+def new_ids(sides: Sides) -> set[bytes]:
+    """All that the fork's refs, stashes, HEADs and indexes have come to name."""
+    base, fork, _ = sides
+    ids = [fork.refs.get(ref, b"") for ref in changed(base.refs, fork.refs)]
+    ids += fork.stashes.keys() - base.stashes.keys()
+    for name, after in fork.checkouts.items():
+        before = base.checkouts.get(name, UNKNOWN_CHECKOUT)
+        ids += [after.head.commit] if after.head != before.head else []
+        ids += blobs_in(after.staged, changed(before.staged, after.staged))
+    return object_ids(ids)
 
 
 def complete_history(repository: ForkedRepository, ids: Collection[bytes], host: State) -> None:

@@ -39,16 +39,18 @@ class Pinning:
         # A commit writes the index last, and packing removes loose refs last. In this order, a
         # race with either leaves no ref out and no index behind its branch.
         if may_skimp and _has_many_files(common + b"/refs"):
-            live = (b"packed-refs",)
             heads = (read_text(own + b"/HEAD").partition(b"ref: ")[2] for own in checkouts)
             refs = [head for head in heads if head.startswith(b"refs/") and b".." not in head]
         else:
-            live, refs = (b"",), [b"refs", b"logs/refs/heads", b"logs/refs/stash", b"packed-refs"]
+            refs = [b"refs", b"logs/refs/heads", b"logs/refs/stash", b"packed-refs"]
         for path in (*refs, b"reftable"):
             self._pin_path(common + b"/" + path)
         self._hide(common + b"/packed-refs.lock")
-        for own in {common, *checkouts}:
-            self._pin_checkout(own, (*live, *refs), is_linked=own != common)
+        if common not in checkouts:
+            for name in (b"HEAD", b"shallow", *layout.CONFIGS):
+                self.pin_file(common + b"/" + name)
+        for own in checkouts:
+            self._pin_checkout(own, is_linked=own != common)
 
     def pin_file(self, path: bytes) -> None:
         self._make_folder(os.path.dirname(path))
@@ -61,14 +63,14 @@ class Pinning:
         for folder, status in reversed(self._folders.items()):
             take_attributes(self._place(folder), status)
 
-    def _pin_checkout(self, own: bytes, passed: Collection[bytes], *, is_linked: bool) -> None:
+    def _pin_checkout(self, own: bytes, *, is_linked: bool) -> None:
         for name in _ALWAYS_HIDDEN:
             self._hide(own + b"/" + name)
         self._pin_path(own + b"/logs/HEAD")
         for entry in list(os.scandir(own)):
             if layout.is_transient(entry.name):
                 self._hide(entry.path)
-            elif entry.name in passed:
+            elif entry.name == b"packed-refs":
                 continue
             elif not entry.is_dir():
                 self.pin_file(entry.path)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from snapcache.forks.git.decisions import Sides, parking_names
+from snapcache.forks.git.decisions import Sides
 from snapcache.forks.git.program import Git, GitError, lines
-from snapcache.forks.git.state import STASH, SYMBOLIC, read_refs, read_stashes
+from snapcache.forks.git.state import STASH, SYMBOLIC, read_stashes
 
 
 class HostRefs:
@@ -16,25 +16,12 @@ class HostRefs:
         self.message = f"snapcache: from fork {name}".encode()
         self._git = git
         self._sides = sides
-        self._name = name
 
     def move(self, refs: Collection[bytes]) -> list[bytes]:
         """Gives them the fork's values. Returns those for which git refused."""
         if not refs or self._try(refs):
             return []
         return [ref for ref in refs if len(refs) == 1 or not self._try([ref])]
-
-    def park(self, ref: bytes, value: bytes) -> bytes:
-        """Returns the new name. What an earlier fork or try has parked is never lost."""
-        present = read_refs(self._git)
-        for name in parking_names(self._name, ref, present):
-            old = present.get(name, b"")
-            if old == value:
-                break
-            if not old or self.is_ancestor(old, value):
-                self._git("update-ref", "-m", self.message, name, value, old)
-                break
-        return name
 
     def is_ancestor(self, older: bytes, newer: bytes) -> bool:
         return self._git.answer("merge-base", "--is-ancestor", older, newer) is not None

@@ -15,6 +15,7 @@ from blake3 import blake3
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.stack import Stack
 from snapcache.forks.git import layout
+from snapcache.forks.git.copies import work_tree_of
 from snapcache.forks.git.pinning import Pinning
 from snapcache.forks.git.program import Git, lines
 from snapcache.forks.git.repositories import read_text
@@ -51,8 +52,6 @@ class ForkedRepository:
         """Of the host's checkouts that the fork shows, by name."""
         tops = {os.path.relpath(own, self.common): top for own, top in self._pinned.items()}
         if not self._pinned:
-            from snapcache.forks.git.copies import work_tree_of
-
             named = work_tree_of(self.git, self.common, self.common)[1]
             tops[b"."] = named or os.path.dirname(self.common)
         for name, top in worktrees_of(self.common):
@@ -125,6 +124,13 @@ class ForkedRepository:
     def agreed_files(self) -> dict[bytes, bytes]:
         """The digests of other files that the fork has put in the host's git folder."""
         return dict(self._agreed[1]) if self._agreed else {}
+
+    def own_folder(self, name: bytes) -> bytes:
+        """The git folder of one of the host's checkouts."""
+        return os.path.normpath(self.common + b"/" + name)
+
+    def host_checkout(self, name: bytes) -> Git:
+        return self.git.using(DIR=self.own_folder(name))
 
     def read_host(self) -> State:
         return read_state(self.git, self.common, self.tops)

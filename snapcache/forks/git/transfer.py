@@ -13,7 +13,7 @@ from snapcache.backends.write_back import UnsettledError
 from snapcache.errors import SnapcacheError
 from snapcache.forks.edits import DELETED
 from snapcache.forks.git.committed import without
-from snapcache.forks.git.delivery import Delivery
+from snapcache.forks.git.delivery import Delivery, deliver
 from snapcache.forks.git.program import GitError
 from snapcache.forks.git.report import GitChange, changes_in, link_of
 from snapcache.forks.git.repositories import is_git_folder, link_text, linked_folder
@@ -73,12 +73,10 @@ class Transfer:
         """Gives the files that are to be written within the block."""
         with self._explained():
             self._open()
-        # A submodule goes first: the repository around it names its commits.
-        deliveries = [Delivery(one, self._name) for one in reversed(self._repositories)]
-        with self._explained():
+            # A submodule goes first: the repository around it names its commits.
+            deliveries = [deliver(one, self._name) for one in reversed(self._repositories)]
             withheld = {one.common[len(self._view.task.workspace) + 1 :] for one in self._removed}
             for delivery in deliveries:
-                delivery.begin()
                 withheld |= delivery.withheld(self.files)
         conflicts = [text for delivery in deliveries for text in delivery.conflicts]
         self._view.notes += [text for delivery in deliveries for text in delivery.notes]

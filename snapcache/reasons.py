@@ -39,6 +39,7 @@ class Reason(Enum):
     SAW_OWN_OUTPUT = "it looked at {}, where its own output goes; send the output elsewhere"
     DEPENDS_ON_TIME = "it tests how old files are ({}); run that step outside snapcache"
     UNSUPPORTED_CHANGE = "a replay can't restore {}; run that step outside snapcache"
+    KEEPS_TIMES = "{} holds the times of files, so its builder always runs, over cached subtasks"
     INCOMPLETE_TRACE = "not all that it did could be seen ({}); run that step outside snapcache"
     UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"
     UNTRACED = "it ran untraced ({}); declare what it reads with --input to cache it"

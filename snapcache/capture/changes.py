@@ -9,6 +9,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.contract import Backend
 from snapcache.capture.survey import GONE, State, Survey, state_of
+from snapcache.capture.tools import lists
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.record import Change, is_safe_change
@@ -31,6 +32,11 @@ def check_changes(survey: Survey) -> None:
             raise UncacheableError(Reason.WROTE_OUTSIDE, os.fsdecode(name))
         if b"/.git/" in b"/%s/" % name:
             raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(name))
+        if (
+            os.fsdecode(os.path.basename(name)) in lists.TIME_KEEPERS
+            and touch.roles & trace.BUILDER
+        ):
+            raise UncacheableError(Reason.KEEPS_TIMES, os.fsdecode(name))
         was_moved = touch.flags & trace.ALTERED and touch.flags & UNLINKED
         if was_moved and S_ISREG(touch.mode) and touch.stamp.links > 1:
             raise _unsupported("the hard links of", name)

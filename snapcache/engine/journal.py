@@ -43,13 +43,24 @@ _FIELDS = {
 
 
 def saved_seconds(outcome: Outcome, seconds: float) -> float:
-    return max(outcome.command_seconds - seconds, 0.0) if outcome.kind == HIT else 0.0
+    """Below 0 for a run whose subtasks saved less than tracing and storing cost."""
+    if outcome.kind == HIT:
+        return max(outcome.command_seconds - seconds, 0.0)
+    if not outcome.subtask_values:
+        return 0.0
+    cost = seconds - outcome.command_seconds + outcome.supervisor_seconds
+    return sum(subtask.saved_seconds for subtask in outcome.subtasks) - cost
 
 
 def append_run(task: Task, outcome: Outcome, seconds: float, verb: str = "run") -> None:
     """`seconds` is how long it took with snapcache; `verb` is run, fork or wasm. Never fails."""
+    now = time.time()
+    if outcome.subtask_values:
+        from snapcache.engine.subtask_history import keep_subtasks
+
+        keep_subtasks(task.places, now, outcome.subtask_values)
     values = (
-        time.time(),
+        now,
         task.workspace,
         task.relative_folder,
         task.argv[:MOST_WORDS],

@@ -37,6 +37,11 @@ class Kind:
         self._key = self._key or self.make_key()
         return self._key
 
+    @property
+    def has_subtasks(self) -> bool:
+        """Whether a run of it may have any."""
+        return False
+
     def make_key(self) -> Key:
         raise NotImplementedError
 

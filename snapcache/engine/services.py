@@ -4,6 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from snapcache.engine.kind import Kind
     from snapcache.records.lookup import Match
     from snapcache.records.task import Task
@@ -29,6 +31,12 @@ class Services:
 
     def upload(self, task: Task, record_name: bytes) -> None:
         """Offer the team a record that has just been stored."""
+
+    def fetch_subtasks(self, task: Task) -> None:
+        """Bring what the team has of a command's subtasks into the cache, before it runs."""
+
+    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
+        """Offer the team, as one batch, the records that a command's subtasks used or made."""
 
     def collect(self) -> None:
         """Bring the cache within its limits."""

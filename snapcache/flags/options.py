@@ -68,6 +68,7 @@ def task_options(function: Function) -> Function:
         setting_option("env", metavar="NAME"),
         setting_option("clean-env"),
         setting_option("allow-network"),
+        setting_option("no-subtasks"),
         setting_option("strict"),
         setting_option("outputs", "--output", metavar="PATH"),
         setting_option("inputs", "--input", metavar="PATH"),

@@ -22,6 +22,7 @@ run_flags = options.together(
     options.setting_option("verify-rate", metavar="SHARE"),
     options.quiet_option,
     options.report_option,
+    click.option("--trace", metavar="FILE", help="Write the process tree, for Perfetto."),
     options.command_argument,
 )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from snapcache.engine.history import record_named, records_of_workspace, runs_in
+from snapcache.engine.subtask_history import records_used
 from snapcache.engine.untraceable import forget_untraceable
 from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import command_prefix
@@ -30,6 +31,13 @@ def forget(
                 command_prefix(run["argv"], run["folder"])
                 for run in runs_in(context.places, context.workspace)
             )
+        # Or the next run would be put together from what the user has just thrown out.
+        runs = [
+            run
+            for run in runs_in(context.places, context.workspace)
+            if run["record"] in names or command_prefix(run["argv"], run["folder"]) in commands
+        ]
+        names |= records_used(store, runs)
         store.refs.delete(names)
         forget_untraceable(store, commands)
     return sorted(map(record_id, names))

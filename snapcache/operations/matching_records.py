@@ -16,6 +16,7 @@ from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import RECORDS
 from snapcache.records.lookup import Match
 from snapcache.records.storage import load_record
+from snapcache.records.subtask_details import details_of
 from snapcache.records.task import Task
 from snapcache.settings.context import Context
 from snapcache.settings.sources import Settings
@@ -58,7 +59,8 @@ def _records_made_here(context: Context) -> list[Match]:
         for name, _ in store.refs.last_uses(RECORDS):
             with suppress(DamagedError):
                 record = load_record(store, name)
-                if record.workspace == context.workspace and record.snapshot is None:
+                is_command = record.snapshot is None and not details_of(record)
+                if record.workspace == context.workspace and is_command:
                     record.observations = record.changes = ()  # thousands would fill the memory
                     made.append(Match(name, record))
     return made

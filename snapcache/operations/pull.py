@@ -33,12 +33,14 @@ def pull(transfer: Transfer) -> Tally:
 
 
 def _pull_records(transfer: Transfer, team: Team, tally: Tally) -> None:
+    from snapcache.team.batches import fetch_batches, is_batch
     from snapcache.team.records import fetch_record
 
     by_key: dict[str, list[layout.EntryName]] = {}
     names = team.catalogue.names(layout.records_folder(transfer.records_prefix), layout.MAX_LISTED)
     for name in names:
-        by_key.setdefault(name.folder, []).append(name)
+        if not is_batch(name):
+            by_key.setdefault(name.folder, []).append(name)
     if len(names) == layout.MAX_LISTED:
         tally.refused.append(f"only {len(names):,} records were looked at; name a command")
     task = transfer.context.task((), Options())
@@ -48,3 +50,8 @@ def _pull_records(transfer: Transfer, team: Team, tally: Tally) -> None:
                 tally.note_record(record, is_new)
         except RefusedEntryError as error:
             tally.refused.append(f"a record was not pulled: the team cache {error}")
+    try:
+        for record in fetch_batches(team, transfer.task or task, for_a_run=False):
+            tally.note_record(record, True)
+    except RefusedEntryError as error:
+        tally.refused.append(f"a batch of subtasks was not pulled: the team cache {error}")

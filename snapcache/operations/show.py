@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from snapcache.engine.history import record_named, runs_in
+from snapcache.engine.journal import recent_runs
+from snapcache.engine.subtask_history import subtask_fields, subtasks_of
 from snapcache.errors import UsageError
 from snapcache.records import record as kinds
+from snapcache.records.outcome import MISS
 from snapcache.records.record import Record
 from snapcache.records.storage import load_record, record_id
 from snapcache.settings.context import Context
@@ -37,7 +40,10 @@ def record_fields(context: Context, typed_id: str | None) -> dict[str, Any]:
     """The fields of `show --json`. With no id, of the record last used in this workspace."""
     with context.places.open_cache() as store:
         name = record_named(store, typed_id) if typed_id else _latest(context, store)
-        return _describe(name, load_record(store, name))
+        runs = recent_runs(context.places)
+        made_by = next((r for r in runs if r["record"] == name and r["outcome"] == MISS), None)
+        subtasks = list(map(subtask_fields, subtasks_of(store, made_by)))
+        return {**_describe(name, load_record(store, name)), "subtasks": subtasks}
 
 
 def _latest(context: Context, store: Store) -> bytes:

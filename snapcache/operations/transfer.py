@@ -63,9 +63,9 @@ class Transfer:
         self.snapshots = {name: SNAPSHOTS + checked_name(name, "snapshot") for name in snapshots}
         # Empty if only snapshots are to move.
         self.records_prefix = b"" if snapshots else RECORDS
-        if words:
-            task = plan_for(context, words, {}).task(context)
-            self.records_prefix = command_prefix(task.argv, task.relative_folder)
+        self.task = plan_for(context, words, {}).task(context) if words else None
+        if self.task:
+            self.records_prefix = command_prefix(self.task.argv, self.task.relative_folder)
         self._settings = settings
         self._events = events
 

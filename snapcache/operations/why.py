@@ -10,9 +10,11 @@ from snapcache.engine.command.kind import CommandKind
 from snapcache.engine.events import Events
 from snapcache.engine.history import runs_in
 from snapcache.engine.journal import MOST_WORDS, is_run_of, recent_runs
+from snapcache.engine.subtask_history import subtask_fields, subtasks_of
 from snapcache.engine.wasm.kind import WasmKind
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.errors import UsageError
+from snapcache.places import Places
 from snapcache.plans.plan import RUN
 from snapcache.plans.planning.common import Flags, new_plan
 from snapcache.plans.planning.run import plan_for
@@ -41,7 +43,11 @@ def explain(context: Context, words: Sequence[str], flags: Flags, events: Events
     last = _last_run(context)
     if last["verb"] != RUN or len(last["argv"]) >= MOST_WORDS:
         # The journal holds too little to make its task again.
-        return {**_NOTHING_KNOWN, "command": last["argv"], "last_run": _summary_of(last)}
+        return {
+            **_NOTHING_KNOWN,
+            "command": last["argv"],
+            "last_run": _summary_of(context.places, last),
+        }
     folder = os.path.normpath(os.path.join(context.workspace, last["folder"]))
     task = context.task(last["argv"], Options.from_stored(last["options"]), folder)
     return _explain_task(context, task, new_plan(RUN, Settings(context), {}).remote, events)
@@ -63,7 +69,8 @@ def _explain_task(
             kind = CommandKind(task, with_outputs_as_recorded(store, key))
         disk = Disk(kind.task.workspace, store.stat_cache)
         found = kind.look_up(store, disk)
-        answer = _answer(task, diagnose(store, task, kind.key, disk, found))
+        diagnosis = diagnose(store, task, kind.key, disk, found)
+    answer = _answer(task, diagnosis)
     if remote and not answer["would_hit"]:
         from snapcache.team.link import TeamLink
 
@@ -86,12 +93,15 @@ def _answer(task: Task, diagnosis: Diagnosis) -> dict[str, Any]:
         "reason_code": reason and reason.code,
         "record": record_id(diagnosis.record_name) or None,
         "differences": [difference._asdict() for difference in diagnosis.differences],
-        "last_run": last and _summary_of(last),
+        "last_run": last and _summary_of(task.places, last),
     }
 
 
-def _summary_of(run: dict[str, Any]) -> dict[str, Any]:
+def _summary_of(places: Places, run: dict[str, Any]) -> dict[str, Any]:
+    with places.open_cache() as store:
+        subtasks = subtasks_of(store, run)
     return {
+        **({"subtasks": list(map(subtask_fields, subtasks))} if subtasks else {}),
         "outcome": run["outcome"],
         "reason": run["sentence"] or None,
         "reason_code": run["reason"] or None,

@@ -8,8 +8,8 @@ import time
 from snapcache.engine.journal import append_run, saved_seconds
 from snapcache.forks.fork import Fork
 from snapcache.forks.recipe import Recipe
-from snapcache.plans.result import Result
-from snapcache.records.outcome import HIT
+from snapcache.plans.result import Result, of_subtasks
+from snapcache.records.outcome import HIT, SubtaskOutcome, counts_of
 from snapcache.records.task import Options
 from snapcache.wording import counted
 
@@ -97,6 +97,7 @@ class _ForkResult(Result):
 
     def _with_saving(self, line: str) -> str:
         """Beside a step that ran, the time saved is that of the others."""
+        line += of_subtasks(self._subtasks())
         has_run = any(step.outcome.kind != HIT for step in self.outcome.steps)
         saving = self.with_saving(line)
         return f"{saving} by what hit" if has_run and saving != line else saving
@@ -106,10 +107,15 @@ class _ForkResult(Result):
         fields["timings"]["setup_seconds"] = round(self.setup_seconds, 6)
         return {
             **fields,
+            "subtasks": counts_of(self._subtasks()),
             "fork": self._recipe.name or None,
             "timed_out": self.outcome.timed_out,
             "setup": list(map(_step_fields, self.outcome.steps)),
         }
+
+    def _subtasks(self) -> list[SubtaskOutcome]:
+        outcomes = (*(step.outcome for step in self.outcome.steps), self.outcome)
+        return [subtask for outcome in outcomes for subtask in outcome.subtasks]
 
 
 def _step_fields(step: Step) -> dict[str, object]:

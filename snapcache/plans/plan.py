@@ -34,6 +34,7 @@ class Plan(Storable):
         ("wasm", "wasm"),
         ("quiet", "quiet"),
         ("report", "report"),
+        ("trace", "trace"),
         ("remote", "remote"),
         ("verify_rate", "verify_rate"),
         ("cache_limits", "cache_limits"),
@@ -51,6 +52,7 @@ class Plan(Storable):
         self.wasm: Mapping[str, Any] = {}
         self.quiet = False
         self.report: str | None = None
+        self.trace: str | None = None
         # See `team.choice.remote_plan`. Empty if there is no team cache.
         self.remote: Mapping[str, Any] = {}
         self.verify_rate = 0.0

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from snapcache.engine.journal import saved_seconds
-from snapcache.records.outcome import HIT, counts_of
+from snapcache.records.outcome import HIT, MISS, counts_of
 from snapcache.records.storage import record_id
 from snapcache.wording import counted, duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
-    from snapcache.records.outcome import Outcome
+    from snapcache.records.outcome import Outcome, SubtaskOutcome
 
 
 class Result:
@@ -32,7 +33,7 @@ class Result:
         if outcome.sentence in self.warnings:
             return ""
         if outcome.kind != HIT:
-            return self.with_saving(outcome.kind, outcome.sentence)
+            return self.with_saving(outcome.kind, outcome.sentence + of_subtasks(outcome.subtasks))
         return self.with_saving(HIT, f"{counted(outcome.files_restored, 'file')} restored")
 
     def with_saving(self, *parts: str) -> str:
@@ -54,6 +55,14 @@ class Result:
             "timings": {
                 "total_seconds": round(self.seconds, 6),
                 "command_seconds": round(outcome.command_seconds, 6),
-                "saved_seconds": round(self.saved_seconds(), 6),
+                "saved_seconds": round(max(self.saved_seconds(), 0.0), 6),
             },
         }
+
+
+def of_subtasks(subtasks: Sequence[SubtaskOutcome]) -> str:
+    """The part of a status line that counts them."""
+    counts = counts_of(subtasks)
+    if counts[HIT]:
+        return f"; {counts[HIT]:,} of {counted(len(subtasks), 'subtask')} replayed"
+    return f"; {counted(counts[MISS], 'subtask')} stored" if counts[MISS] else ""

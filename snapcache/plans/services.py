@@ -6,6 +6,8 @@ from snapcache.engine.services import Services
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from snapcache.engine.kind import Kind
     from snapcache.plans.plan import Plan
     from snapcache.records.lookup import Match
@@ -42,6 +44,16 @@ class PlanServices(Services):
     def upload(self, task: Task, record_name: bytes) -> None:
         if self._plan.remote:
             self._team().upload(task, record_name)
+            self._note_warning()
+
+    def fetch_subtasks(self, task: Task) -> None:
+        if self._plan.remote:
+            self._team().fetch_subtasks(task)
+            self._note_warning()
+
+    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
+        if self._plan.remote:
+            self._team().upload_subtasks(task, record_names)
             self._note_warning()
 
     def collect(self) -> None:

@@ -11,7 +11,7 @@ from snapcache.paths import some_of
 from snapcache.reasons import Reason
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.key import Key
+from snapcache.records.key import OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
 from snapcache.records.matching import NEWER, counted_entries
 from snapcache.records.storage import load_record
@@ -44,7 +44,11 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
     if miss.failure:
         return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
     if nearest := nearest_key(store, key):
-        return Reason.KEY_DIFFERS, some_of(differing_parts(nearest.record.parts, key.parts))
+        recorded = nearest.record.parts
+        differing = differing_parts(recorded, key.parts)
+        # A subtask's key holds its streams only if they mattered.
+        telling = [name for name in differing if name in recorded or name not in OUTPUT_PARTS]
+        return Reason.KEY_DIFFERS, some_of(telling or differing)
     return Reason.FIRST_RUN, ""
 
 

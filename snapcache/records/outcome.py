@@ -30,7 +30,8 @@ class SubtaskOutcome(NamedTuple):
     # How it differed from its record, if it was verified.
     difference: str
     pid: int
-    began_ns: int
+    # The CPU that its worker spent on it.
+    worker_seconds: float
 
 
 class Outcome:

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from snapcache.records.record import Record
 
 _NAME = "subtask"
+# Among the details of a command's record: how many of its subtasks had records.
+HAD_SUBTASKS = "subtasks"
 
 
 class SubtaskDetails(NamedTuple):

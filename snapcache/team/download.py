@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from snapcache.team.catalogue import Catalogue, refusing
@@ -21,6 +21,8 @@ from snapcache_store.refs import Ref
 
 # Fetching this many needless bytes costs less than another request.
 _GAP_BRIDGED = 16 << 10
+# A batch has hundreds of files, any half of which may be here already.
+_GAP_BRIDGED_IN_BATCH = 1 << 20
 
 
 def download(
@@ -28,7 +30,18 @@ def download(
 ) -> None:
     """On return all that the ref names is stored. Set the ref before the store is closed."""
     wanted = _lacking(blobs, catalogue.index(name.index_key, entry.index_digest))
-    source = _Items(catalogue.remote, wanted)
+    _store(_Items(catalogue.remote, wanted, _GAP_BRIDGED), ref, blobs, memos)
+
+
+def download_part(
+    catalogue: Catalogue, index: Index, digests: Sequence[Digest], blobs: Blobs, memos: Memos
+) -> None:
+    """All of a part of an entry's index. On return these blobs are stored."""
+    source = _Items(catalogue.remote, _lacking(blobs, index), _GAP_BRIDGED_IN_BATCH)
+    _store(source, Ref(digests), blobs, memos)
+
+
+def _store(source: _Items, ref: Ref, blobs: Blobs, memos: Memos) -> None:
     with refusing("pack"):
         try:
             store_items(blobs, source)
@@ -42,11 +55,11 @@ def download(
             pass
 
 
-def joined(places: Iterable[Place]) -> list[Place]:
+def joined(places: Iterable[Place], gap: int = _GAP_BRIDGED) -> list[Place]:
     """Few ranges that cover all the places."""
     ranges: list[list[Any]] = []
     for pack, start, end in sorted(places):
-        if ranges and ranges[-1][0] == pack and start - ranges[-1][2] <= _GAP_BRIDGED:
+        if ranges and ranges[-1][0] == pack and start - ranges[-1][2] <= gap:
             ranges[-1][2] = max(ranges[-1][2], end)
         else:
             ranges.append([pack, start, end])
@@ -56,14 +69,15 @@ def joined(places: Iterable[Place]) -> list[Place]:
 class _Items:
     """The wanted items, as `store_items` takes them. `pack` is where the last one came from."""
 
-    def __init__(self, remote: Remote, wanted: Index) -> None:
+    def __init__(self, remote: Remote, wanted: Index, gap: int) -> None:
+        self._gap = gap
         self._remote = remote
         self._wanted = wanted
         self.pack = b""
         self.sizes: dict[Digest, int] = {}
 
     def __iter__(self) -> Iterator[tuple[Digest, bytes]]:
-        ranges = joined(self._wanted.values())
+        ranges = joined(self._wanted.values(), self._gap)
         pieces = self._remote.get_ranges((pack_key(at.pack), at.start, at.end) for at in ranges)
         awaited = dict(self._wanted)
         # A chunk list is proven against its chunks, which may lie in any pack.

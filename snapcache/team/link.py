@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -64,6 +64,27 @@ class TeamLink:
 
             with suppress(GoneError):
                 push_record(team, record_name, ran_with=task.environment)
+
+        if self._is_up(WRITING) and self._plan["write"]:
+            self._attempt(work, WRITING)
+
+    def fetch_subtasks(self, task: Task) -> None:
+        """Bring the records that the command's subtasks may need into the cache."""
+
+        def work(team: Team) -> None:
+            from snapcache.team.batches import fetch_batches
+
+            team.catalogue.remote.wait_budget.limit_search()
+            fetch_batches(team, task, for_a_run=True)
+
+        if self._is_up(READING):
+            self._attempt(work, READING)
+
+    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
+        def work(team: Team) -> None:
+            from snapcache.team.batches import push_batch
+
+            push_batch(team, task, record_names, ran_with=task.environment)
 
         if self._is_up(WRITING) and self._plan["write"]:
             self._attempt(work, WRITING)

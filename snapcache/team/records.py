@@ -92,7 +92,8 @@ def push_record(
         digest = record_digest(name)
         content = store.blobs.get(digest)
         record = Record.decode(content)
-        _check_secrets(team, store, record, digest, ran_with)
+        search = SecretSearch(store.blobs, team.environment, ran_with or {})
+        check_secrets(team, store, record, digest, ran_with, search)
         stamp = layout.new_stamp(siblings[0] if siblings else None)
         entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
         ref = Ref(record.blobs(), ref_for(name, record).trees)
@@ -100,15 +101,21 @@ def push_record(
     return True
 
 
-def _check_secrets(
-    team: Team, store: Store, record: Record, digest: Digest, ran_with: Mapping[bytes, bytes] | None
+def check_secrets(
+    team: Team,
+    store: Store,
+    record: Record,
+    digest: Digest,
+    ran_with: Mapping[bytes, bytes] | None,
+    search: SecretSearch,
 ) -> None:
+    """Raises WithheldError."""
     # A later push may run where the secret is not set, so a find is remembered.
     memo = _WITHHELD + digest.hex().encode()
     if earlier := store.refs.get(memo):
         raise WithheldError(os.fsdecode(earlier.note))
     try:
-        SecretSearch(store.blobs, team.environment, ran_with or {}).in_record(record)
+        search.in_record(record)
     except WithheldError as error:
         store.refs.set(memo, Ref(note=os.fsencode(str(error))))
         raise

@@ -60,10 +60,10 @@ def count_runs(journal: Iterable[Mapping[str, Any]]) -> Runs:
     uncached: Counter[str] = Counter()
     for run in journal:
         runs.since = min(run["time"], runs.since or run["time"])
+        # The journal has no checksums.
+        runs.saved_seconds += run["saved"] if abs(run["saved"]) < 1e9 else 0.0
         if run["outcome"] == HIT:
             runs.hits += 1
-            # The journal has no checksums.
-            runs.saved_seconds += run["saved"] if 0 <= run["saved"] < 1e9 else 0.0
         else:
             (missed if run["outcome"] == MISS else uncached)[run["reason"] or "other"] += 1
     runs.misses, runs.miss_reasons = missed.total(), dict(missed.most_common())

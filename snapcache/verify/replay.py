@@ -10,6 +10,7 @@ from snapcache.records.disk import Disk
 from snapcache.records.lookup import Match, Miss
 from snapcache.records.outcome import MISS
 from snapcache.records.storage import load_record
+from snapcache.records.subtask_details import HAD_SUBTASKS
 from snapcache.records.task import Task
 from snapcache.verify import check as kinds
 from snapcache.verify.check import CannotCompareError, Check
@@ -20,6 +21,7 @@ from snapcache.verify.result import Result
 from snapcache.verify.rules import Rules
 from snapcache.verify.stage import Stage
 from snapcache.verify.subjects import Subject
+from snapcache.verify.subtasks import check_subtasks
 from snapcache.verify.wasm_subject import WasmSubject
 
 # In the message for EXDEV of glibc, musl, Node and Go.
@@ -87,7 +89,7 @@ def _compare(
     task = subject.placed(stage, stage.throwaway_places() if is_throwaway else subject.task.places)
     with ExitStack() as unproven:
         if match is None:
-            match = _record(stage, subject, task)
+            match = _record(check, stage, subject, task)
             check.recorded = True
             unproven.callback(remove_record, check, task.places)
         check.record = match.name
@@ -114,12 +116,16 @@ def _compare(
         if not serves_copy:
             raise CannotCompareError(_why_inconclusive(stage))
         remove_record(check, task.places)
+    if check.verdict != kinds.EQUAL and match.record.details.get(HAD_SUBTASKS):
+        check_subtasks(check, stage, subject, task, streams)
 
 
-def _record(stage: Stage, subject: Subject, task: Task) -> Match:
+def _record(check: Check, stage: Stage, subject: Subject, task: Task) -> Match:
     stage.reset()
     outcome, files = stage.call(lambda: subject.record(task), subject.streams(None))
     if outcome.kind != MISS:
+        if any(subtask.record_name for subtask in outcome.subtasks):
+            check_subtasks(check, stage, subject, task, subject.streams(None))
         reason = f"no record can be made: {outcome.error or outcome.sentence}"
         raise CannotCompareError(reason, last_lines(files.values()) if outcome.status else ())
     with task.places.open_cache() as store:

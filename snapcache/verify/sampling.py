@@ -35,7 +35,10 @@ def check_before_replay(context: Context, kind: Kind, match: Match) -> tuple[boo
     except (SnapcacheError, StoreError, OSError) as error:
         return True, f"this hit could not be verified: {describe_error(error)}"
     first = min(check.differences, key=lambda difference: difference.is_noise)
-    return False, f"verify found that {conclusion(check)} ({sentence(first)})"
+    culprits = [note for note in check.notes if note.startswith("the subtask ")][:1]
+    return False, "; ".join(
+        [f"verify found that {conclusion(check)} ({sentence(first)})", *culprits]
+    )
 
 
 def _check(kind: Kind, match: Match, rules: Rules) -> Check | None:

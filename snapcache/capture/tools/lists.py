@@ -57,6 +57,10 @@ REMOVERS = (("rm", rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {_OPERAND})+"),)
 # Programs that compare timestamps to decide what to build.
 BUILDERS = (("make gmake ninja samu cargo", ""),)
 
+# Files in which a builder keeps the times of its outputs. A replay gives those other times, after
+# which the builder would do all its work again.
+TIME_KEEPERS = (".ninja_log", ".ninja_deps")
+
 # Other programs whose result depends on the order of timestamps.
 COMPARERS = (
     ("find", r"(.* )?-([ac]?newer\w*|f?printf)\b.*"),

@@ -14,6 +14,7 @@ from snapcache.records.task import Options
 NEVER, UNLISTED, KNOWN, DECLARED = "never", "unlisted", "known", "declared"
 
 _JOB_FLAGS = re.compile(rb"(^| )(-j\d*|-l[\d.]*|--jobserver-\w+=\S+)(?= |$)")
+_JOB_OPTIONS = re.compile(rb" (-j|--jobs|--parallel|--workspace-concurrency)([ =]?\d+)?\b")
 _CLOCK_MACROS = re.compile(rb"__(DATE|TIME|TIMESTAMP)__")
 
 
@@ -70,6 +71,10 @@ def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     for name in map(os.fsencode, lists.TERMINAL_VARIABLES):
         kept.pop(name, None)
     return kept
+
+
+def without_job_options(line: bytes) -> bytes:
+    return _JOB_OPTIONS.sub(b"", line)
 
 
 def searched_folders(argv: Sequence[bytes]) -> list[bytes]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from snapcache.cli.display import local_time, print_json, print_line
+from snapcache.cli.subtask_list import print_subtasks
 from snapcache.flags import options
 from snapcache.operations.show import record_fields
 from snapcache.settings.context import Context
@@ -54,3 +55,4 @@ def _print(shown: dict[str, Any], with_outside: bool) -> None:
     print_line(f"{counted(len(shown['changes']), 'change')}:")
     for item in shown["changes"]:
         print_line(f"  {item['action']:<11} {os.fsdecode(item['path'])}")
+    print_subtasks(shown["subtasks"])

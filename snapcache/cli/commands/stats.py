@@ -55,7 +55,10 @@ def _run_rows(runs: Runs) -> Iterator[tuple[str, str]]:
         yield label, f"{count:,} ({count / total:.0%})" if total else "0"
         for code, share in reasons.items():
             yield "  " + code.replace("_", " "), f"{share:,}"
-    yield "time saved", duration(runs.saved_seconds)
+    yield (
+        "time saved" if runs.saved_seconds >= 0 else "time lost",
+        duration(abs(runs.saved_seconds)),
+    )
 
 
 def _size_rows(holdings: Holdings, limit: int) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ import click
 
 from snapcache.cli.console import SpokenEvents
 from snapcache.cli.display import print_json, print_line
+from snapcache.cli.subtask_list import print_subtasks
 from snapcache.flags import options
 from snapcache.operations.why import explain
 from snapcache.records.outcome import HIT, MISS, UNCACHED
@@ -57,6 +58,7 @@ def _print(answer: dict[str, Any]) -> None:
     if last:
         because = f": {last['reason']}" if last["reason"] else ""
         print_line(f"its last run {_PAST[last['outcome']]}{because}")
+        print_subtasks(last.get("subtasks", ()))
 
 
 def _print_some(sentences: Sequence[str]) -> None:

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 
 class CommandKind(Kind):
+    @property
+    def has_subtasks(self) -> bool:
+        return not self.task.options.no_subtasks
+
     def make_key(self) -> Key:
         return key_of(self.task)
 

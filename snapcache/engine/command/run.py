@@ -19,6 +19,7 @@ from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
 from snapcache.records.outcome import MISS
+from snapcache.records.subtask_details import HAD_SUBTASKS
 from snapcache.tracing.nesting import DECLARED, EXEMPT, is_observed
 from snapcache_store.errors import StoreError
 
@@ -90,6 +91,8 @@ class CommandRun(Run):
             )
         except UncacheableError as error:
             raise UncacheableError(_true_reason(task, error), error.detail) from None
+        if count := sum(bool(subtask.record_name) for subtask in self.outcome.subtasks):
+            record.details = {HAD_SUBTASKS: count}
         if backend.view == backend.workspace:
             finished.trace = None  # large, and needed only for a write-back
         return record

@@ -19,6 +19,7 @@ from snapcache.reasons import Reason
 from snapcache.records.outcome import HIT, MISS, UNCACHED, Outcome, SubtaskOutcome
 from snapcache.records.storage import drop_record
 from snapcache.records.task import Task
+from snapcache.wording import command_line
 from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
@@ -82,7 +83,7 @@ class SubtaskPerformer(Performer):
             if not subtask.scope:
                 subtask.run(may_nest=False)
             outcome = Outcome(UNCACHED, "native", Reason.CACHE_UNUSABLE, repr(error))
-            return self._entry(subtask, outcome, began - time.process_time(), ""), 0.0
+            return self._entry(subtask, outcome, 0.0, time.process_time() - began, ""), 0.0
         if outcome.kind == HIT:
             subtask.end_replayed(1 if outcome.status else 0)
         return self._account(kind, outcome, time.process_time() - began)
@@ -119,17 +120,19 @@ class SubtaskPerformer(Performer):
     def _account(self, kind: SubtaskKind, outcome: Outcome, cost: float) -> tuple[Any, float]:
         """A subtask that runs beside others takes only its share of the command's time."""
         trial, subtask = kind.trial, kind.trial.subtask
-        saved = -cost / subtask.assignment.jobs
+        saved = 0.0
         if kind.details:
-            saved += min(kind.details.cpu_seconds, outcome.command_seconds) / kind.details.jobs
+            saved = min(kind.details.cpu_seconds, outcome.command_seconds) / kind.details.jobs
         ending, cached_seconds = trial.ending, 0.0
         if ending and outcome.kind == MISS:
             cached_seconds = ending.cpu_seconds
         elif ending and trial.standing == tools.UNLISTED and ending.own_seconds < LIGHT_SECONDS:
             return None, 0.0
-        return self._entry(subtask, outcome, saved, trial.difference), cached_seconds
+        return self._entry(subtask, outcome, saved, cost, trial.difference), cached_seconds
 
-    def _entry(self, subtask: Subtask, outcome: Outcome, saved: float, difference: str) -> Any:
+    def _entry(
+        self, subtask: Subtask, outcome: Outcome, saved: float, cost: float, difference: str
+    ) -> Any:
         assignment = subtask.assignment
         return tuple(
             SubtaskOutcome(
@@ -140,10 +143,10 @@ class SubtaskPerformer(Performer):
                 outcome.sentence,
                 outcome.record_name,
                 (time.monotonic_ns() - assignment.began_ns) / 1e9,
-                saved,
+                saved - cost / assignment.jobs,
                 difference,
                 assignment.pid,
-                assignment.began_ns,
+                cost,
             )
         )
 
@@ -163,5 +166,15 @@ def run_observed(task: Task, job: Job, backend: Backend, outcome: Outcome, place
         finished.entries,
         finished.supervisor_seconds,
     )
+    for subtask in outcome.subtasks:
+        if subtask.difference and not outcome.warning:
+            outcome.warning = f"verify found that {describe_difference(subtask)}"
     outcome.span_values = list(map(tuple, finished.trace.spans if finished.trace else ()))
     return finished
+
+
+def describe_difference(subtask: SubtaskOutcome) -> str:
+    return (
+        f"the subtask `{command_line(subtask.argv)}` differs from its record in "
+        f"{subtask.difference}; the record has been removed"
+    )

@@ -93,6 +93,9 @@ class SubtaskRun(Run):
             set_reputation(store, trial.keys.usual, UNSTEADY if difference else STEADY)
             if difference and self._grounds:
                 raise UncacheableError(Reason.UNSTEADY)
+        if trial.difference and self._grounds:
+            # Which of the two is right, if either, is not known.
+            raise UncacheableError(Reason.RECORD_DIFFERED)
 
     def _apply_profile(self) -> None:
         task, touches = self._trial.task, self._trial.subtask.trace.touches

@@ -35,6 +35,10 @@ class StepKind(Kind):
         self.step = Step(task, Outcome(HIT, setup.backend))
         self._before = setup.steps[-1].outcome if setup.steps else None
 
+    @property
+    def has_subtasks(self) -> bool:
+        return not self.task.options.no_subtasks
+
     def make_key(self) -> Key:
         before = self._before.record_name if self._before else b""
         return step_key(self.task, self.backend, self.setup.base_tree, before)

@@ -41,6 +41,7 @@ def options_from(settings: Settings) -> Options:
 def new_plan(verb: str, settings: Settings, flags: Flags) -> Plan:
     plan = Plan()
     plan.verb, plan.quiet, plan.report = verb, settings["quiet"], flags.get("report")
+    plan.trace = flags.get("trace")
     plan.verify_rate = settings["verify-rate"]
     plan.cache_limits = settings["max-size"], settings["max-age"]
     if settings["remote"]:

@@ -42,6 +42,7 @@ def plan_command(context: Context, words: Sequence[str], flags: Flags) -> tuple[
         _check_is_program(words[0], settings)
     options = options_from(settings)
     options.refresh, options.ephemeral = bool(flags.get("refresh")), bool(flags.get("ephemeral"))
+    options.keeps_spans = plan.trace is not None
     if options.ephemeral and options.backend == "native":
         options.backend = "overlay"
     plan.argv, plan.options = tuple(map(os.fsencode, words)), options.stored()

@@ -1,0 +1,195 @@
+"""Moves the records of a command's subtasks to and from a remote, many in one entry.
+
+A batch has the form of a record, so that servers and older clients take it for one. It lists its
+members' names, and its index holds their records and all their blobs.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from snapcache.capture.tools.subtasks import without_job_options
+from snapcache.capture.variables import keyed_variables
+from snapcache.engine.key_parts import host_parts, variable_parts
+from snapcache.records.disk import Disk
+from snapcache.records.key import Key
+from snapcache.records.matching import failing
+from snapcache.records.record import FILE, Record
+from snapcache.records.storage import load_record, record_digest, ref_for
+from snapcache.records.subtask_details import details_of
+from snapcache.records.task import Task
+from snapcache.records.validation import checked_record
+from snapcache.team import layout
+from snapcache.team.catalogue import refusing
+from snapcache.team.download import download_part
+from snapcache.team.errors import WithheldError
+from snapcache.team.formats import SHORT_DIGEST_SIZE, Index
+from snapcache.team.layout import EntryName
+from snapcache.team.records import check_secrets
+from snapcache.team.secrets import SecretSearch
+from snapcache.team.shared import memo_name
+from snapcache.team.team import Team
+from snapcache.team.upload import Uploader
+from snapcache_store.digest import Digest, digest_bytes
+from snapcache_store.errors import DamagedError
+from snapcache_store.packing import pack
+from snapcache_store.refs import Ref
+from snapcache_store.store import Store
+
+_ARGV = (b"snapcache: a batch of subtasks",)
+_MEMBERS = "members"
+_SEEN = b"team/batch/"
+# A build that was not clean sends only what it compiled, so the newest batch may not be enough.
+_BATCHES_TRIED = 3
+# Where each machine has its own compilers.
+_SYSTEM = (b"/usr/", b"/opt/", b"/lib/", b"/bin/")
+
+
+def push_batch(
+    team: Team,
+    task: Task,
+    names: Collection[bytes],
+    *,
+    ran_with: Mapping[bytes, bytes] | None,
+    afresh: bool = False,
+) -> bool:
+    """False if the remote has had them all.
+
+    A member that holds a secret is left out. WithheldError is raised once the others are there.
+    """
+    key, withheld = _key_of(task), None
+    with team.places.open_cache() as store:
+        records = dict(_loaded(store, names))
+        search = SecretSearch(store.blobs, team.environment, ran_with or {})
+        for name in list(records):
+            try:
+                check_secrets(team, store, records[name], record_digest(name), ran_with, search)
+            except WithheldError as error:
+                withheld = withheld or error
+                del records[name]
+        is_new = bool(records) and (afresh or not all(map(store.refs.get, map(memo_name, records))))
+        if is_new:
+            _upload(team, store, key, task, records, afresh)
+    if withheld:
+        raise withheld
+    return is_new
+
+
+def fetch_batches(team: Team, task: Task, *, for_a_run: bool) -> list[bytes]:
+    """Store the members of this command's newest batches, and return the names of the new ones.
+
+    A task with no words stands for every command. For a run it waits no longer than they took.
+    """
+    names = team.catalogue.names(layout.records_folder(_key_of(task).prefix))
+    if task.argv:
+        line, program = _fingerprint(task)
+        chosen = [name for name in names if name.paths == line][:_BATCHES_TRIED]
+        # `make` and `make all` compile the same files.
+        chosen = chosen or [name for name in names if name.contents == program][:1]
+    else:
+        chosen = list({name.paths: name for name in reversed(names)}.values())
+    with team.places.open_cache() as store:
+        unseen = [name for name in chosen if not store.refs.get(_SEEN + name.digest.encode())]
+        return [new for name in unseen[::-1] for new in _fetch(team, store, task, name, for_a_run)]
+
+
+def is_batch(name: EntryName) -> bool:
+    return name.record_name.startswith(Key(_ARGV, b".", {}).command_prefix)
+
+
+def _upload(
+    team: Team, store: Store, key: Key, task: Task, records: Mapping[bytes, Record], afresh: bool
+) -> None:
+    content = Record(
+        argv=_ARGV,
+        parts=key.parts,
+        created=time.time(),
+        seconds=sum(record.seconds for record in records.values()),
+        details={_MEMBERS: list(records)},
+    ).encode()
+    folder = layout.records_folder(key.prefix)
+    siblings = team.catalogue.names(folder)
+    stamp = layout.new_stamp(siblings[0] if siblings else None)
+    name = EntryName(folder, stamp, digest_bytes(content).hex(), *_fingerprint(task))
+    # The records come first, so that a reader gets them in one range.
+    outputs = (digest for record in records.values() for digest in record.blobs())
+    ref = Ref([*map(record_digest, records), *outputs])
+    kin = sorted(siblings, key=lambda sibling: sibling.paths != name.paths)
+    Uploader(team.catalogue, team.memos, afresh=afresh).upload(name, content, ref, store.blobs, kin)
+    memos = (*map(memo_name, records), _SEEN + name.digest.encode())
+    store.refs.set_all(dict.fromkeys(memos, Ref()))
+
+
+def _fetch(team: Team, store: Store, task: Task, name: EntryName, for_a_run: bool) -> list[bytes]:
+    batch, entry = team.catalogue.record(name)
+    if for_a_run:
+        team.catalogue.remote.wait_budget.limit_download(batch.seconds)
+    with refusing("batch"):
+        # One that has a memo is here already, or was removed on purpose.
+        members = [member for member in _members(batch) if not store.refs.get(memo_name(member))]
+        digests = list(map(record_digest, members))
+    index = team.catalogue.index(name.index_key, entry.index_digest) if members else {}
+    download_part(team.catalogue, _part(index, digests), digests, store.blobs, team.memos)
+    disk, refs = Disk(task.workspace, store.stat_cache), {}
+    unwanted: set[Digest] = set(map(record_digest, _members(batch)))
+    with refusing("record"):
+        for member, digest in zip(members, digests, strict=True):
+            record = checked_record(member, store.blobs.get(digest))
+            if details_of(record) and not record.snapshot and _has_tools_of(record, disk):
+                refs[member] = ref_for(member, record)
+            else:
+                unwanted.update(record.blobs())
+    outputs = [digest for ref in refs.values() for digest in ref.blobs]
+    # The index does not tell whose chunks are whose, so all comes that is not known to be useless.
+    useless = _part(index, unwanted.difference(outputs))
+    wanted = {short: place for short, place in index.items() if short not in useless}
+    download_part(team.catalogue, wanted if refs else {}, outputs, store.blobs, team.memos)
+    memos = (*map(memo_name, refs), _SEEN + name.digest.encode())
+    store.refs.set_all({**refs, **dict.fromkeys(memos, Ref())})
+    return list(refs)
+
+
+def _part(index: Index, digests: Collection[Digest]) -> Index:
+    shorts = {digest[:SHORT_DIGEST_SIZE] for digest in digests}
+    return {short: index[short] for short in shorts if short in index}
+
+
+def _members(batch: Record) -> Sequence[bytes]:
+    members = batch.details.get(_MEMBERS)
+    if not isinstance(members, tuple) or not all(isinstance(name, bytes) for name in members):
+        raise DamagedError("it does not list its records")
+    return members
+
+
+def _has_tools_of(record: Record, disk: Disk) -> bool:
+    """Its other inputs may yet be made by the command, but not these."""
+    tools = [
+        row for row in record.observations if row.kind == FILE and row.path.startswith(_SYSTEM)
+    ]
+    return next(failing(tools, disk), None) is None
+
+
+def _loaded(store: Store, names: Collection[bytes]) -> Iterator[tuple[bytes, Record]]:
+    for name in sorted(names):
+        with suppress(DamagedError):
+            if store.refs.get(name):
+                yield name, load_record(store, name)
+
+
+def _key_of(task: Task) -> Key:
+    """Subtasks inherit the command's variables, so under others no member would serve."""
+    variables = keyed_variables(task.environment, task.options)
+    return Key(_ARGV, b".", {**host_parts(), **variable_parts(variables, task.workspace)})
+
+
+def _fingerprint(task: Task) -> tuple[str, str]:
+    """Of the command line, whatever its number of jobs; and of its program."""
+    line = without_job_options(b" ".join(task.argv)).replace(task.workspace, b"")
+    program = os.path.basename(task.argv[0])
+    line_digest, program_digest = (
+        digest_bytes(pack((text, task.relative_folder))).hex()[:16] for text in (line, program)
+    )
+    return line_digest, program_digest

@@ -110,7 +110,9 @@ class Baseline:
             if b"/.git/" in b"/" + path or within_any(path, beneath.hidden):
                 continue
             if not beneath.layers or beneath.find(path) == self.workspace + b"/" + path:
-                self._bases[path] = base_at(source)._replace(ctime_ns=0)
+                # A copy's `.git` file leads to a git folder of its own.
+                shown = self.workspace + b"/" + path if path.split(b"/")[-1] == b".git" else source
+                self._bases[path] = base_at(shown)._replace(ctime_ns=0)
 
     def agree(self, differences: Iterable[Difference]) -> None:
         """These have reached the workspace, and later changes count from there."""

@@ -14,7 +14,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from stat import S_ISDIR
 
@@ -64,6 +64,8 @@ class Unwritten:
             if not is_within(parent, beneath.base)
         ]
         self.outputs = outputs
+        # Given the differences and a folder that they are copied out to, adds git's part.
+        self.save_gits: Callable[[Sequence[Difference], bytes], None] = lambda *_: None
         self._lock: int | None = None
         self._state = {
             "workspace": beneath.base,
@@ -186,7 +188,7 @@ class Unwritten:
         Canary(home)
         top = home + b"/copy/" + os.path.basename(self.baseline.workspace)
         os.makedirs(top)
-        # Git's part is of no use without the pins, and has been brought before the files.
+        self.save_gits(differences, home)
         plain = [(path, place) for path, place in differences if not self._is_gits(path)]
         with ExitStack() as lent:
             folders = []

@@ -227,8 +227,10 @@ class Fork:
             self._named.note_bases()
 
     def _write_back(self, backend: Private, outcome: Outcome) -> None:
+        from functools import partial
+
         from snapcache.forks.apply import apply_changes
-        from snapcache.forks.git.write_back import bringing_back
+        from snapcache.forks.git.write_back import bringing_back, keep_for_later
 
         unwritten, warn = self._unwritten, self._events.warn
         try:
@@ -237,6 +239,7 @@ class Fork:
             else:
                 assert unwritten is not None
                 assert self._git is not None
+                unwritten.save_gits = partial(keep_for_later, self._git)
                 with (
                     unwritten.writing(backend) as differences,
                     bringing_back(self._git, differences, "write-back") as files,

@@ -74,5 +74,6 @@ class HostCheckout:
     def refresh_index(self) -> None:
         """Call after the files are written: the entries hold the inodes and times of the fork's."""
         top = self._repository.tops[self.name]
-        if self.base.staged != self.fork.staged and os.path.isdir(top):
+        is_written = os.path.normpath(self.name + b"/index") in self._repository.written
+        if is_written and os.path.isdir(top):
             self._git.using(WORK_TREE=top).answer("update-index", "-q", "--refresh")

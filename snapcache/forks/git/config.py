@@ -7,6 +7,7 @@ import os
 from snapcache.forks.git.copies import set_work_tree, work_tree_of
 from snapcache.forks.git.decisions import Sides, three_way
 from snapcache.forks.git.sides import ForkedRepository
+from snapcache.paths import is_within
 
 
 def bring_config(repository: ForkedRepository, sides: Sides) -> list[bytes]:
@@ -26,6 +27,7 @@ def bring_config(repository: ForkedRepository, sides: Sides) -> list[bytes]:
 
 def point_git_folders(repository: ForkedRepository) -> None:
     """Where the fork has added or moved a worktree or a submodule, its git folder must know."""
+    workspace = repository.view.task.workspace
     for name, top in repository.new_tops.items():
         with open(repository.own_folder(name) + b"/gitdir", "wb") as file:
             file.write(top + b"/.git\n")
@@ -36,5 +38,7 @@ def point_git_folders(repository: ForkedRepository) -> None:
             top = repository.on_host(
                 work_tree_of(repository.git, os.path.dirname(source), place)[1]
             )
-            if top and (own != repository.common or top != repository.tops.get(b".")):
+            if is_within(top, workspace) and (
+                own != repository.common or top != repository.tops.get(b".")
+            ):
                 set_work_tree(repository.git, own, top)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from snapcache.forks.git.repositories import Repositories
 
 _RECORD = b"/record"
+# Beside the pins, what `rescue` has kept.
+RESCUED = b"/rescued"
 
 
 class Area:

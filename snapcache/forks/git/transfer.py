@@ -61,7 +61,7 @@ class Transfer:
         self._scratch.close()
 
     def changes(self) -> list[GitChange]:
-        with self._explained():
+        with self._explained("read"):
             self._open()
             removals = (
                 GitChange(DELETED, link_of(one), "repository", b"") for one in self._removed
@@ -151,11 +151,11 @@ class Transfer:
         ]
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, done: str = "brought back") -> Iterator[None]:
         try:
             yield
         except (GitError, OSError) as error:
             cause = str(error)
             if isinstance(error, OSError):
                 cause = f"{os.fsdecode(error.filename or b'.git')}: {error.strerror}"
-            raise GitError(f"the fork's work in git can't be brought back: {cause}") from error
+            raise GitError(f"the fork's work in git can't be {done}: {cause}") from error

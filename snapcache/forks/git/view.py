@@ -7,8 +7,9 @@ import os
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.errors import SnapcacheError
-from snapcache.forks.git.pins import Pins
+from snapcache.forks.git.pins import RESCUED, Pins
 from snapcache.forks.git.repositories import find_repositories, tops_below
+from snapcache.host.clock import file_clock_after
 from snapcache.paths import is_within, within_any
 from snapcache_store.files import remove_tree
 
@@ -42,6 +43,8 @@ class GitView:
         self._keeps_objects = False
         self._scratch: Scratch | None = None
         self._to_pin_in_ram: Repositories = {}
+        # Its writes in git folders are then no part of its copy.
+        self._is_rescued = bool(home) and os.path.isdir(self.pins.folder + RESCUED)
         if home:
             self.pins.load()
 
@@ -51,6 +54,7 @@ class GitView:
         pins, workspace = self.pins, self.task.workspace
         if pins.repositories or not self._is_of_workspace:
             return
+        pins.since_ns = pins.since_ns or file_clock_after(0)
         repositories = self._find()
         if not repositories or (self._home and self._has_own_files(repositories)):
             return
@@ -100,6 +104,8 @@ class GitView:
         """Gives a copy its objects, and git folders of its own."""
         from snapcache.forks.git.copies import Copies
 
+        if self._is_rescued:
+            return
         self.copies = Copies(self.pins, self.task, copy)
         try:
             self.copies.complete()
@@ -108,6 +114,11 @@ class GitView:
 
     def outside_differences(self) -> Iterator[Difference]:
         """By absolute path."""
+        if self._is_rescued:
+            from snapcache.forks.git.rescue import rescued_differences
+
+            yield from rescued_differences(self.pins)
+            return
         parts: Sequence[Copy | Annex] = self.copies.outside if self.copies else self._annexes()
         for area, part in zip(self.pins.outside, parts, strict=True):
             for path, source in part.differences():

@@ -33,3 +33,10 @@ def bringing_back(
     else:
         yield files
     view.start_anew()
+
+
+def keep_for_later(view: GitView, differences: Iterable[Difference], home: bytes) -> None:
+    """After a failure, puts git's part in the `home` of the fork that is made of the changes."""
+    from snapcache.forks.git.rescue import rescue
+
+    rescue(view.pins, sort_differences(view, differences)[1], home)

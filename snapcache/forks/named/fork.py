@@ -224,6 +224,7 @@ class NamedFork:
         """
         from snapcache.backends.unwritten import kept_in_fork
         from snapcache.backends.write_back import UnsettledError
+        from snapcache.forks.git.program import GitError
         from snapcache.forks.named.kept_changes import move_to_workspace
         from snapcache.writing.errors import WriteError, cause_of
         from snapcache.writing.held_signals import HeldSignals
@@ -240,7 +241,7 @@ class NamedFork:
                 if is_unwritten:
                     self.remove()
                 raise
-            except WriteError as error:
+            except (WriteError, GitError) as error:
                 raise kept_in_fork(error, self.name) from error
             except OSError as error:
                 raise kept_in_fork(WriteError(cause_of(error), ""), self.name) from error

@@ -1,5 +1,6 @@
 """The host and a fork both use git."""
 
+import re
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ from support.world import tree_of
 
 IN_FORK = "echo fork >>a; mkdir -p new; echo n >new/n; git add new; git commit -qam fork"
 ON_HOST = "echo host >>b; echo c >c; git add c; git commit -qam host"
+GIT = shutil.which("git")
 OVERLAY = pytest.mark.parametrize("backend", ["overlay"])
 COPY = pytest.mark.parametrize("backend", ["copy"])
 slow = pytest.mark.slow
@@ -220,24 +222,48 @@ def test_a_locked_index_stops_it_before_any_ref_moves(repo):
     result = repo.apply()
     assert (result.returncode, b"index.lock" in result.stderr) == (125, True)
     assert subjects(repo) == ["first"]
+    assert b"run `snapcache forks apply n`" in result.stderr
     repo.sh("rm .git/index.lock")
     repo.apply(check=True)
     assert subjects(repo) == ["fork", "first"]
 
 
 @slow
-@pytest.mark.parametrize("backend", ["overlay"])
+@pytest.mark.parametrize("layout", ["plain", "linked"])
+@pytest.mark.parametrize("has_home", [True, False])
+def test_a_failed_write_back_keeps_commits_and_stashes(world, layout, backend, has_home):
+    prepare(world, layout, backend)
+    if not has_home:
+        # A command can't work in a data folder that is within its workspace.
+        world.env["XDG_DATA_HOME"] = str(world.work / "data")
+        world.env["XDG_CACHE_HOME"] = world.env.pop("SNAPCACHE_DIR")
+        world.sh('echo data >>"$(git rev-parse --git-path info/exclude)"')
+    refuse = world.root / "bin/git"
+    world.write({refuse: f'#!/bin/sh\ncase "$*" in *update-ref*) exit 1; esac\nexec {GIT} "$@"'})
+    refuse.chmod(0o755)
+    world.write({"b": "mine\n"})
+    path = f"{refuse.parent}:{world.env['PATH']}"
+    result = world.once(f"git stash -q; {IN_FORK}", env={"PATH": path})
+    assert (result.returncode, world.read("b")) == (125, "mine\n")
+    world.sh(re.findall(r"run `(.*)`", result.stderr.decode())[0])
+    assert world.sh("git status -s; git show stash:b") == "mine\n"
+    assert subjects(world) == ["fork", "first"]
+    assert_sound(world)
+
+
+@slow
+@OVERLAY
 def test_killed_at_each_git_command(repo):
     work = f"{IN_FORK}; echo s >b; git stash -q; git switch -qc topic; git config a.b c"
-    killer, git = repo.root / "bin/git", shutil.which("git")
+    killer = repo.root / "bin/git"
     killer.parent.mkdir()
     # Only the commands that write count.
     killer.write_text(f"""#!/bin/sh
         case "$*" in *update-*|*"symbolic-ref -m"*|*--replace-all*)
             echo >>{repo.root}/calls
-            [ $(wc -l <{repo.root}/calls) = $LAST ] && {{ {git} "$@"; kill -9 $PPID; exit; }}
+            [ $(wc -l <{repo.root}/calls) = $LAST ] && {{ {GIT} "$@"; kill -9 $PPID; exit; }}
         esac
-        exec {git} "$@"
+        exec {GIT} "$@"
     """)
     killer.chmod(0o755)
     repo.sh(f"cp -a . ../start; cp -a . ../plain; cd ../plain; {work}")
@@ -357,3 +383,29 @@ def test_without_root(unprivileged_world, backend):
     world.apply(check=True)
     assert subjects(world) == ["popped", "fork", "first"]
     assert world.sh("git stash list; git status -s") == ""
+
+
+@pytest.mark.parametrize("flags", ["", pytest.param("--object-format=sha256", marks=slow)])
+def test_the_first_commit(repo, flags):
+    repo.sh(f"rm -rf .git; git init -q -b main {flags}")
+    repo.once("git add a; git commit -qm one; git add b", check=True)
+    assert repo.sh("git log --format=%s; git status -s") == "one\nA  b\n"
+
+
+@OVERLAY
+def test_a_cached_command_sees_new_commits(repo):
+    def head():
+        result = repo.reported("fork", "--cache", "--", "git", "log", "--format=%s")
+        return result.outcome, result.stdout.decode().split()
+
+    assert [head(), head()] == [("miss", ["first"]), ("hit", ["first"])]
+    repo.sh(ON_HOST)
+    assert head() == ("miss", ["host", "first"])
+
+
+@slow
+@OVERLAY
+def test_repositories_side_by_side(repo):
+    repo.sh("git clone -q . in; rm -rf .git")
+    repo.once(f"cd in; {IN_FORK}", check=True)
+    assert repo.sh("cd in; git status -s; git log --format=%s") == "fork\nfirst\n"

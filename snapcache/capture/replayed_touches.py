@@ -37,22 +37,31 @@ def is_sharing(uses: bytes) -> bool:
     return any(flags & trace.SHARED for flags, _, _ in _USE.iter_unpack(uses))
 
 
-def touches_of(record: Record, uses: bytes, disk: Disk) -> dict[bytes, Touch]:
-    """Call when the record's observations hold, before its changes are made."""
+def touches_of(record: Record, uses: bytes, disk: Disk, told: set[object]) -> dict[bytes, Touch]:
+    """Call when the record's observations hold, before its changes are made.
+
+    What it only read outside the workspace is left out if it is in `told`, and else added to that.
+    A command that writes there gets no record, so the time of such a read does not matter.
+    """
     touches: dict[bytes, Touch] = {}
     resolver, now = Resolver(touches, disk.workspace), monotonic_ns()
-    digests = {
-        row.path: row.value
-        for row in record.observations
-        if row.kind == kinds.FILE and not row.is_own
-    }
+    rows = {row.path: row for row in record.observations}
     listed = {row.path for row in record.observations if row.kind == kinds.LISTING}
     actions = {change.path: change.action for change in record.changes}
-    for name, use in sorted(zip(_names(record), _USE.iter_unpack(uses), strict=True)):
+    news = []
+    for name, use in zip(_names(record), _USE.iter_unpack(uses), strict=True):
+        if name[:1] == b"/" and name not in listed and not use[0] & WRITTEN:
+            if (fact := (rows[name], use)) in told:
+                continue
+            told.add(fact)
+        news.append((name, use))
+    for name, use in sorted(news):
         touch = resolver.touch(_absolute(name, disk.workspace))
         touch.flags, touch.roles, touch.creation_mode = use
         if S_ISREG(touch.mode):
-            touch.content = digests.get(name)
+            row = rows.get(name)
+            is_input = row is not None and row.kind == kinds.FILE and not row.is_own
+            touch.content = row.value if row and is_input else None
             if touch.flags & WRITTEN and touch.content is None:
                 status = disk.status(name)
                 touch.content = (status and disk.digest(name, status)) or UNREADABLE

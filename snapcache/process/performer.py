@@ -11,14 +11,15 @@ if TYPE_CHECKING:
 class Performer:
     """An entry is a tuple of plain values, which only the engine reads."""
 
-    # Descriptors that a worker needs.
-    descriptors: Collection[int] = ()
-
     def is_launcher(self, argv: Sequence[bytes]) -> bool:
         """Whether the program only finds another and becomes it."""
         raise NotImplementedError
 
     def is_subtask(self, argv: Sequence[bytes], is_declared: bool) -> bool:
+        raise NotImplementedError
+
+    def prepare(self) -> Collection[int]:
+        """Called once, before the first worker is forked. Gives the descriptors that one needs."""
         raise NotImplementedError
 
     def perform(self, subtask: Any) -> tuple[Any, float]:

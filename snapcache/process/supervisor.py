@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from snapcache.process.job import Job
     from snapcache.process.outputs import Outputs
+    from snapcache.process.subtasks.pool import Pool
     from snapcache.process.subtasks.scope import Scope
     from snapcache.tracing.observer import Observer
     from snapcache.tracing.trace import Classifier
@@ -69,7 +70,6 @@ class Supervisor:
         self._observer: Observer | None = None
         self._scope: Scope | None = None
         self._filter = b""
-        self._has_workers: Callable[[], bool] = lambda: False
         self._command = 0
         self._made_ns = time.time_ns()
 
@@ -101,7 +101,7 @@ class Supervisor:
         self._guard()
         kept = {self._reports, self._echoes, failures}
         if self._job.performer:
-            kept |= {*self._job.performer.descriptors, *descriptors.places()}
+            kept |= descriptors.places()
         descriptors.close_all_but(kept)
         status = self._wait_for(self._command)
         self._command = 0
@@ -110,7 +110,7 @@ class Supervisor:
         leftover = self._settle_leftovers()
         self._send_trace()
         messages.send(self._reports, messages.DONE, leftover)
-        if self._tracer and (leftover or self._has_workers()):
+        if self._tracer and (leftover or (self._scope and self._scope.has_workers)):
             self._linger(self._tracer)
 
     def _prepare_mending(self) -> None:
@@ -122,9 +122,7 @@ class Supervisor:
         self._tracer = Tracer(None, mend_renames=True)
 
     def _prepare_observing(self, workspace: bytes, classify: Classifier, mend: bool) -> None:
-        from snapcache.process.subtasks.protocol import Setting
-        from snapcache.process.subtasks.scope import Scope
-        from snapcache.process.subtasks.worker import delegation_of
+        from snapcache.process.subtasks.scope import Delegation, Scope
         from snapcache.tracing import seccomp
         from snapcache.tracing.observer import Observer
         from snapcache.tracing.recorder import Recorder
@@ -150,11 +148,20 @@ class Supervisor:
         )
         self._filter = seccomp.observing_filter(os.uname().machine, inherited, terminals)
         self._tracer = Tracer(self._observer, mend_renames=mend)
-        setting = Setting(workspace, classify, console, mend, job.keeps_spans, os.getpid())
         performer = job.performer
-        delegation = delegation_of(setting, performer, self._observer) if performer else None
-        self._scope = Scope(self._tracer, delegation)
-        self._has_workers = lambda: bool(delegation and delegation.pool.has_been_used)
+
+        def make_pool() -> Pool:
+            from snapcache.process.subtasks.protocol import Setting
+            from snapcache.process.subtasks.worker import pool_for
+
+            assert performer
+            setting = Setting(workspace, classify, console, mend, job.keeps_spans, os.getpid())
+            return pool_for(setting, performer, performer.prepare())
+
+        self._scope = Scope(
+            self._tracer,
+            Delegation(self._observer, make_pool, performer, console.ask) if performer else None,
+        )
 
     def _start(self, signal_mask: set[int | signal.Signals]) -> int | None:
         """Returns a pipe that will hold the errno if the command can't start."""
@@ -258,7 +265,7 @@ class Supervisor:
         return name
 
     def _has_leftovers_after(self, seconds: float) -> bool:
-        if self._scope and self._has_workers():
+        if self._scope and self._scope.has_workers:
             # Idle workers are children too, so the want of children is no sign.
             return not self._scope.is_empty_within(seconds)
         deadline = time.monotonic() + seconds

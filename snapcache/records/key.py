@@ -34,7 +34,7 @@ class Key:
         self._name()
 
     def with_parts(self, digests: Mapping[str, bytes]) -> Key:
-        other = Key((), b"", {})
+        other = Key.__new__(Key)
         other.parts, other.command_prefix = {**self.parts, **digests}, self.command_prefix
         other._name()
         return other

@@ -8,16 +8,15 @@ from __future__ import annotations
 import os
 import struct
 
-from snapcache.host.signals import signal
 from snapcache.named_tuple import NamedTuple
 from snapcache.tracing import ptrace, syscalls
+from snapcache.tracing.ptrace import STOPPING_SIGNALS, EndedError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _MACHINE = os.uname().machine
-STOPPING_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 # The kernel's own results for a call that it is going to start again.
 RESTARTS = range(-516, -511)
 _PR_SET_PTRACER = 0x59616D61
@@ -53,13 +52,6 @@ class Start(NamedTuple):
     instruction: int
     stack: int
     call: Sequence[int]
-
-
-class EndedError(Exception):
-    """The process has ended, and its parent has been told."""
-
-    def __init__(self, status: int) -> None:
-        self.status = status
 
 
 class Injector:

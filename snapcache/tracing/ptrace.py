@@ -7,6 +7,7 @@ import os
 from _struct import Struct
 
 from snapcache.host.kernel import checked, libc
+from snapcache.host.signals import signal
 
 CONTINUE = 7
 DETACH = 17
@@ -28,6 +29,7 @@ EVENT_STOP = 128
 SYSCALL_STOP = 0x85
 AT_ENTRY, AT_EXIT = 1, 2
 WAIT_ALL = 0x40000000
+STOPPING_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 # TRACESYSGOOD; the events of fork, vfork, clone, exec and seccomp; and EXITKILL: without its tracer
 # every filtered call of a process would fail, and it is better dead than wrong.
@@ -47,6 +49,13 @@ _info = ctypes.create_string_buffer(88)
 _info_words = memoryview(_info).cast("B").cast("I")
 _info_address = ctypes.byref(_info)
 _unpack_call = Struct("<24x7Q").unpack_from
+
+
+class EndedError(Exception):
+    """The process has ended, and its parent has been told."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 def seize(pid: int) -> None:

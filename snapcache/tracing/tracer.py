@@ -7,7 +7,7 @@ import os
 from snapcache.host.kernel import process_field
 from snapcache.host.signals import signal
 from snapcache.tracing import ptrace, syscalls
-from snapcache.tracing.injection import STOPPING_SIGNALS, EndedError
+from snapcache.tracing.ptrace import STOPPING_SIGNALS, EndedError
 from snapcache.tracing.renames import mending
 from snapcache.tracing.trace import Program
 from snapcache.tracing.tracee import BadCallError, Process, Tracee

@@ -13,9 +13,9 @@ from snapcache.records.task import Options
 # How a program stands. An unlisted one must earn its replay.
 NEVER, UNLISTED, KNOWN, DECLARED = "never", "unlisted", "known", "declared"
 
-_JOB_FLAGS = re.compile(rb"(^| )(-j\d*|-l[\d.]*|--jobserver-\w+=\S+)(?= |$)")
-_JOB_OPTIONS = re.compile(rb" (-j|--jobs|--parallel|--workspace-concurrency)([ =]?\d+)?\b")
-_CLOCK_MACROS = re.compile(rb"__(DATE|TIME|TIMESTAMP)__")
+_JOB_FLAGS = rb"(^| )(-j\d*|-l[\d.]*|--jobserver-\w+=\S+)(?= |$)"
+_JOB_OPTIONS = rb" (-j|--jobs|--parallel|--workspace-concurrency)([ =]?\d+)?\b"
+_CLOCK_MACROS = rb"__(DATE|TIME|TIMESTAMP)__"
 
 
 class Standings:
@@ -66,7 +66,7 @@ def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     kept = dict(variables)
     for name in map(os.fsencode, lists.JOB_VARIABLES):
         flags, dashes, definitions = kept.pop(name, b"").partition(b" -- ")
-        if rest := _JOB_FLAGS.sub(b"", flags).strip() + dashes + definitions:
+        if rest := re.sub(_JOB_FLAGS, b"", flags).strip() + dashes + definitions:
             kept[name] = rest
     for name in map(os.fsencode, lists.TERMINAL_VARIABLES):
         kept.pop(name, None)
@@ -74,7 +74,7 @@ def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
 
 
 def without_job_options(line: bytes) -> bytes:
-    return _JOB_OPTIONS.sub(b"", line)
+    return re.sub(_JOB_OPTIONS, b"", line)
 
 
 def searched_folders(argv: Sequence[bytes]) -> list[bytes]:
@@ -87,7 +87,7 @@ def searched_folders(argv: Sequence[bytes]) -> list[bytes]:
 
 
 def tunes_for_this_processor(argv: Sequence[bytes], variables: Mapping[bytes, bytes]) -> bool:
-    return any(b"=native" in word for word in (*argv, *variables.values()))
+    return b"=native" in b"\0".join((*argv, *variables.values()))
 
 
 def clock_reader(
@@ -96,11 +96,11 @@ def clock_reader(
     """The first source that has a C compiler write the date or the time, if one does."""
     if _name(argv) not in lists.COMPILERS.split() or variables.get(b"SOURCE_DATE_EPOCH"):
         return b""
-    if _CLOCK_MACROS.search(b" ".join(argv)):
+    if re.search(_CLOCK_MACROS, b" ".join(argv)):
         return b"its command line"
     for path in sources:
         with open(path, "rb") as file:
             head = file.read(4096)
-            if b"\0" not in head and _CLOCK_MACROS.search(head + file.read()):
+            if b"\0" not in head and re.search(_CLOCK_MACROS, head + file.read()):
                 return path
     return b""

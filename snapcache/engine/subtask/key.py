@@ -27,18 +27,35 @@ class Keys(NamedTuple):
     inquisitive: Key
 
 
-def keys_of(task: Task, command: Task, executable: bytes, state: StartState, place: str) -> Keys:
-    """`command` is the task that it is within, and `place` where that runs."""
-    options, descriptors = task.options, state.descriptors
-    variables = without_job_slots(_keyed_variables(task.environment, command))
+class KeyMaker:
+    """For the subtasks of one command. `place` is where that runs."""
+
+    def __init__(self, command: Task, place: str) -> None:
+        options = command.options
+        self._command = command
+        self._common = {
+            **host_parts(),
+            "where it runs": place,
+            "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
+        }
+        # Most subtasks have the variables of the one before.
+        self._environment: Mapping[bytes, bytes] | None = None
+        self._digests: Mapping[str, bytes] = {}
+
+    def of(self, task: Task, executable: bytes, state: StartState) -> Keys:
+        if task.environment != self._environment:
+            variables = without_job_slots(_keyed_variables(task.environment, self._command))
+            parts = self._common | variable_parts(variables, task.workspace)
+            self._environment, self._digests = task.environment, Key((), b"", parts).parts
+        return _keys(task, executable, state, self._digests)
+
+
+def _keys(task: Task, executable: bytes, state: StartState, common: Mapping[str, bytes]) -> Keys:
+    descriptors = state.descriptors
     parts: dict[str, object] = {
-        **host_parts(),
-        **variable_parts(variables, task.workspace),
         "the umask": state.umask,
         "the program": record_path(executable, task.workspace),
         "its limits": state.limits,
-        "where it runs": place,
-        "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
         # Paths may begin at such a descriptor, unseen.
         "the inherited folders": sorted(
             (number, found.detail)
@@ -46,9 +63,10 @@ def keys_of(task: Task, command: Task, executable: bytes, state: StartState, pla
             if found.kind == "folder"
         ),
     }
-    if tunes_for_this_processor(task.argv, variables):
+    if tunes_for_this_processor(task.argv, task.environment):
         parts["the processor"] = _processor()
-    silent = Key(task.argv, task.relative_folder, parts)
+    own = Key(task.argv, task.relative_folder, parts)
+    silent = own.with_parts({**common, **own.parts})
     outputs = (_kind(state, 1), _kind(state, 2), descriptors.get(1) == descriptors.get(2))
     usual = silent.with_values(dict(zip(OUTPUT_PARTS, outputs, strict=True)))
     others = [

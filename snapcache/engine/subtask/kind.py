@@ -63,13 +63,12 @@ class SubtaskKind(Kind):
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         subtask, details = self.trial.subtask, details_of(match.record)
         assert details
-        touches = replayed_touches.touches_of(match.record, details.uses, disk)
-        try:
-            found = replay(self.task, match, store, disk, subtask.write)
-        finally:
-            subtask.trace.touches = touches
+        told = set(subtask.told)  # if it runs after all, these touches are never sent
+        subtask.trace.touches = replayed_touches.touches_of(match.record, details.uses, disk, told)
+        found = replay(self.task, match, store, disk, subtask.write)
         if isinstance(found, Outcome):
             self.details = details
+            subtask.told.update(told)
             if match.name.startswith(self.trial.keys.inquisitive.prefix):
                 inherited = subtask.state.descriptors.values()
                 subtask.use.asked.update((None, *(d.identity for d in inherited)))

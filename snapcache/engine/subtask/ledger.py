@@ -33,6 +33,3 @@ class Ledger:
             return False
         finally:
             fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
-
-    def close(self) -> None:
-        os.close(self.descriptor)

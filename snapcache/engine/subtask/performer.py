@@ -1,35 +1,24 @@
-"""Takes each subtask of a command through the pipeline, and says what came of it."""
+"""Gives a command's job its subtasks. What only a subtask needs is loaded when the first comes."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
-from collections.abc import Sequence
-from contextlib import suppress
 
 from snapcache.capture.tools import subtasks as tools
-from snapcache.engine.pipeline import Pipeline
-from snapcache.engine.subtask.ledger import Ledger
-from snapcache.engine.subtask.trust import LIGHT_SECONDS
-from snapcache.errors import EXIT_OWN_FAILURE, SnapcacheError
-from snapcache.paths import record_path
 from snapcache.process.performer import Performer
-from snapcache.reasons import Reason
-from snapcache.records.outcome import HIT, MISS, UNCACHED, Outcome, SubtaskOutcome
-from snapcache.records.storage import drop_record
-from snapcache.records.task import Task
 from snapcache.wording import command_line
-from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection, Sequence
     from typing import Any
 
     from snapcache.backends.contract import Backend
-    from snapcache.engine.subtask.kind import SubtaskKind
+    from snapcache.engine.subtask.runner import SubtaskRunner
     from snapcache.process.job import Finished, Job
-    from snapcache.process.subtasks.subtask import Subtask
+    from snapcache.records.outcome import Outcome, SubtaskOutcome
+    from snapcache.records.task import Task
 
 SETUP = "in a setup"
 
@@ -37,24 +26,17 @@ SETUP = "in a setup"
 class SubtaskPerformer(Performer):
     """`place` tells apart the views in which a command may run. Close it once the command ends."""
 
+    _runner: SubtaskRunner
+
     def __init__(self, command: Task, place: str) -> None:
         self._command = command
         self._place = place
         self._standings = tools.Standings(command.options)
         # A worker may be in a namespace where the cache is read-only, or under an overlay.
         self._cache = os.open(command.places.cache, os.O_PATH)
-        self._places = command.places.with_cache_at(b"/proc/self/fd/%d/." % self._cache)
-        self._ledger = Ledger()
-        self.descriptors = (self._cache, self._ledger.descriptor)
-        self._options = options = command.options.copy()
-        options.backend, options.ephemeral, options.timeout = "native", False, None
-        options.inputs = options.outputs = ()
-        # What a subtask fetches is no input of its own, whatever stands for it in the command's.
-        options.allow_network = options.clean_env = False
 
     def close(self) -> None:
         os.close(self._cache)
-        self._ledger.close()
 
     def is_launcher(self, argv: Sequence[bytes]) -> bool:
         return tools.is_launcher(argv)
@@ -64,99 +46,28 @@ class SubtaskPerformer(Performer):
         # An installer's caches have rules of their own, which only the whole setup knows.
         return standing != tools.NEVER and (standing != tools.UNLISTED or self._place != SETUP)
 
-    def perform(self, subtask: Subtask) -> tuple[Any, float]:
-        from snapcache.tracing.injection import EndedError
+    def prepare(self) -> Collection[int]:
+        from snapcache.engine.subtask.runner import SubtaskRunner
 
-        began = time.process_time()
-        try:
-            kind = self._kind_of(subtask)
-            outcome = Pipeline().obtain(kind)
-        except EndedError:
-            raise
-        except SnapcacheError as error:
-            # A replay that has begun can't be undone.
-            with suppress(OSError):
-                subtask.write(2, b"snapcache: error: %s\n" % os.fsencode(str(error)))
-            subtask.end_replayed(EXIT_OWN_FAILURE)
-            return None, 0.0
-        except Exception as error:  # whatever went wrong, the program must run
-            if not subtask.scope:
-                subtask.run(may_nest=False)
-            outcome = Outcome(UNCACHED, "native", Reason.CACHE_UNUSABLE, repr(error))
-            return self._entry(subtask, outcome, 0.0, time.process_time() - began, ""), 0.0
-        if outcome.kind == HIT:
-            subtask.end_replayed(1 if outcome.status else 0)
-        return self._account(kind, outcome, time.process_time() - began)
+        places = self._command.places.with_cache_at(b"/proc/self/fd/%d/." % self._cache)
+        self._runner = SubtaskRunner(self._command, self._place, places, self._standings)
+        return (self._runner.ledger.descriptor,)
+
+    def perform(self, subtask: Any) -> tuple[Any, float]:
+        return self._runner.perform(subtask)
 
     def withdraw(self, entry: Any, path: bytes) -> Any:
-        outcome = SubtaskOutcome._make(entry)
-        if outcome.kind != MISS:
-            return entry
-        with suppress(StoreError, OSError), self._places.open_cache() as store:
-            drop_record(store, outcome.record_name)
-        reason, name = Reason.CHANGED_DURING_RUN, record_path(path, self._command.workspace)
-        sentence = reason.sentence(os.fsdecode(name))
-        return tuple(
-            outcome._replace(kind=UNCACHED, reason=reason.code, sentence=sentence, record_name=b"")
-        )
-
-    def _kind_of(self, subtask: Subtask) -> SubtaskKind:
-        from snapcache.engine.subtask.key import keys_of
-        from snapcache.engine.subtask.kind import SubtaskKind
-
-        assignment, state = subtask.assignment, subtask.state
-        task = Task(
-            assignment.argv,
-            self._options,
-            workspace=subtask.setting.workspace,
-            folder=state.folder,
-            environment=state.environment,
-            places=self._places,
-        )
-        keys = keys_of(task, self._command, assignment.executable, state, self._place)
-        standing = self._standings.of(assignment.argv, is_declared=assignment.is_declared)
-        return SubtaskKind(task, subtask, keys, standing, self._ledger)
-
-    def _account(self, kind: SubtaskKind, outcome: Outcome, cost: float) -> tuple[Any, float]:
-        """A subtask that runs beside others takes only its share of the command's time."""
-        trial, subtask = kind.trial, kind.trial.subtask
-        saved = 0.0
-        if kind.details:
-            saved = min(kind.details.cpu_seconds, outcome.command_seconds) / kind.details.jobs
-        ending, cached_seconds = trial.ending, 0.0
-        if ending and outcome.kind == MISS:
-            cached_seconds = ending.cpu_seconds
-        elif ending and trial.standing == tools.UNLISTED and ending.own_seconds < LIGHT_SECONDS:
-            return None, 0.0
-        return self._entry(subtask, outcome, saved, cost, trial.difference), cached_seconds
-
-    def _entry(
-        self, subtask: Subtask, outcome: Outcome, saved: float, cost: float, difference: str
-    ) -> Any:
-        assignment = subtask.assignment
-        return tuple(
-            SubtaskOutcome(
-                outcome.kind,
-                assignment.argv,
-                record_path(subtask.state.folder, subtask.setting.workspace),
-                outcome.reason.code if outcome.reason else "",
-                outcome.sentence,
-                outcome.record_name,
-                (time.monotonic_ns() - assignment.began_ns) / 1e9,
-                saved - cost / assignment.jobs,
-                difference,
-                assignment.pid,
-                cost,
-            )
-        )
+        return self._runner.withdraw(entry, path)
 
 
 def run_observed(task: Task, job: Job, backend: Backend, outcome: Outcome, place: str) -> Finished:
     """Run a job with its subtasks, if it is traced and may have any, and note them in `outcome`."""
     job.keeps_spans, performer = task.options.keeps_spans, None
     if job.classify and not task.options.no_subtasks and sys.platform == "linux":
-        with suppress(OSError):
+        try:
             job.performer = performer = SubtaskPerformer(task, place)
+        except OSError:
+            pass  # the cache has just gone, as the command's own record will find
     try:
         finished = backend.run(job)
     finally:

@@ -33,7 +33,6 @@ class Pool:
         self._kept = kept
         self._idle: list[Worker] = []
         self.size = 0
-        self.has_been_used = False
 
     def take(self) -> Worker | None:
         while self._idle:
@@ -72,7 +71,6 @@ class Pool:
         os.close(order_reader)
         os.close(answer_writer)
         self.size += 1
-        self.has_been_used = True
         return Worker(pid, orders, answers)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import count
 
 from snapcache.host.signals import signal
@@ -13,7 +12,7 @@ from snapcache.named_tuple import NamedTuple
 from snapcache.process import messages
 from snapcache.process.subtasks import protocol
 from snapcache.process.subtasks.protocol import Assignment, Report
-from snapcache.tracing import injection, nesting, ptrace
+from snapcache.tracing import nesting, ptrace
 from snapcache.tracing.paths import is_kernel_path
 from snapcache.tracing.streams import StreamUse
 from snapcache.tracing.trace import Program, Trace, received_touch
@@ -44,7 +43,7 @@ class Delegation(NamedTuple):
     """How a scope hands subtasks over."""
 
     observer: Observer
-    pool: Pool
+    make_pool: Callable[[], Pool]
     performer: Performer
     ask: Callable[[int], None]
     # Those of the subtask that this scope traces.
@@ -73,6 +72,7 @@ class Scope(Departures):
         self._leaving: dict[int, tuple[Sequence[bytes], bool, int, int]] = {}
         # The worker that holds our own first process, which has become another subtask.
         self._holder: Worker | None = None
+        self._pool: Pool | None = None
         self._is_closed = False
         self._hands_over = bool(delegation and delegation.depth < _DEEPEST)
         # The command itself has a record of its own, also if a launcher starts it.
@@ -81,6 +81,10 @@ class Scope(Departures):
         self.cached_seconds = 0.0
         self.had_leftover = False
         tracer.departures = self
+
+    @property
+    def has_workers(self) -> bool:
+        return self._pool is not None
 
     def follow(self, pid: int) -> int:
         """Serve stops until that process ends, and return its wait status.
@@ -111,19 +115,21 @@ class Scope(Departures):
         return True
 
     def release(self) -> None:
-        if self._holder and self._delegation:
+        if self._holder:
             messages.send(self._holder.orders, protocol.RELEASE)
-            self._delegation.pool.give_back(self._holder)
+            self._workers().give_back(self._holder)
         elif self._held:
-            with suppress(ChildProcessError):
+            try:
                 os.waitpid(self._held, ptrace.WAIT_ALL | os.WNOHANG)
+            except ChildProcessError:
+                pass
         self._holder, self._held = None, 0
 
     def close(self) -> None:
         """From now on a worker ends with its subtask, and what that did is not kept."""
         self._is_closed = True
-        if self._delegation:
-            self._delegation.pool.dismiss_idle()
+        if self._pool:
+            self._pool.dismiss_idle()
 
     def wants(self, tracee: Tracee, argv: Sequence[bytes]) -> bool:
         delegation, process = self._delegation, tracee.process
@@ -143,16 +149,18 @@ class Scope(Departures):
         return True
 
     def take(self, tracee: Tracee, call: tuple[int, ...]) -> bool:
+        from snapcache.tracing import injection
+
         delegation, process, pid = self._delegation, tracee.process, tracee.tid
         argv, is_declared, began_ns, started_ns = self._leaving.pop(pid)
         # A setuid or unreadable program is closed to any new tracer.
         is_open = os.stat(f"/proc/{pid}/mem").st_uid == os.geteuid()
-        if delegation is None or not is_open or not (worker := delegation.pool.take()):
+        if delegation is None or not is_open or not (worker := self._workers().take()):
             return False
         try:
             start = injection.park(pid, call, worker.pid)
         except BaseException:
-            delegation.pool.give_back(worker)
+            self._workers().give_back(worker)
             raise
         assignment = Assignment(
             pid,
@@ -171,6 +179,11 @@ class Scope(Departures):
         self._away[worker.answers] = _Away(worker, assignment, process.program)
         delegation.observer.on_departure(pid)
         return True
+
+    def _workers(self) -> Pool:
+        assert self._delegation
+        self._pool = self._pool or self._delegation.make_pool()
+        return self._pool
 
     def _stop_of(self, tid: int) -> tuple[int, int]:
         try:
@@ -208,7 +221,7 @@ class Scope(Departures):
         else:
             # No stop is served before the folding is done, so its parent need not wait for that.
             messages.send(worker.orders, protocol.RELEASE)
-            (delegation.pool.dismiss if self._is_closed else delegation.pool.give_back)(worker)
+            (self._workers().dismiss if self._is_closed else self._workers().give_back)(worker)
         if self._is_closed:
             return
         self.entries += report.entries
@@ -224,13 +237,15 @@ class Scope(Departures):
 
     def _take_back(self, delegation: Delegation, away: _Away) -> None:
         """This host lets no worker trace our processes, so none is asked again."""
+        from snapcache.tracing import injection
+
         worker, assignment, program = away
-        delegation.pool.dismiss(worker)
+        self._workers().dismiss(worker)
         self._hands_over = False
         start = injection.Start._make(assignment.start)
         try:
             injection.take_over(assignment.pid, start).prepare(start.call)
-        except (OSError, injection.EndedError):
+        except (OSError, ptrace.EndedError):
             self._give_up(assignment.pid)
             return
         tracee = self._tracer.add_stranger(assignment.pid)
@@ -239,14 +254,16 @@ class Scope(Departures):
         self._tracer.resume(tracee)
 
     def _on_death(self, delegation: Delegation, away: _Away) -> None:
-        delegation.pool.dismiss(away.worker)
+        self._workers().dismiss(away.worker)
         delegation.observer.missed("a worker of snapcache's was killed")
         self._give_up(away.assignment.pid)
 
     def _give_up(self, pid: int) -> None:
         """The kernel kills a dead worker's tracees, but one that is still parked is nobody's."""
-        with suppress(OSError):
+        try:
             os.kill(pid, signal.SIGKILL)
+        except OSError:
+            pass
         if pid == self._held:
             self._tracer.lost[pid] = signal.SIGKILL
 

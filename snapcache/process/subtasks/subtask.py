@@ -67,6 +67,8 @@ class Subtask:
         self.use = StreamUse(set(), set(), [], set())
         self.scope: Scope | None = None
         self.is_replayed = False
+        # What earlier replays of this worker's have told the same tracer.
+        self.told: set[object] = set()
         # The touches and the summary as they were before a capture changed them.
         self.sent: tuple[list[Any], object] | None = None
         self._observer: Observer | None = None
@@ -144,7 +146,7 @@ class Subtask:
             self.scope.release()
             self._observer.recorder.interference.close()
         elif self.is_replayed:
-            with suppress(injection.EndedError):
+            with suppress(ptrace.EndedError):
                 self._injector.exit(self.status >> 8)
 
     def _begin(self, may_nest: bool) -> SubtaskStreams:

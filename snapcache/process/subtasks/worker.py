@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from stat import S_ISLNK
 
 from snapcache.process import messages
@@ -10,7 +10,9 @@ from snapcache.process.subtasks import protocol
 from snapcache.process.subtasks.pool import Pool
 from snapcache.process.subtasks.protocol import Assignment, Report, Setting
 from snapcache.process.subtasks.scope import Delegation
-from snapcache.tracing.injection import EndedError
+from snapcache.process.subtasks.start_state import StartState
+from snapcache.process.subtasks.subtask import Subtask, sent_trace
+from snapcache.tracing.ptrace import EndedError
 from snapcache.tracing.trace import WRITTEN
 
 TYPE_CHECKING = False
@@ -18,36 +20,36 @@ if TYPE_CHECKING:
     from typing import Any
 
     from snapcache.process.performer import Performer
-    from snapcache.process.subtasks.subtask import Subtask
     from snapcache.tracing.observer import Observer
 
 
-def delegation_of(setting: Setting, performer: Performer, observer: Observer) -> Delegation:
-    """For the tracer of the command itself."""
-    return Delegation(observer, _pool(setting, performer), performer, setting.console.ask)
-
-
-def _pool(setting: Setting, performer: Performer) -> Pool:
+def pool_for(setting: Setting, performer: Performer, kept: Collection[int]) -> Pool:
     def serve(orders: int, answers: int) -> None:
-        _Worker(setting, performer, orders, answers).serve()
+        _Worker(setting, performer, kept, orders, answers).serve()
 
-    return Pool(serve, performer.descriptors)
+    return Pool(serve, kept)
 
 
 class _Worker:
-    def __init__(self, setting: Setting, performer: Performer, orders: int, answers: int) -> None:
+    def __init__(
+        self,
+        setting: Setting,
+        performer: Performer,
+        kept: Collection[int],
+        orders: int,
+        answers: int,
+    ) -> None:
         self._setting = setting._replace(console=setting.console._replace(ask=self._ask))
         self._performer = performer
         self._orders = orders
         self._answers = answers
-        self._pool = _pool(setting, performer)
+        self._pool = pool_for(setting, performer, kept)
         # The touches that the present scope has been told of. Compilers share most of theirs.
         self._scope = -1
         self._told: dict[bytes, Any] = {}
+        self._replayed: set[object] = set()
 
     def serve(self) -> None:
-        from snapcache.process.subtasks.subtask import Subtask
-
         while message := messages.receive(self._orders):
             assignment = Assignment._make(message[1])
             try:
@@ -55,6 +57,9 @@ class _Worker:
             except (OSError, EndedError):
                 messages.send(self._answers, protocol.REFUSAL)
                 return
+            if assignment.scope != self._scope:
+                self._scope, self._told, self._replayed = assignment.scope, {}, set()
+            subtask.told = self._replayed
             entry, cached_seconds = self._perform(subtask)
             report = self._report(subtask, entry, cached_seconds)
             messages.send(self._answers, protocol.REPORT, tuple(report))
@@ -62,8 +67,6 @@ class _Worker:
             subtask.release()
 
     def _perform(self, subtask: Subtask) -> tuple[Any, float]:
-        from snapcache.process.subtasks.start_state import StartState
-
         try:
             try:
                 subtask.state = StartState(subtask.assignment.pid)
@@ -78,16 +81,17 @@ class _Worker:
 
     def _delegator(self, assignment: Assignment) -> Callable[[Observer], Delegation]:
         return lambda observer: Delegation(
-            observer, self._pool, self._performer, self._ask, assignment.depth, assignment.jobs
+            observer,
+            lambda: self._pool,
+            self._performer,
+            self._ask,
+            assignment.depth,
+            assignment.jobs,
         )
 
     def _report(self, subtask: Subtask, entry: Any, cached_seconds: float) -> Report:
-        from snapcache.process.subtasks.subtask import sent_trace
-
         assignment, scope, use = subtask.assignment, subtask.scope, subtask.use
         touches, summary = subtask.sent or sent_trace(subtask.trace)
-        if assignment.scope != self._scope:
-            self._scope, self._told = assignment.scope, {}
         return Report(
             subtask.status,
             [touch for touch in touches if self._is_news(touch[0])],

@@ -6,6 +6,10 @@ from snapcache.wording import own_line
 from snapcache_store.files import write_all
 
 
+def warn(text: str) -> None:
+    say(f"warning: {text}")
+
+
 def say(text: str) -> None:
     try:
         write_all(2, own_line(text))

@@ -1,6 +1,9 @@
 """Fixtures' bytes, and a short way to run the C program that takes steps."""
 
+import subprocess
+
 from snapcache.wasm.programs import run_program
+from support.tools import lacking, need
 from support.world import REPOSITORY
 
 FIXTURES = REPOSITORY / "tests/wasm/fixtures"
@@ -10,6 +13,17 @@ EXAMPLES = REPOSITORY / "examples/wasm"
 def wat(name):
     (path,) = (path for top in (FIXTURES, EXAMPLES) if (path := top / f"{name}.wat").exists())
     return path.read_bytes()
+
+
+def compile_c(source, folder):
+    """Returns the module's path."""
+    need("clang")
+    module = folder / f"{source.stem}.wasm"
+    command = ["clang", "--target=wasm32-wasi", "-O1", "-s", source, "-o", module]
+    built = subprocess.run(command, capture_output=True, text=True, check=False)
+    if built.returncode:
+        lacking(f"clang can't build for WASI; install lld and wasi-libc\n{built.stderr}")
+    return module
 
 
 def step_words(*steps):

@@ -19,6 +19,7 @@ from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
 from snapcache.process.execution import Execution
 from snapcache.process.job import Finished, Job
+from snapcache.writing.attributes import user_attributes
 from snapcache.writing.entries import Readable
 from snapcache_store.files import remove_tree, signature, write_atomically
 
@@ -180,8 +181,10 @@ def _survey(root: bytes) -> list[tuple[bytes, bytes | int]]:
         while pending:
             status = os.lstat(source := root + b"/" + (path := pending.pop()))
             if stat.S_ISDIR(status.st_mode):
-                states.append((path, status.st_mode))
                 lent.enter_context(Readable(source))
+                attributes = sorted(user_attributes(source).items())
+                mode = status.st_mode
+                states.append((path, ascii((mode, attributes)).encode() if attributes else mode))
                 pending += (path + b"/" + name for name in os.listdir(source))
             else:
                 states.append((path, signature(status)))

@@ -10,7 +10,7 @@ import click
 
 from snapcache.cli.commands.snapshot import show_edits, show_saved
 from snapcache.cli.display import local_time, print_json, print_line, print_table, progress
-from snapcache.cli.messages import say
+from snapcache.cli.messages import say, warn
 from snapcache.flags import options
 from snapcache.forks.edits import Edit
 from snapcache.forks.git.report import GitChange
@@ -79,10 +79,10 @@ def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
         fate = "were left out" if fork.is_unwritten else "stay in the fork"
         edits, in_git = fork.changes_with_git()
         try:
-            skipped = fork.apply(lambda text: say(f"warning: {text}"))
+            skipped = fork.apply(warn)
         finally:
             for note in fork.git.notes:
-                say(f"warning: {note}")
+                warn(note)
     applied = [edit for edit in edits if not within_any(edit[1], skipped)]
     if skipped and not quiet:
         say(f"warning: changes in {some_paths(skipped)} {fate}, as its setup made that")
@@ -109,7 +109,7 @@ def commit(
         NamedFork(context.places, name) as fork,
         progress(f"saving {name}", quiet=quiet) as advance,
     ):
-        saved = fork.commit(name if snapshot is None else snapshot, advance)
+        saved = fork.commit(name if snapshot is None else snapshot, advance, warn)
     show_saved(saved, as_json=as_json, quiet=quiet)
 
 

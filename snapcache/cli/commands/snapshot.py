@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from snapcache.cli.display import local_time, print_json, print_line, print_table, progress
-from snapcache.cli.messages import say
+from snapcache.cli.messages import say, warn
 from snapcache.flags import options
 from snapcache.forks.edits import Edit
 from snapcache.forks.snapshots import catalog, restoring
@@ -43,7 +43,7 @@ def save(context: Context, /, name: str, folder: str | None, as_json: bool, **fl
     quiet = Settings(context, flags)["quiet"]
     path = context.workspace if folder is None else _path(folder)
     with progress(f"saving {name}", quiet=quiet) as advance:
-        saved = catalog.save(context.places, name, path, advance)
+        saved = catalog.save(context.places, name, path, advance, warn=warn)
     show_saved(saved, as_json=as_json, quiet=quiet)
 
 
@@ -104,7 +104,7 @@ def restore(
             context.places,
             name,
             _path(folder),
-            lambda text: say(f"warning: {text}"),
+            warn,
             force=force,
             progress=advance,
         )

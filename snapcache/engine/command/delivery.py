@@ -14,9 +14,9 @@ from snapcache.errors import SnapcacheError
 from snapcache.paths import record_path, within_any
 from snapcache.process.job import Finished
 from snapcache.reasons import Reason
-from snapcache.records.outcome import MISS, Outcome
+from snapcache.records.outcome import Outcome
 from snapcache.records.task import Task
-from snapcache.tracing.trace import UNLINKED, Touch
+from snapcache.tracing.trace import UNLINKED, WRITTEN, Touch
 
 
 def deliver(
@@ -34,8 +34,7 @@ def deliver(
     baseline.listing = {path: 0 for path, touch in touches.items() if touch.mode}
     try:
         with unwritten.writing(backend) as differences:
-            # Only a trace that was fit for a record is known to be whole.
-            if backend.name == "copy" and touches and outcome.kind == MISS:
+            if backend.name == "copy" and _is_seen_whole(finished):
                 _check_deletions(differences, touches, backend)
             write_back(differences, baseline, task.places, warn)
     except SnapcacheError as error:
@@ -43,9 +42,18 @@ def deliver(
         outcome.mark_uncached(Reason.CHANGED_DURING_RUN, "an output")
 
 
+def _is_seen_whole(finished: Finished) -> bool:
+    trace = finished.trace
+    if trace is None or finished.leftover or finished.interruption or finished.timed_out:
+        return False
+    return bool(trace.touches) and trace.doubts.keys() <= {Reason.NETWORK.name}
+
+
 def _check_deletions(
     differences: Sequence[Difference], touches: Mapping[bytes, Touch], backend: Backend
 ) -> None:
     unlinked = {path for path, touch in touches.items() if touch.flags & UNLINKED}
-    if any(source is None and not within_any(path, unlinked) for path, source in differences):
-        raise ScratchChangedError(os.path.dirname(backend.view))
+    for path, source in differences:
+        is_written = path in touches and touches[path].flags & WRITTEN
+        if source is None and not is_written and not within_any(path, unlinked):
+            raise ScratchChangedError(os.path.dirname(backend.view))

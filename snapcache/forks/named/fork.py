@@ -255,7 +255,12 @@ class NamedFork:
 
         return first_failure(self._places, self.workspace, self._home.state["records"])
 
-    def commit(self, name: str, progress: Callable[[int], None] | None = None) -> dict[str, Any]:
+    def commit(
+        self,
+        name: str,
+        progress: Callable[[int], None] | None = None,
+        warn: Callable[[str], None] | None = None,
+    ) -> dict[str, Any]:
         """Save all that the fork shows as a named snapshot."""
         from snapcache.backends.copy.backend import Copy
         from snapcache.forks.snapshots import catalog
@@ -269,7 +274,7 @@ class NamedFork:
         folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
         if self.git.copies:
             self.git.copies.restore_links(folder)
-        return catalog.save(self._places, name, folder, progress, source=self.workspace)
+        return catalog.save(self._places, name, folder, progress, source=self.workspace, warn=warn)
 
     def clone(self, name: str) -> None:
         from snapcache.forks.named.kept_changes import clone_changes

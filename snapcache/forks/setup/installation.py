@@ -34,6 +34,7 @@ from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
 from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
+from snapcache.writing.attributes import user_attributes
 from snapcache_store.errors import StoreError
 from snapcache_store.store import Store
 
@@ -95,6 +96,11 @@ class Installation(Run):
         record = self._record(store, self._backend, self._finished, self._policy)
         self._settle_layer()
         store_layer(store, self._setup, self._step, record, self._backend.view, self._layered)
+        view = self._backend.view + b"/"
+        if stripped := sorted(path for path in self._layered if user_attributes(view + path)):
+            self._setup.events.warn(
+                f"the setup's snapshot leaves out the extended attributes of {some_paths(stripped)}"
+            )
         return record
 
     def deliver(self) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 from snapcache.errors import UsageError
 from snapcache.forks.edits import Edit, edits_between, without_implied
 from snapcache.forks.names import checked_name, unknown_name
-from snapcache.paths import is_within
+from snapcache.paths import is_within, some_paths
 from snapcache.places import Places
+from snapcache.writing.attributes import attribute_names
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
 from snapcache_store.folders import save_folder
@@ -34,6 +35,7 @@ def save(
     progress: Progress | None = None,
     *,
     source: bytes = b"",
+    warn: Callable[[str], None] | None = None,
 ) -> dict[str, Any]:
     """Replaces a snapshot of that name. `source` is the folder that `folder` is a view of."""
     ref_name = SNAPSHOTS + checked_name(name, "snapshot")
@@ -47,11 +49,18 @@ def save(
         if progress:
             progress(size)
 
+    stripped: list[bytes] = []
+
+    def select(path: bytes, _: object) -> bool:
+        if warn and path not in own and attribute_names(folder + b"/" + path):
+            stripped.append(path)
+        return path not in own
+
     with places.open_data() as store:
         tree = save_folder(
             store,
             folder,
-            select=lambda path, _: path not in own,
+            select=select,
             progress=count,
             use_stat_cache=not source,
         )
@@ -63,6 +72,8 @@ def save(
         }
         ref = Ref(trees=[tree], note=pack(note))
         store.refs.set(ref_name, ref)
+    if warn and stripped:
+        warn(f"the snapshot leaves out the extended attributes of {some_paths(sorted(stripped))}")
     return _describe(name, ref)
 
 

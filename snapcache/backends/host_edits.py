@@ -6,7 +6,7 @@ import os
 from collections.abc import Container, Mapping
 from contextlib import suppress
 
-from snapcache.writing.entries import is_folder, status_of
+from snapcache.writing.entries import Spellings, is_folder
 
 
 class HostEdits:
@@ -15,6 +15,7 @@ class HostEdits:
     def __init__(self, workspace: bytes, listing: Mapping[bytes, int]) -> None:
         self._root = workspace + b"/"
         self._listing = listing
+        self._status_of = Spellings().status_of
         self._found: dict[bytes, os.stat_result | None] = {}
 
     def find(self, path: bytes) -> os.stat_result | None:
@@ -25,7 +26,7 @@ class HostEdits:
         for each in reversed(unknown):
             if each not in self._found:
                 is_reachable = not each or is_folder(self._found[os.path.dirname(each)])
-                self._found[each] = status_of(self._root + each) if is_reachable else None
+                self._found[each] = self._status_of(self._root + each) if is_reachable else None
         return self._found[path]
 
     def was_removed(self, path: bytes, since_ns: int) -> bool:

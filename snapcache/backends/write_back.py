@@ -112,6 +112,8 @@ class _Writer:
         # Where the first of each of the fork's files with several names is, or will be staged.
         self._twins: dict[tuple[int, int], bytes] = {}
         self._is_twin_staged: set[tuple[int, int]] = set()
+        # The size and mtime of each file that may go. A move keeps both.
+        self._displaced: set[tuple[int, int]] = set()
         self.stripped: list[bytes] = []
 
     def plan(self, changes: dict[bytes, _Source | None]) -> set[bytes]:
@@ -132,6 +134,8 @@ class _Writer:
                 self._transaction.remove(path, self._removable[path])
         for path, found in self._removable.items():
             self._transaction.expect(path, found)
+        displaced = filter(None, map(self._find, changes))
+        self._displaced = {(found.st_size, found.st_mtime_ns) for found in displaced}
         for parcel in self._diverted:
             self._put_beside(parcel)
         return self._conflicts
@@ -277,6 +281,8 @@ class _Writer:
             unheld = {name: value for name, value in own.items() if not can_hold(place, name)}
             if copy_entry(place, status, target, unheld):
                 self.stripped.append(path)
+        if S_ISREG(status.st_mode) and (status.st_size, status.st_mtime_ns) in self._displaced:
+            self._transaction.note_moved(target)
 
 
 def _inode(source: _Source) -> tuple[int, int]:

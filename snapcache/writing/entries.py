@@ -71,12 +71,40 @@ def transfer(original: int, clone: int, size: int) -> None:
         size -= len(data)
 
 
+def sync_file(path: bytes) -> None:
+    with Readable(path):
+        descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def status_of(path: bytes) -> os.stat_result | None:
     """None only if nothing is there: a fault of the disk is raised."""
     try:
         return os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+class Spellings:
+    """Where names ignore case, `Readme` is found though the folder has only `README`."""
+
+    def __init__(self) -> None:
+        self._names: dict[bytes, set[bytes]] = {}
+
+    def status_of(self, path: bytes) -> os.stat_result | None:
+        """None unless the folder has that very name."""
+        status, (folder, name) = status_of(path), os.path.split(path)
+        if status is None or name in (b"", b"."):
+            return status
+        if name not in self._names.get(folder, ()):
+            try:
+                self._names[folder] = set(os.listdir(folder))
+            except PermissionError:
+                return status
+        return status if name in self._names[folder] else None
 
 
 def is_folder(status: os.stat_result | None) -> bool:

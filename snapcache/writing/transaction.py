@@ -6,8 +6,8 @@
 4. Commit, and only then delete what was displaced.
 
 A failure before the commit is undone at once. After a kill, the next transaction on that folder
-undoes the write, or finishes one that was committed. Nothing is synced: a power cut can cost what
-it would cost the plain command, and a file that was moved shortly before.
+undoes the write, or finishes one that was committed. Only moved files are synced: a power cut
+can cost what it would cost the plain command, and may leave spare names behind.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import time
 from stat import S_IMODE, S_ISDIR
 
 from snapcache.paths import some_paths
-from snapcache.writing.entries import status_of
+from snapcache.writing.entries import Spellings, status_of, sync_file
 from snapcache.writing.errors import (
     PARTLY_WRITTEN,
     UNTIDY,
@@ -60,6 +60,7 @@ class Transaction:
         self._schedule = Schedule()
         self._makers: dict[Removal, Maker] = {}
         self._expected: dict[bytes, os.stat_result | None] = {}
+        self._moved: list[bytes] = []
         self._writable: dict[bytes, bool] = {}
         # Whether the journal describes something on the disk.
         self._is_under_way = False
@@ -116,6 +117,10 @@ class Transaction:
         """If this has changed when the staging ends, `commit` raises ChangedMeanwhileError."""
         self._expected[self._root + path] = found
 
+    def note_moved(self, staged: bytes) -> None:
+        """This staged file is the only heir of one that goes, so it must survive a power cut."""
+        self._moved.append(staged)
+
     def check_signals(self) -> None:
         """For a maker that takes long."""
         self._signals.check()
@@ -125,8 +130,7 @@ class Transaction:
         schedule = self._schedule
         if not schedule.steps and not schedule.adjustments:
             return []
-        # So that what is moved has arrived under its new name before it leaves the old one.
-        schedule.steps.sort(key=lambda step: type(step) is Removal)
+        self._order_steps()
         self._journal.append(schedule.planned())
         self._is_under_way = True
         try:
@@ -165,6 +169,20 @@ class Transaction:
                     self._writable[folder] = True
         return self._writable[folder]
 
+    def _order_steps(self) -> None:
+        """What is moved arrives before it leaves, unless only the case of its name changes."""
+        steps, spellings = self._schedule.steps, Spellings()
+        folders = {os.path.dirname(step.target) for step in steps if type(step) is Removal}
+        respelled = {
+            step.target
+            for step in steps
+            if step.before is None and os.path.dirname(step.target) in folders
+            if status_of(step.target) and not spellings.status_of(step.target)
+        }
+        for target in respelled:
+            del self._expected[target]
+        steps.sort(key=lambda step: (step.target in respelled, type(step) is Removal))
+
     def _stage(self) -> None:
         self._schedule.open_folders()
         for step, make in self._makers.items():
@@ -173,6 +191,8 @@ class Transaction:
             make(step.new)
             step.prepare()
         self._current = b""
+        for path in self._moved:
+            sync_file(path)
         self._signals.check()
         self._schedule.staged_ns = time.time_ns()
         self._journal.append(self._schedule.staged())

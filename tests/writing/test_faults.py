@@ -223,7 +223,7 @@ class Drill:
 
     def numbers(self):
         """Without the steps that only fill or remove a private copy."""
-        private = re.compile(r"/forks/[^/]+/(copy|upper|work|applied)/")
+        private = re.compile(r"/forks/[^/]+/(copy|work|upper/.snapcache-applied)/")
         return [n for n, step in enumerate(self.steps, 1) if not private.search(step)]
 
     def play(self, number, fault, lasts, repeats):
@@ -237,7 +237,8 @@ class Drill:
         )
         is_whole = _without_spares(left) == _without_spares(self.plain)
         assert is_whole or _contents(left) >= _contents(self.before), context
-        if fault != "SIGKILL":
+        # Undoing a write in place is a write too, which a disk that stays full may refuse.
+        if fault != "SIGKILL" and not (lasts and "a part was written" in reply["said"]):
             assert left == self.plain or (reply["status"] and left == self.before), context
         if reply["status"] == 0:
             return

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from snapcache.backends.stack import Stack
 
 OPAQUE = "user.overlay.opaque"
+# The name of what is being removed from an upper layer. A kill may leave it.
+DISCARDED = b".snapcache-applied"
 
 
 def read_upper(upper: bytes, lower: Stack, skipped: Container[bytes] = ()) -> list[Difference]:
@@ -27,7 +29,7 @@ def read_upper(upper: bytes, lower: Stack, skipped: Container[bytes] = ()) -> li
         pending = [(name, False) for name in sorted(os.listdir(upper), reverse=True)]
         while pending:
             path, is_hiding = pending.pop()
-            if path in skipped:
+            if path in skipped or path.endswith(DISCARDED):
                 continue
             source = upper + b"/" + path
             status = os.lstat(source)

@@ -76,6 +76,7 @@ def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
     """Bring its changes to the workspace. Where both changed a file, both versions are kept."""
     quiet = Settings(context, flags)["quiet"]
     with NamedFork(context.places, name) as fork:
+        fork.settle_cut_write(warn)
         fate = "were left out" if fork.is_unwritten else "stay in the fork"
         edits, in_git = fork.changes_with_git()
         try:

@@ -8,7 +8,7 @@ from stat import S_IMODE, S_ISLNK, S_ISREG
 from snapcache.records.record import DELETE, MAKE_FOLDER, MAKE_LINK, OVERWRITE
 from snapcache.records.replay.change_writer import ChangeWriter
 from snapcache.writing.attributes import read_attributes, write_attributes
-from snapcache.writing.entries import is_folder, status_of
+from snapcache.writing.entries import Spellings, is_folder, status_of
 from snapcache.writing.errors import UNTIDY, ChangedMeanwhileError, WriteError
 from snapcache.writing.schedule import NOW
 from snapcache.writing.transaction import Transaction
@@ -51,6 +51,7 @@ class Delivery:
 
     def _plan(self, steps: list[Step], writer: ChangeWriter, transaction: Transaction) -> None:
         going = {change.path for change, _, _ in steps if change.action != MAKE_FOLDER}
+        self._check_spellings(steps)
         # For each path within a new folder: all that the topmost such folder will hold.
         parcels: dict[bytes, list[Change]] = {}
         for change, mode, is_right in steps:
@@ -79,6 +80,18 @@ class Delivery:
             else:
                 parcels[path] = [change]
                 transaction.put(path, found, _maker(writer, parcels[path]))
+
+    def _check_spellings(self, steps: list[Step]) -> None:
+        """Where names ignore case, an output may lie in what is deleted under another spelling."""
+        if any(change.action == DELETE for change, _, _ in steps):
+            spellings = Spellings()
+            for path in (change.path for change, _, _ in steps):
+                while path:
+                    if status_of(self._root + path) and not spellings.status_of(self._root + path):
+                        raise WriteError(
+                            f"{os.fsdecode(path)} differs from another name only in case"
+                        )
+                    path = os.path.dirname(path)
 
     def _check_unchanged(self, change: Change, found: os.stat_result, going: set[bytes]) -> None:
         target = self._root + change.path

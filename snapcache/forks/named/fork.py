@@ -217,6 +217,17 @@ class NamedFork:
         outputs = outputs_of(self._home, self._beneath(Events()))
         return bool(in_git) or any(not within_any(path, outputs) for _, path in edits)
 
+    def settle_cut_write(self, warn: Callable[[str], None]) -> None:
+        """Call before `apply`, and before `changes` if they are to tell what that will do."""
+        from snapcache.backends.unwritten import kept_in_fork
+        from snapcache.writing.errors import WriteError
+        from snapcache.writing.transaction import settle_cut_write
+
+        try:
+            settle_cut_write(self._places, self.workspace, warn)
+        except WriteError as error:
+            raise kept_in_fork(error, self.name) from error
+
     def apply(self, warn: Callable[[str], None]) -> list[bytes]:
         """Move its changes to the workspace. Returns the output folders that were left out.
 
@@ -228,13 +239,11 @@ class NamedFork:
         from snapcache.forks.named.kept_changes import move_to_workspace
         from snapcache.writing.errors import WriteError, cause_of
         from snapcache.writing.held_signals import HeldSignals
-        from snapcache.writing.transaction import settle_cut_write
 
         self._check_has_workspace()
         is_unwritten = self.is_unwritten
         with HeldSignals():
             try:
-                settle_cut_write(self._places, self.workspace, warn)
                 backend, beneath = self._open(), self._beneath(Events())
                 skipped = move_to_workspace(self._home, backend, beneath, self.git, warn)
             except UnsettledError:

@@ -13,7 +13,7 @@ from snapcache.backends.baseline import BASES, Baseline
 from snapcache.backends.copy.backend import Copy, clone_copy
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.host_edits import list_workspace
-from snapcache.backends.overlay.upper import OPAQUE, is_opaque, is_whiteout
+from snapcache.backends.overlay.upper import DISCARDED, OPAQUE, is_opaque, is_whiteout
 from snapcache.backends.stack import Stack
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
@@ -91,7 +91,7 @@ def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
         backend.settle(lambda path: not within_any(path, layered))
         return
     if os.path.isdir(home.path + b"/upper"):
-        _prune(home.path + b"/upper", b"", layered, home.path + b"/applied")
+        _prune(home.path + b"/upper", b"", layered)
     # Unlike a copy, an overlay now shows the workspace as it is.
     note_listing(home.path, list_workspace(beneath.base, beneath.hidden))
     home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
@@ -110,19 +110,18 @@ def clone_changes(home: Home, twin: Home) -> None:
         shutil.copyfile(home.path + BASES, twin.path + BASES)
 
 
-def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes], trash: bytes) -> None:
+def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes]) -> None:
     """Each goes in one rename: half of an opaque folder would say that the rest was deleted."""
-    with Writable(upper + b"/" + prefix):
-        for entry in list(os.scandir(upper + b"/" + prefix)):
+    folder = upper + b"/" + prefix
+    with Writable(folder):
+        remove_tree(folder + DISCARDED)
+        for entry in list(os.scandir(folder)):
             path = prefix + entry.name
             if not any(within_any(root, [path]) for root in layered):
-                remove_tree(trash)
-                if is_folder(entry.path) and not os.access(entry.path, os.W_OK):
-                    os.chmod(entry.path, 0o700)
-                os.rename(entry.path, trash)
+                os.rename(entry.path, folder + DISCARDED)
+                remove_tree(folder + DISCARDED)
             elif path not in layered and is_folder(entry.path) and not is_opaque(entry.path):
-                _prune(upper, path + b"/", layered, trash)
-    remove_tree(trash)
+                _prune(upper, path + b"/", layered)
 
 
 def _clone_upper(upper: bytes, target: bytes) -> None:

@@ -11,7 +11,7 @@ from snapcache.forks.edits import ADDED, DELETED, Edit, edits_between, without_i
 from snapcache.forks.snapshots import catalog
 from snapcache.paths import some_paths, within_any
 from snapcache.places import Places
-from snapcache.writing.entries import is_folder, status_of
+from snapcache.writing.entries import Spellings, is_folder
 from snapcache.writing.errors import WriteError
 from snapcache.writing.transaction import Transaction
 from snapcache_store.digest import Digest
@@ -90,6 +90,7 @@ def _plan(
         if progress:
             progress(size)
 
+    status_of = Spellings().status_of
     entries = dict(walk_tree(store.blobs, tree))
     # Paths that are replaced or removed whole.
     taken: set[bytes] = set()

@@ -93,10 +93,6 @@ class Fork:
     def run(self) -> ForkOutcome:
         """With no command it only prepares."""
         recipe = self._recipe
-        if recipe.write_back or recipe.materialize or recipe.name:
-            from snapcache.writing.transaction import settle_cut_write
-
-            settle_cut_write(self._task.places, self._task.workspace, self._events.warn)
         if recipe.name:
             from snapcache.forks.named.fork import NamedFork
 

@@ -33,11 +33,13 @@ def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) ->
     if recipe.name or recipe.snapshot or not recipe.setup or task.options.no_cache:
         context.places.close_left_open()  # it may wait or work for long before it needs the cache
     with Fork(task, recipe, events, pipeline) as fork:
+        if recipe.write_back or recipe.materialize or recipe.name:
+            from snapcache.plans import unwritten
+
+            unwritten.before_writing(task, events)
         outcome = fork.run()
     if recipe.write_back and not outcome.error:
-        from snapcache.plans.unwritten import review_unwritten
-
-        review_unwritten(task, events)
+        unwritten.after_writing_back(task, events)
     if outcome.warning:
         events.warn(outcome.warning)
     outcome.warning = "; ".join(events.warnings)

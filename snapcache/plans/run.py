@@ -22,14 +22,12 @@ def perform(context: Context, plan: Plan, pipeline: Pipeline, events: Events) ->
     options = task.options
     may_write_back = (options.backend != "native" or options.inputs) and not options.ephemeral
     if may_write_back:
-        from snapcache.writing.transaction import settle_cut_write
+        from snapcache.plans import unwritten
 
-        settle_cut_write(task.places, task.workspace, events.warn)
+        unwritten.before_writing(task, events)
     outcome = on_any_backend(task, pipeline.perform)
     if may_write_back and not outcome.error:
-        from snapcache.plans.unwritten import review_unwritten
-
-        review_unwritten(task, events)
+        unwritten.after_writing_back(task, events)
     seconds = time.monotonic() - context.began
     append_run(task, outcome, seconds, plan.verb)
     return Result(outcome, seconds)

@@ -10,6 +10,7 @@ from snapcache.errors import SnapcacheError
 from snapcache.writing.errors import ChangedMeanwhileError
 from snapcache.writing.transaction import Transaction, settle_cut_write
 from support.faults import places_of
+from support.repositories import prepare
 from support.world import tree_of
 
 PHOTOS = "mkdir photos; for n in 1 2; do head -c 1M /dev/urandom > photos/$n; done"
@@ -97,6 +98,17 @@ def test_kept_changes_that_a_repeat_does_not_make_again_stay_and_are_mentioned(w
     assert world.snapcache("forks", "apply", name).returncode == 125
     assert sorted(os.listdir(world.work)) == ["made", "made.snapcache-conflict"]
     assert world.json("forks list") == []
+
+
+@pytest.mark.parametrize("backend", ["overlay", "copy"])
+def test_no_command_finds_the_commits_of_a_failed_write_back_without_their_files(world, backend):
+    prepare(world, "linked", backend)
+    line = f"snapcache fork --write-back --backend {backend} -- sh -c 'git mv a c; git commit -m c'"
+    read_only = f"mount --bind -o ro . . && cd $PWD && {line}"
+    failed = world.call("unshare", "-Urm", "sh", "-c", read_only)
+    assert (failed.returncode, b"kept in fork" in failed.stderr) == (125, True)
+    assert world.once("git status --short; git log --format=%s").stdout == b"c\nfirst\n"
+    assert (world.sh("git status --short; ls"), world.json("forks list")) == ("b\nc\n", [])
 
 
 def writing(text):

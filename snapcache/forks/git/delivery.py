@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from snapcache.backends.contract import Difference
 from snapcache.forks.git import layout, objects
@@ -23,13 +23,14 @@ from snapcache.forks.git.decisions import (
 from snapcache.forks.git.index import IndexLock
 from snapcache.forks.git.other_files import bring_other_files
 from snapcache.forks.git.parking import Parking
+from snapcache.forks.git.pins import BEGUN
 from snapcache.forks.git.refs import HostRefs
 from snapcache.forks.git.repositories import read_text
 from snapcache.forks.git.sides import ForkedRepository, worktrees_of
 from snapcache.forks.git.state import SYMBOLIC, read_refs
 from snapcache.forks.git.wording import Wording
 from snapcache.paths import is_within, some_paths
-from snapcache_store.files import remove_tree
+from snapcache_store.files import remove_tree, write_atomically
 
 # The next fetch sets these anew, so that a difference calls for no merge.
 _FETCHED = (b"refs/remotes/", b"refs/prefetch/")
@@ -52,6 +53,9 @@ def deliver(repository: ForkedRepository, fork_name: str) -> Delivery:
             if fork.checkouts[name] != base.checkouts.get(name)
         }
         delivery = Delivery(repository, Sides(base, fork, repository.read_host()), names, fork_name)
+        if fork != base and repository.view.pins.folder:
+            with suppress(OSError):
+                write_atomically(repository.view.pins.folder + BEGUN, b"", sync=False)
         delivery.bring_refs(locks)
     delivery.bring_rest(files, contested)
     return delivery

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _RECORD = b"/record"
 # Beside the pins, what `rescue` has kept.
 RESCUED = b"/rescued"
+# A file among the pins. It says that the host may have the fork's refs or index already.
+BEGUN = b"/begun"
 
 
 class Area:

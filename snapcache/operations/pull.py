@@ -51,7 +51,7 @@ def _pull_records(transfer: Transfer, team: Team, tally: Tally) -> None:
         except RefusedEntryError as error:
             tally.refused.append(f"a record was not pulled: the team cache {error}")
     try:
-        for record in fetch_batches(team, transfer.task or task, for_a_run=False):
+        for record in fetch_batches(team, transfer.task, for_a_run=False):
             tally.note_record(record, True)
     except RefusedEntryError as error:
         tally.refused.append(f"a batch of subtasks was not pulled: the team cache {error}")

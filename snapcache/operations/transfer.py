@@ -10,6 +10,7 @@ from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.names import checked_name
 from snapcache.forks.snapshots.catalog import SNAPSHOTS
+from snapcache.plans.planning.common import options_from
 from snapcache.plans.planning.run import plan_for
 from snapcache.records.key import RECORDS, command_prefix
 from snapcache.records.storage import record_id
@@ -63,8 +64,10 @@ class Transfer:
         self.snapshots = {name: SNAPSHOTS + checked_name(name, "snapshot") for name in snapshots}
         # Empty if only snapshots are to move.
         self.records_prefix = b"" if snapshots else RECORDS
-        self.task = plan_for(context, words, {}).task(context) if words else None
-        if self.task:
+        # With no words, it stands for every command.
+        self.task = context.task((), options_from(settings))
+        if words:
+            self.task = plan_for(context, words, {}).task(context)
             self.records_prefix = command_prefix(self.task.argv, self.task.relative_folder)
         self._settings = settings
         self._events = events

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from support.subtasks import Build, script
 from support.twin import Twin
 from support.world import need_overlay
 
@@ -74,11 +75,77 @@ def test_no_run_differs_from_the_plain_one(request, backend, user, seed):
     twin = Twin(request.getfixturevalue(user), ("--backend", backend))
     outcomes = []
     for _ in range(PROGRAMS):
-        script = program(rng, steps, rng.randint(1, 6))
+        line = program(rng, steps, rng.randint(1, 6))
         for run in range(RUNS):
             edits = [RESET] if run == 0 or rng.random() < 0.6 else []
             edits += [program(rng, steps, rng.randint(1, 3))] if rng.random() < 0.6 else []
-            print(f"do {'; '.join(edits)}\nrun {script}")
+            print(f"do {'; '.join(edits)}\nrun {line}")
             twin.do("; ".join(edits))
-            outcomes.append(twin.run(script).outcome)
+            outcomes.append(twin.run(line).outcome)
     assert outcomes.count("hit") >= len(outcomes) / 4
+
+
+# How a tree's root or branch starts its programs. Those that run at once share a file that they
+# read, a folder that they make and a file that they add to, and else keep to their own folders.
+CALLS = [
+    "{x}",
+    "{x}; {y}",
+    "{x} >log; cat log",
+    "{x} | {y} | rev",
+    'echo "$({x})"',
+    "{x} >>log 2>&1; {y} >>log 2>&1",
+    "(cd one && ../{x} >../log1) & (cd two && ../{y} >../log2); wait; cat log1 log2",
+]
+SHARING = "cat ../common 2>&1; mkdir -p ../made; echo $1 >>../added"
+FOLDERS = f"mkdir one two; echo 0 >common; (cd one; {START}); (cd two; {START})"
+TREES = 3
+
+
+def call(rng, steps, callees):
+    """A step's own stdout is its log, so the first of a pipe must not race the second for files."""
+    pattern = rng.choice(CALLS)
+    x, y = (f"{rng.choice(callees)} {rng.randint(1, 2)}" for _ in range(2))
+    if "&" in pattern.replace("2>&1", "").replace("&&", ""):
+        x, y = (f"./other {rng.randint(1, 2)}" for _ in range(2))
+        pattern += "; sort -o added added"
+    elif "|" in pattern:
+        y = rng.choice(["./outer filter", "cat"])
+    return f"{pattern.format(x=x, y=y)}; {program(rng, steps, rng.randint(1, 2))}"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize(
+    ("backend", "user"),
+    [("native", "world"), ("native", "unprivileged_world"), ("overlay", "world")],
+)
+def test_no_tree_of_processes_differs_from_the_plain_one(request, backend, user, seed):
+    if backend == "overlay":
+        need_overlay()
+    rng = random.Random(f"tree {backend} {user} {seed}")
+    steps = NATIVE_STEPS if backend == "native" else STEPS
+    build = Build(request.getfixturevalue(user), ("--backend", backend))
+    reset = f"chmod -R u+rwX .; rm -rf a b c d l n log* one two made added; {START}; {FOLDERS}"
+    replayed = 0
+    for _ in range(TREES):
+        first, second, parallel = (program(rng, steps, rng.randint(1, 4)) for _ in range(3))
+        scripts = [
+            script("step", f"if [ $1 = 1 ]; then {first}; else {second}; fi"),
+            script("other", f"{parallel}; {SHARING if rng.random() < 0.5 else ':'}"),
+            script("outer", f"[ $1 = filter ] && exec cat; {call(rng, steps, ['./step'])}"),
+        ]
+        line = "; ".join(call(rng, steps, ["./step", "./outer"]) for _ in range(2))
+        print("do " + "; ".join(scripts))
+        build.do("; ".join(scripts))
+        for run in range(RUNS):
+            edits = [reset] if run == 0 or rng.random() < 0.8 else [":"]
+            if rng.random() < 0.6:
+                folder = rng.choice([".", ".", "one"])
+                edits.append(f"(cd {folder}; {program(rng, steps, 1)}); echo {run % 2} >common")
+            print(f"do {'; '.join(edits)}\nrun {line}")
+            build.do("; ".join(edits))
+            # Half of the runs may hit as a whole, with a record that replayed subtasks went into.
+            if run % 2:
+                replayed += build.again(line)
+            else:
+                build.run(f"cat turn; {line}")
+    assert replayed >= TREES

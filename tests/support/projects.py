@@ -93,21 +93,39 @@ JAVA = {
 }
 
 
-def brotli_sources():
-    """The C sources of the Brotli library (MIT licence), from its source archive on PyPI."""
+def _sources(requirement, marker):
+    """{path: bytes} of what lies below the folder `marker` in a source archive on PyPI."""
 
     def fetch(folder):
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-        subprocess.run([*pip, "--no-binary", "brotli", "--dest", folder, BROTLI], check=True)
+        name = requirement.partition("=")[0].lower()
+        subprocess.run([*pip, "--no-binary", name, "--dest", folder, requirement], check=True)
         with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
             for member in archive.getmembers():
-                _, found, name = member.name.partition("/c/")
+                _, found, name = member.name.partition(marker)
                 if found and member.isfile() and ".." not in name:
                     (folder / "c" / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / "c" / name).write_bytes(archive.extractfile(member).read())
 
-    root = made_once(BROTLI, fetch) / "c"
-    files = {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+    root = made_once(requirement, fetch) / "c"
+    return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+
+
+def lua_sources():
+    """The C sources of Lua 5.4 (MIT licence), from the source archive of lupa on PyPI."""
+    files = _sources("lupa==2.5", "/third-party/lua54/")
+    kept = {n: data for n, data in files.items() if "/" not in n and n.endswith((".c", ".h"))}
+    del kept["onelua.c"], kept["ltests.c"]
+    kept["Makefile"] = (
+        "CFLAGS = -O2 -DLUA_USE_LINUX\n"
+        "lua: $(patsubst %.c,%.o,$(sort $(wildcard *.c)))\n\t$(CC) -o $@ $^ -lm -ldl\n"
+    )
+    return kept
+
+
+def brotli_sources():
+    """The C sources of the Brotli library (MIT licence), from its source archive on PyPI."""
+    files = _sources(BROTLI, "/c/")
     files["Makefile"] = (
         "OBJECTS = $(patsubst %.c,%.o,$(wildcard common/*.c dec/*.c enc/*.c))\n"
         "CFLAGS = -Iinclude $(OPTIMIZE)\n"

@@ -1,0 +1,84 @@
+"""Subtasks travel through the team cache in batches."""
+
+from contextlib import closing
+
+import pytest
+
+from support.servers import Proxy, Serve
+from support.subtasks import SETTINGS, script
+from support.world import World
+
+COUNT = 30
+LINE = f"for n in $(seq {COUNT}); do ./step $n; done"
+
+
+@pytest.fixture
+def team(world):
+    """Two checkouts with caches of their own, and one remote behind a proxy."""
+    sources = {str(n + 1): f"{n}x" for n in range(COUNT)}
+    with (
+        closing(World()) as other,
+        closing(Serve()) as server,
+        closing(Proxy(server.port)) as proxy,
+    ):
+        for each in (world, other):
+            each.env |= {"SNAPCACHE_REMOTE": proxy.url, "SNAPCACHE_CLEAN_ENV": "1"}
+            each.write({"snapcache.toml": SETTINGS, **sources})
+            each.sh(script("step", "rev $1 >$1.out"))
+        world.env["SNAPCACHE_REMOTE_WRITE"] = "1"
+        other.write({"7": "edited"})
+        yield world, other, proxy, server
+
+
+def assert_built(world):
+    for n in range(1, COUNT + 1):
+        assert world.read(f"{n}.out").strip() == world.read(str(n))[::-1]
+
+
+def test_another_machine_gets_them_in_a_few_requests(team):
+    writer, reader, proxy, _ = team
+    writer.run(LINE)
+    assert len(proxy.requests) <= 20
+    proxy.requests.clear()
+    assert reader.run(LINE).report["subtasks"]["hit"] == COUNT - 1
+    assert len(proxy.requests) <= 12
+    assert_built(reader)
+
+
+def test_push_and_pull_move_them_too(team):
+    writer, reader, _, _ = team
+    writer.run(f"{LINE}; false", env={"SNAPCACHE_REMOTE": None})
+    assert len(writer.json("push")["records"]) == COUNT
+    assert len(reader.json("pull")["records"]) == COUNT
+    assert reader.run(LINE, env={"SNAPCACHE_REMOTE": None}).report["subtasks"]["hit"] == COUNT - 1
+
+
+def test_a_forgotten_subtask_does_not_come_back(team):
+    writer, reader, _, _ = team
+    writer.run(LINE)
+    reader.run(LINE)
+    reader.snapcache("forget", "--", "sh", "-c", LINE, check=True)
+    writer.write({"1": "newer"})
+    writer.run(LINE)
+    assert reader.run(LINE).report["subtasks"]["hit"] == 0
+
+
+def test_a_subtask_that_holds_a_secret_stays_here(team):
+    writer, reader, _, _ = team
+    secret = "0123456789abcdef"
+    for each in (writer, reader):
+        each.write({"3": secret[::-1]})
+    result = writer.run(LINE, env={"API_TOKEN": secret})
+    assert "3.out holds the value of $API_TOKEN" in result.report["warning"]
+    assert reader.run(LINE).report["subtasks"]["hit"] == COUNT - 2
+
+
+@pytest.mark.parametrize("fault", ["cut", 404, 500])
+def test_a_broken_batch_breaks_no_build(team, fault):
+    writer, reader, proxy, _ = team
+    writer.run(LINE)
+    proxy.fault = lambda method, path: fault if "/packs/" in path else None
+    result = reader.run(LINE, check=True)
+    assert result.report["subtasks"]["hit"] == 0
+    assert "team cache" in result.report["warning"]
+    assert_built(reader)

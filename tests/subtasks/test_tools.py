@@ -1,0 +1,134 @@
+"""Real builders over replayed compilers. The next plain build must find nothing to do."""
+
+import json
+
+import pytest
+
+import snapcache
+from support.subtasks import Build
+from support.tools import need, node_tools
+from support.world import need_overlay
+
+SOURCES = {
+    "main.c": "int a(void), b(void);\nint main(void) { return a() - b(); }\n",
+    "a.c": '#include "h.h"\nint a(void) { int unused; return V; }\n',
+    "b.c": "#include <stdio.h>\nint b(void) { return 1; }\n",
+    "h.h": "#define V 1\n",
+    "Makefile": "CFLAGS = -Wall\napp: main.o a.o b.o\n\t$(CC) -o $@ $^\n",
+}
+
+
+def with_files(build, files):
+    for side in ("plain", "cached"):
+        build.world.write({f"../{side}/work/{name}": text for name, text in files.items()})
+    return build
+
+
+def test_make_with_any_number_of_jobs(anywhere):
+    need("make", "cc")
+    build = with_files(Build(*anywhere), SOURCES)
+    build.again("make -s -j2 && ./app")
+    assert build.again("make -s && ./app && make -q", "rm *.o app; echo 'int x;' >>b.c") == 2
+    assert b"unused" in build.last.stderr
+    assert build.again("make -s -j3 && make -q", "rm *.o app; echo '#define V 2' >h.h") == 2
+
+
+def test_a_source_that_asks_for_the_time_is_compiled(world):
+    need("cc")
+    build = with_files(Build(world), {"a.c": "int size = sizeof __TIME__;\n"})
+    assert [build.again("cc -c a.c") for _ in range(2)] == [0, 0]
+    assert "SOURCE_DATE_EPOCH" in build.reasons()[0]
+    assert [build.again("SOURCE_DATE_EPOCH=1 cc -c a.c") for _ in range(2)] == [0, 1]
+
+
+def test_ninja_always_runs_and_goes_on_from_replayed_compilers(world):
+    need("cmake", "ninja", "cc")
+    project = (
+        "cmake_minimum_required(VERSION 3.13)\nproject(p C)\nadd_executable(app main.c a.c b.c)"
+    )
+    world.write({**SOURCES, "CMakeLists.txt": project})
+    world.sh("cmake -GNinja -Bbuild")
+    for replayed in (0, 4):
+        world.sh("ninja -C build clean; rm -f build/.ninja_*")
+        result = world.run("cmake --build build")
+        assert result.report["reason_code"] == "keeps_times"
+        assert result.report["subtasks"]["hit"] == replayed
+        assert "no work to do" in world.sh("ninja -C build -n; build/app")
+
+
+def test_cargo_with_a_build_script(world):
+    need("cargo")
+    package = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'.format
+    needs = '[dependencies]\none = { path = "one" }\ntwo = { path = "two" }\n'
+    world.write(
+        {
+            "Cargo.toml": package("app") + needs,
+            "one/Cargo.toml": package("one"),
+            "one/build.rs": 'fn main() { println!("cargo:rustc-env=WORD=one"); }',
+            "one/src/lib.rs": 'pub fn word() -> &\'static str { env!("WORD") }',
+            "two/Cargo.toml": package("two"),
+            "two/src/lib.rs": 'pub fn word() -> &\'static str { "two" }',
+        }
+    )
+    for turn in (1, 2):
+        main = f'fn main() {{ println!("{{}} {{}} {turn}", one::word(), two::word()); }}'
+        world.write({"src/main.rs": main})
+        world.sh("rm -rf target")
+        world.run("cargo build -q --offline", check=True)
+        assert world.sh("target/debug/app") == f"one two {turn}\n"
+    subtasks = world.json("why")["last_run"]["subtasks"]
+    crates = {s["command"][2]: s["outcome"] for s in subtasks if "--crate-name" in s["command"][:2]}
+    assert crates == {"build_script_build": "hit", "one": "hit", "two": "hit", "app": "miss"}
+    assert "Compiling" not in world.sh("cargo build --offline 2>&1")
+
+
+def test_the_scripts_of_a_pnpm_workspace(world):
+    tools = node_tools()
+    world.env["PATH"] = f"{tools / '.bin'}:{world.env['PATH']}"
+    options = {"outDir": "dist", "removeComments": True, "types": [], "lib": ["es5"]}
+    world.write({"pnpm-workspace.yaml": "packages: [a, b]", "package.json": "{}"})
+    for name in "ab":
+        manifest = {"name": name, "scripts": {"build": "tsc && echo built"}}
+        world.write(
+            {
+                f"{name}/package.json": json.dumps(manifest),
+                f"{name}/tsconfig.json": json.dumps({"compilerOptions": options}),
+                f"{name}/index.ts": "const word = 'old';",
+            }
+        )
+    world.run("pnpm -r run build", check=True)
+    built = world.read("a/dist/index.js")
+    world.sh("rm -r ?/dist; sed -i s/old/new/ b/index.ts")
+    result = world.run("pnpm -r run build", check=True)
+    assert result.report["subtasks"]["hit"] == 1
+    assert world.read("a/dist/index.js") == built
+    assert world.read("b/dist/index.js") == built.replace("old", "new")
+
+
+@pytest.mark.parametrize("backend", ["overlay", "copy"])
+@pytest.mark.parametrize(
+    "words",
+    [("--cache", "--", "sh", "-c", "make -s && ./app"), ("--setup", "make -s", "--", "./app")],
+    ids=["command", "setup"],
+)
+def test_in_a_fork(world, backend, words):
+    need("make", "cc")
+    need_overlay()
+    world.write(SOURCES)
+    assert (
+        world.reported("fork", "--backend", backend, *words, check=True).report["subtasks"]["miss"]
+        == 4
+    )
+    world.sh("echo 'int x;' >>b.c")
+    result = world.reported("fork", "--backend", backend, *words, check=True)
+    assert result.report["subtasks"] == {"hit": 2, "miss": 2, "uncached": 0}
+    assert b"2 of 4 subtasks replayed" in result.stderr
+
+
+def test_from_python(world):
+    need("make", "cc")
+    world.write(SOURCES)
+    for replayed in (0, 2):
+        result = snapcache.run(["make", "-s"], cwd=world.work, snapcache_dir=world.cache)
+        assert result.report["subtasks"]["hit"] == replayed
+        world.sh("./app; rm *.o app; echo 'int x;' >>b.c")

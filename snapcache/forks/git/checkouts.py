@@ -10,7 +10,7 @@ from snapcache.forks.git.decisions import BRANCHES, Sides, changed
 from snapcache.forks.git.index import IndexLock, content_of, merge_index
 from snapcache.forks.git.other_files import put_file
 from snapcache.forks.git.sides import ForkedRepository
-from snapcache.forks.git.state import UNKNOWN_CHECKOUT, Index
+from snapcache.forks.git.state import IN_TABLE, UNKNOWN_CHECKOUT, Index
 from snapcache_store.files import remove_tree
 
 
@@ -52,7 +52,10 @@ class HostCheckout:
     def bring_operation(self) -> None:
         own = self._repository.own_folder(self.name) + b"/"
         for path in changed(self.host.operation, self.fork.operation):
-            if path in self.fork.operation:
+            if path.startswith(IN_TABLE):
+                ref, value = path.removeprefix(IN_TABLE), self.fork.operation.get(path)
+                self._git("update-ref", "--no-deref", *((ref, value) if value else (b"-d", ref)))
+            elif path in self.fork.operation:
                 put_file(self._forks_folder + path, own + path)
             else:
                 remove_tree(own + path)

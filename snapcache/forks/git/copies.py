@@ -34,7 +34,7 @@ class Copies:
         self._task = task
         self._copy = copy
 
-    def complete(self) -> None:
+    def complete(self, *, lasts: bool, comes_back: bool) -> None:
         pins, task = self._pins, self._task
         for area in pins.outside:
             stack = Stack(area.root, [area.layer], self._unneeded(area))
@@ -43,7 +43,7 @@ class Copies:
                     area.root,
                     task.scratch_parents,
                     stack=without_stores(stack, pins),
-                    home=area.home,
+                    home=area.home if lasts else b"",
                 )
             )
         owns = (own for checkouts in pins.repositories.values() for own in checkouts)
@@ -60,7 +60,7 @@ class Copies:
                 for store in layout.STORES:
                     share_store(common + b"/" + store, self.in_fork(common) + b"/" + store)
         self._point()
-        if not completed:
+        if not completed and comes_back:
             for copy in (self._copy, *self.outside):
                 copy.settle(lambda path: True)
         with open(marker, "wb") as file:

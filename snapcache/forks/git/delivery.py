@@ -27,7 +27,7 @@ from snapcache.forks.git.pins import BEGUN
 from snapcache.forks.git.refs import HostRefs
 from snapcache.forks.git.repositories import read_text
 from snapcache.forks.git.sides import ForkedRepository, worktrees_of
-from snapcache.forks.git.state import SYMBOLIC, read_refs
+from snapcache.forks.git.state import IN_TABLE, SYMBOLIC, read_refs
 from snapcache.forks.git.wording import Wording
 from snapcache.paths import is_within, some_paths
 from snapcache_store.files import remove_tree, write_atomically
@@ -221,8 +221,9 @@ class Delivery:
         base, fork, host = checkout.base, checkout.fork, checkout.host
         (branch, commit), place = fork.head, self._say.place(checkout.name)
         if fork.operation and fork.operation != base.operation:
-            stashes = (fork.operation.get(path, b"").strip() for path in layout.AUTOSTASHES)
-            self._refs.add_stashes(dict.fromkeys(filter(None, stashes), b"autostash"))
+            for path, content in fork.operation.items():
+                if path.removeprefix(IN_TABLE) in layout.AUTOSTASHES:
+                    self._refs.add_stashes({content.strip(): b"autostash"})
             self.notes.append(
                 f"the fork's unfinished merge or rebase{place} was not brought, as HEAD has moved"
             )

@@ -54,7 +54,8 @@ def sort_differences(
             files.append((path, source))
     for path, source in view.outside_differences():
         note(path, source)
-    return files, written
+    # An overlay names its top folder even if nothing was written.
+    return files, {common: paths for common, paths in written.items() if paths.keys() != {b""}}
 
 
 def _is_common_folder(path: bytes) -> bool:

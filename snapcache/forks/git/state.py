@@ -12,6 +12,8 @@ from snapcache.paths import within_any
 
 STASH = b"refs/stash"
 SYMBOLIC = b"ref: "
+# Marks a part of an operation that is no file, as the repository keeps its refs in a reftable.
+IN_TABLE = b"table:"
 
 # A path -> a line for each of its stages, as `git ls-files --stage -v` begins it.
 Index = dict[bytes, tuple[bytes, ...]]
@@ -115,6 +117,11 @@ def _read_checkout(git: Git, own: bytes) -> Checkout:
         for path in _files_at(own + b"/" + name):
             with open(path, "rb") as file:
                 operation[path[len(own) + 1 :]] = file.read()
+    if os.path.isdir(own + b"/reftable"):
+        listing = ("for-each-ref", "--include-root-refs", "--format=%(refname) %(objectname)")
+        for line in git(*listing, *layout.OPERATION, *layout.CHECKOUT_REFS).splitlines():
+            name, value = line.split()
+            operation[IN_TABLE + name] = value
     return Checkout(read_head(git), read_index(git), operation)
 
 

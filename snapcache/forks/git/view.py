@@ -41,6 +41,7 @@ class GitView:
         self._is_of_workspace = stack.base == task.workspace
         self._home = home
         self._keeps_objects = False
+        self._comes_back = True
         self._scratch: Scratch | None = None
         self._to_pin_in_ram: Repositories = {}
         # Its writes in git folders are then no part of its copy.
@@ -50,6 +51,7 @@ class GitView:
 
     def pin(self, *, comes_back: bool, keeps_objects: bool = False) -> None:
         """Call before a command, and before the backend is opened."""
+        self._comes_back = comes_back
         self._keeps_objects = keeps_objects and not self.is_copy
         pins, workspace = self.pins, self.task.workspace
         if pins.repositories or not self._is_of_workspace:
@@ -108,7 +110,7 @@ class GitView:
             return
         self.copies = Copies(self.pins, self.task, copy)
         try:
-            self.copies.complete()
+            self.copies.complete(lasts=bool(self._home), comes_back=self._comes_back)
         except OSError as error:
             raise _cannot_pin(error) from error
 

@@ -29,6 +29,7 @@ CASES = {
     "split index": ("git update-index --split-index", f"{COMMIT}; git update-index --split-index"),
     "begin a merge": (TWO_WAYS, "git merge -q side || true"),
     "end a merge": (f"{TWO_WAYS}; git merge -q side || true", "echo 3 >b; git commit -qam 3"),
+    "begin a cherry-pick": (TWO_WAYS, "git cherry-pick side || true"),
     "begin a rebase": (TWO_WAYS, "git rebase -q side || true"),
     "end a rebase": (
         f"{TWO_WAYS}; git rebase side || true",

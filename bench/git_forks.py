@@ -19,7 +19,7 @@ from installing import installed_release
 SETUP = "mkdir node_modules && echo installed > node_modules/dep"
 GIT = "git -c user.name=bench -c user.email=bench@example.test -c gc.auto=0"
 RELEASE = "release 0.1.0"
-ROUNDS = 40
+ROUNDS = 30
 
 
 def measure(folder):
@@ -27,9 +27,9 @@ def measure(folder):
     envs = {name: environment(folder / f"cache-{n}") for n, name in enumerate(programs)}
     env, names = envs["ours"], count()
 
-    def warm_fork(top, who="ours", *, is_named=False):
+    def warm_fork(top, who="ours", options=""):
         def act():
-            flags = ["--name", f"n{next(names)}"] if is_named else []
+            flags = options.replace("NEW", f"n{next(names)}").split()
             return call(
                 [programs[who], "fork", "--setup", SETUP, *flags, "--", "true"], top, envs[who]
             )
@@ -44,15 +44,16 @@ def measure(folder):
     call(f"{GIT} worktree add -q ../linked", packed, env)
     time.sleep(SETTLING_SECONDS)
 
-    for what, top, is_named in (
-        ("warm fork, 100 files", small, False),
-        ("warm fork, 10,000 packed refs", packed, False),
-        ("warm fork, 10,000 loose refs", loose, False),
-        ("warm fork, 20,000 files", large, False),
-        ("warm fork, linked worktree, 10,000 packed refs", folder / "linked", False),
-        ("new named fork, 10,000 packed refs", packed, True),
+    for what, top, options in (
+        ("warm fork, 100 files", small, ""),
+        ("warm fork, 10,000 packed refs", packed, ""),
+        ("warm fork, 10,000 loose refs", loose, ""),
+        ("warm fork, 20,000 files", large, ""),
+        ("warm fork, linked worktree, 10,000 packed refs", folder / "linked", ""),
+        ("new named fork, 10,000 packed refs", packed, "--name NEW"),
+        ("warm fork with --write-back, 10,000 packed refs", packed, "--write-back"),
     ):
-        times = race({who: warm_fork(top, who, is_named=is_named) for who in programs}, ROUNDS)
+        times = race({who: warm_fork(top, who, options) for who in programs}, ROUNDS)
         yield ratio_row(what, times, "ours", RELEASE, at_most=1.2)
 
     tops = {"100 files, one ref": small, "10,000 packed refs": packed, "20,000 files": large}
@@ -61,7 +62,7 @@ def measure(folder):
         yield ratio_row(f"warm fork, {name}", times, name, "100 files, one ref", at_most=1.2)
     for name, top in tops.items():
         before = own_kilobytes(folder / "cache-0/data")
-        warm_fork(top, is_named=True)
+        warm_fork(top, options="--name NEW")
         added = own_kilobytes(folder / "cache-0/data") - before
         yield figure_row(f"disk space of a named fork, {name}", added, "kB", at_most=200)
 

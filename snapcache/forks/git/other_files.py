@@ -22,12 +22,15 @@ _GITS_OWN = (*layout.MANAGED, *layout.CONFIGS, *layout.OPERATION, b"objects", b"
 def other_paths(repository: ForkedRepository) -> Iterator[tuple[bytes, bytes | None, bool]]:
     """Each path, its source, and whether it is only git's own bookkeeping."""
     linked = [name for name in repository.tops if name != b"."]
+    hooks_index = repository.view.index_of_hook()
     for path, source in repository.written.items():
         checkout = within_any(path, linked)
         name = path[len(checkout) + 1 :] if checkout else path
-        if not name or layout.is_transient(name):
+        if name.endswith(b".lock") and source and repository.common + b"/" + path == hooks_index:
+            yield path, source, True
+        elif not name or layout.is_transient(name):
             continue
-        if within_any(path, repository.new_tops) or within_any(name, (b"modules",)):
+        elif within_any(path, repository.new_tops) or within_any(name, (b"modules",)):
             yield path, source, True
         elif name.startswith((b"sharedindex.", b"lfs/")):
             # The host may need what the fork no longer does.

@@ -69,7 +69,7 @@ class GitView:
             pins.folder = self._scratch.path + b"/git"
         try:
             pins.remove()
-            pins.take(repositories, may_skimp=False, index=self._index_of_hook())
+            pins.take(repositories, may_skimp=False, index=self.index_of_hook())
             pins.save()
         except OSError as error:
             pins.remove()
@@ -80,7 +80,7 @@ class GitView:
         if self._to_pin_in_ram:
             self.pins.folder = ram + b"/git"
             try:
-                self.pins.take(self._to_pin_in_ram, may_skimp=True, index=self._index_of_hook())
+                self.pins.take(self._to_pin_in_ram, may_skimp=True, index=self.index_of_hook())
             except OSError:
                 return stack, []
             stack = self.pins.over(stack)
@@ -92,6 +92,11 @@ class GitView:
         tops = (top for checkouts in repositories.values() for top in checkouts.values())
         is_below = any(not is_within(top, self.task.workspace) for top in tops)
         return {b"GIT_DISCOVERY_ACROSS_FILESYSTEM": b"1"} if is_below else {}
+
+    def index_of_hook(self) -> bytes:
+        """The index that git has given a hook which runs this fork. It may be a lock."""
+        index = self.task.environment.get(b"GIT_INDEX_FILE")
+        return os.path.realpath(os.path.join(self.task.workspace, index)) if index else b""
 
     def shown(self, stack: Stack) -> Stack:
         """What the backend is to show of the workspace."""
@@ -150,10 +155,6 @@ class GitView:
         from snapcache.backends.overlay.annex import Annex
 
         return [Annex(Stack(area.root, [area.layer]), area.home) for area in self.pins.outside]
-
-    def _index_of_hook(self) -> bytes:
-        index = self.task.environment.get(b"GIT_INDEX_FILE")
-        return os.path.realpath(os.path.join(self.task.workspace, index)) if index else b""
 
     def _keep_objects(self) -> None:
         """Once a lasting overlay has worked in git: the host's gc knows nothing of its commits."""

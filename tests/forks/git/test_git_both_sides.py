@@ -311,13 +311,6 @@ def test_a_workspace_within_a_repository(repo):
     assert (subjects(repo), repo.sh("git status -s")) == (["fork", "first"], "")
 
 
-@OVERLAY
-def test_in_a_hook(repo):
-    hook = "snapcache fork -q -- git diff --cached --name-only >../staged"
-    repo.sh(f"echo '{hook}' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit")
-    assert repo.sh("echo x >>a; git commit -qam x; cat ../staged") == "a\n"
-
-
 @slow
 @OVERLAY
 def test_a_repository_that_was_not_pinned(repo):
@@ -409,3 +402,11 @@ def test_repositories_side_by_side(repo):
     repo.sh("git clone -q . in; rm -rf .git")
     repo.once(f"cd in; {IN_FORK}", check=True)
     assert repo.sh("cd in; git status -s; git log --format=%s") == "fork\nfirst\n"
+
+
+@pytest.mark.parametrize("commit", ["git commit -qam x", "git add a; git commit -qm x"])
+def test_in_a_hook(repo, commit):
+    tidy = "git diff --cached --name-only >seen; git add seen"
+    hook = f'snapcache fork -q --backend {repo.backend} --write-back -- sh -c "{tidy}"'
+    repo.sh(f"echo '{hook}' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit")
+    assert repo.sh(f"echo x >>a; {commit}; git show HEAD:seen; git status -s") == "a\n"

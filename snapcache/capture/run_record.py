@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.backends.contract import Backend
@@ -39,6 +39,7 @@ def capture(
     log: LogWriter,
     declared: Sequence[Observation],
     declared_ns: int,
+    subtask_records: Iterable[bytes] = (),
 ) -> Record:
     """Stores its blobs. `declared` was observed before the run, from `declared_ns` on.
 
@@ -60,6 +61,8 @@ def capture(
     own_writes = {survey.name(path) for path in survey.left} if declared else set()
     check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
     with store.blobs.writer() as writer:
+        refs = filter(None, map(store.refs.get, subtask_records))
+        writer.fresh = {digest for ref in refs for digest in ref.blobs}
         changes = store_changes(survey, backend, writer)
         log_digest, log_size = log.save(writer)
     return Record(

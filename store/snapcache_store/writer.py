@@ -7,7 +7,7 @@ import os
 from blake3 import blake3
 
 from snapcache_store.compression import compress
-from snapcache_store.digest import READ_FLAGS, Digest, digest_bytes
+from snapcache_store.digest import READ_FLAGS, Digest, digest_bytes, digest_descriptor
 from snapcache_store.entries import (
     CHUNK_LIMIT,
     CHUNKED,
@@ -29,6 +29,7 @@ from snapcache_store.files import write_atomically
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
     from typing import BinaryIO, Protocol
 
     from snapcache_store.database import Database
@@ -68,6 +69,9 @@ class BlobWriter:
         self._chunk_lists: dict[Digest, Held] = {}
         self._pending: dict[Digest, Held] = {}
         self._pending_bytes = 0
+        # Blobs that a ref holds, and that were written or checked a moment ago. A file that is one
+        # of them is only hashed.
+        self.fresh: Container[Digest] = ()
 
     def __enter__(self) -> BlobWriter:
         return self
@@ -102,6 +106,10 @@ class BlobWriter:
         descriptor = os.open(path, READ_FLAGS | os.O_NOFOLLOW)
         try:
             data = os.pread(descriptor, size + 1, 0) if size <= CHUNK_LIMIT else b""
+            if self.fresh:
+                digest = digest_bytes(data) if data else digest_descriptor(descriptor, size)
+                if digest in self.fresh:
+                    return digest, os.fstat(descriptor)
             if len(data) == size:
                 digest = self.add(data)
             else:

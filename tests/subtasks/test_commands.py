@@ -40,7 +40,7 @@ def test_stats_count_what_subtasks_cost_and_what_they_save(world):
     assert before < 0
     assert b"time lost" in world.snapcache("stats").stdout
     world.run("./work; echo 2")
-    second, first = (run["saved_seconds"] for run in world.json("log")["runs"])
+    second, first = (run["saved_seconds"] for run in world.json("log"))
     assert first == pytest.approx(before)
     assert world.json("stats")["saved_seconds"] == pytest.approx(first + second)
     assert first < second < 1
@@ -52,7 +52,7 @@ def test_forgetting_a_command_forgets_its_subtasks(built):
 
 
 def test_they_are_exported_and_collected_like_any_record(built):
-    built.snapcache("export", "-o", str(built.root / "archive"), check=True)
+    built.snapcache("export", "--all-records", "-o", str(built.root / "archive"), check=True)
     built.snapcache("gc", "--max-size", "0", check=True)
     assert built.json("stats")["records"] == 0
     built.snapcache("import", str(built.root / "archive"), check=True)

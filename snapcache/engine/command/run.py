@@ -78,6 +78,7 @@ class CommandRun(Run):
         from snapcache.capture.run_record import capture
 
         task, backend, finished = self._task, self._backend, self._finished
+        stored = [subtask.record_name for subtask in self.outcome.subtasks if subtask.record_name]
         try:
             record = capture(
                 task,
@@ -88,11 +89,12 @@ class CommandRun(Run):
                 self._log,
                 self._declared,
                 self._declared_ns,
+                stored,
             )
         except UncacheableError as error:
             raise UncacheableError(_true_reason(task, error), error.detail) from None
-        if count := sum(bool(subtask.record_name) for subtask in self.outcome.subtasks):
-            record.details = {HAD_SUBTASKS: count}
+        if stored:
+            record.details = {HAD_SUBTASKS: len(stored)}
         if backend.view == backend.workspace:
             finished.trace = None  # large, and needed only for a write-back
         return record

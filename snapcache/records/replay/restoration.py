@@ -22,7 +22,7 @@ from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Sequence
 
     from snapcache.records.disk import Disk
     from snapcache.records.record import Change, Record
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 # Checked blobs are kept for writing up to this much; the rest are read a second time.
 _HELD_BYTES = 64 << 20
-_LARGEST_HELD = 4 << 20
+_LARGEST_AT_ONCE = 4 << 20
 _LINKS = (kinds.MAKE_LINK, kinds.HARD_LINK)
 _IN_PLACE = (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
 
@@ -53,7 +53,7 @@ class Restoration:
         self._record = record
         self._disk = disk
         self._blobs = blobs
-        self._held: dict[bytes, bytes] = {}
+        self._held: dict[bytes, Sequence[bytes]] = {}
         self._made_folders = {
             change.path for change in record.changes if change.action == MAKE_FOLDER
         }
@@ -190,20 +190,24 @@ class Restoration:
             for change, _, is_right in self._steps
             if change.action in WRITES and not is_right
         }
-        small = [digest for digest, size in sizes.items() if size <= _LARGEST_HELD]
+        small = [digest for digest, size in sizes.items() if size <= _LARGEST_AT_ONCE]
         room = _HELD_BYTES
         for digest, data in zip(small, self._blobs.get_many(small), strict=True):
             if len(data) != sizes.pop(digest):
                 raise DamagedError("a record states the wrong size for a file")
             room -= len(data) + 100
             if room > 0:
-                self._held[digest] = data
+                self._held[digest] = (data,)
         for digest, size in sizes.items():
+            pieces: list[bytes] = []
+            if is_held := size < room:
+                room, self._held[digest] = room - size, pieces
             for piece in self._blobs.stream(digest):
+                pieces += [piece] * is_held
                 size -= len(piece)
                 if size < 0:
                     raise DamagedError("a record states the wrong size for a file")
 
     def _pieces(self, digest: bytes) -> Iterable[bytes]:
         held = self._held.get(digest)
-        return self._blobs.stream(Digest(digest)) if held is None else (held,)
+        return self._blobs.stream(Digest(digest)) if held is None else held

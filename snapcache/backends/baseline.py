@@ -10,18 +10,21 @@ from __future__ import annotations
 
 import marshal
 import os
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from stat import S_ISDIR, S_ISLNK, S_ISREG
-from typing import NamedTuple
 
-from snapcache.backends.contract import Difference
 from snapcache.backends.host_edits import HostEdits
 from snapcache.backends.stack import Stack
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import within_any
 from snapcache.writing.attributes import user_attributes
 from snapcache_store.digest import digest_file
 from snapcache_store.files import write_atomically
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+
+    from snapcache.backends.contract import Difference
 
 BASES = b"/bases"
 
@@ -63,14 +66,14 @@ def base_at(path: bytes) -> Base:
 class Baseline:
     """`beneath` is what the fork was shown, and `since_ns` since when it has had a path.
 
-    `listing` is as `list_workspace` gave it when the fork began. Bases last in `home`, if given.
+    `listing` gives what `list_workspace` did when the fork began. Bases last in `home`, if given.
     """
 
     def __init__(
         self,
         beneath: Stack,
         since_ns: Callable[[bytes], int],
-        listing: Mapping[bytes, int],
+        listing: Callable[[], Mapping[bytes, int]],
         home: bytes = b"",
     ) -> None:
         self.workspace = beneath.base
@@ -81,27 +84,34 @@ class Baseline:
         self._bases: dict[bytes, Base] = {}
         # Files that the command wrote without replacing them, where a trace has shown that.
         self.in_place: set[bytes] = set()
-        with suppress(OSError, EOFError, ValueError, TypeError):
+        self._saved = b""
+        try:
             if home:
                 with open(home + BASES, "rb") as file:
-                    bases, self.in_place = marshal.loads(file.read())
-                self._bases = {path: Base(*base) for path, base in bases.items()}
+                    self._saved = file.read()
+                bases, in_place = marshal.loads(self._saved)
+                self._bases = {path: Base._make(base) for path, base in bases.items()}
+                self.in_place = set(in_place)
+        except (OSError, EOFError, ValueError, TypeError):
+            pass
 
     def get(self, path: bytes) -> Base | None:
         return self._bases.get(path)
 
     def note(self, differences: Iterable[Difference], applied: Container[bytes] = ()) -> None:
         """Gives a base to each that lacks one. `applied` are files that no layer covers now."""
-        host = HostEdits(self.workspace, self.listing)
+        paths = [path for path, _ in differences if path not in self._bases]
+        host = HostEdits(self.workspace, self.listing() if paths else {})
         # A stack remembers the folders that it has seen, and those may have changed.
         beneath = Stack(self.workspace, self._beneath.layers, self._beneath.hidden)
-        for path, _ in differences:
-            if path not in self._bases:
-                is_own = path == b"." or path in applied
-                shown = self.workspace + b"/" + path if is_own else beneath.find(path)
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    if base := self._read(path, shown, host):
-                        self._bases[path] = base
+        for path in paths:
+            is_own = path == b"." or path in applied
+            shown = self.workspace + b"/" + path if is_own else beneath.find(path)
+            try:
+                if base := self._read(path, shown, host):
+                    self._bases[path] = base
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # it has just been deleted
 
     def note_copy(self, sources: Iterable[tuple[bytes, bytes]]) -> None:
         """Call with each path of a copy that has just been made. Git has its own bases."""
@@ -125,14 +135,19 @@ class Baseline:
         self._bases = {path: base for path, base in self._bases.items() if path in paths}
 
     def save(self) -> None:
-        if self.home:
-            bases = {
-                path: (*base[:2], dict(base[2]), *base[3:]) for path, base in self._bases.items()
-            }
-            # On a full disk, a fork must still be able to give up its changes.
-            with suppress(OSError):
-                data = marshal.dumps((bases, self.in_place))
+        bases = {path: tuple(base) for path, base in self._bases.items()}
+        # Version 2 shares no objects, so equal values give equal bytes.
+        data = marshal.dumps((bases, sorted(self.in_place)), 2)
+        try:
+            if self.home and data != self._saved:
                 write_atomically(self.home + BASES, data, sync=False)
+                self._saved = data
+        except OSError:
+            pass  # on a full disk, a fork must still be able to give up its changes
+
+    def move_to(self, home: bytes) -> None:
+        self.home, self._saved = home, b""
+        self.save()
 
     def is_edited(self, path: bytes, found: os.stat_result | None) -> bool:
         """Whether the workspace, which has `found` at the path, differs from the base."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Mapping
-from contextlib import suppress
 
 from snapcache.writing.entries import Spellings, is_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container, Mapping
 
 
 class HostEdits:
@@ -64,6 +66,8 @@ def list_workspace(workspace: bytes, skipped: Container[bytes]) -> dict[bytes, i
 
     It can only cause a needless conflict, or bring back a file that was deleted meanwhile.
     """
+    from contextlib import suppress
+
     listing, pending = {}, [b""]
     while pending:
         prefix = pending.pop()

@@ -15,7 +15,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from stat import S_ISDIR
 
 from snapcache.backends.baseline import Baseline
@@ -28,7 +28,7 @@ from snapcache.errors import SnapcacheError
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import is_within, within_any
 from snapcache.places import Places
-from snapcache.writing.entries import Readable, copy_entry, describe_like
+from snapcache.writing.entries import Loans, copy_entry, describe_like
 from snapcache.writing.errors import WriteError, cause_of
 from snapcache.writing.held_signals import HeldSignals
 from snapcache_store import locks
@@ -87,7 +87,7 @@ class Unwritten:
         if not is_within(self._path, beneath.base):
             with suppress(OSError):
                 self._make_home(backend, listing)
-        self.baseline = Baseline(beneath, lambda _: since_ns, listing, self.home)
+        self.baseline = Baseline(beneath, lambda _: since_ns, lambda: listing, self.home)
 
     def begin(self, backend: Backend) -> None:
         """Call before the command."""
@@ -190,13 +190,13 @@ class Unwritten:
         os.makedirs(top)
         self.save_gits(differences, home)
         plain = [(path, place) for path, place in differences if not self._is_gits(path)]
-        with ExitStack() as lent:
+        with Loans() as lent:
             folders = []
             twins: dict[int, bytes] = {}
             for path, source in plain:
                 if source and path != b".":
                     status, target = os.lstat(source), top + b"/" + path
-                    lent.enter_context(Readable(source))
+                    lent.add(source)
                     if S_ISDIR(status.st_mode):
                         os.mkdir(target, 0o700)
                         folders.append((target, status))
@@ -209,8 +209,7 @@ class Unwritten:
             describe_like(target, status, {})
         deleted = {path: 0 for path, source in plain if source is None}
         write_atomically(home + b"/survey", marshal.dumps(deleted), sync=False)
-        self.baseline.home = home
-        self.baseline.save()
+        self.baseline.move_to(home)
         write_atomically(home + STATE, pack({**self._state, "backend": "copy"}), sync=False)
 
     def _is_gits(self, path: bytes) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISREG
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from snapcache.paths import some_paths, within_any
 from snapcache.places import Places
 from snapcache.writing.attributes import can_hold, read_attributes, user_attributes
 from snapcache.writing.conflict_names import CONFLICT_SUFFIX, conflict_names
-from snapcache.writing.entries import Readable, copy_entry, describe_like, is_folder
+from snapcache.writing.entries import Loans, Readable, copy_entry, describe_like, is_folder
 from snapcache.writing.errors import ChangedMeanwhileError
 from snapcache.writing.transaction import Transaction
 
@@ -53,7 +53,7 @@ def write_back(
     """
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
-            with Transaction(places, baseline.workspace, warn) as transaction, ExitStack() as lent:
+            with Transaction(places, baseline.workspace, warn) as transaction, Loans() as lent:
                 writer = _Writer(transaction, baseline)
                 conflicts = writer.plan(_with_statuses(differences, lent))
                 stripped = transaction.commit() + writer.stripped
@@ -83,14 +83,12 @@ class _Source(NamedTuple):
 _Parcel = list[tuple[bytes, _Source]]
 
 
-def _with_statuses(
-    differences: Sequence[Difference], lent: ExitStack
-) -> dict[bytes, _Source | None]:
+def _with_statuses(differences: Sequence[Difference], lent: Loans) -> dict[bytes, _Source | None]:
     changes: dict[bytes, _Source | None] = {}
     for path, place in differences:
         changes[path] = source = _Source(path, place, os.lstat(place)) if place else None
         if source and S_ISDIR(source.status.st_mode):
-            lent.enter_context(Readable(source.place))
+            lent.add(source.place)
     return changes
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from snapcache.writing.transaction import settle_cut_write
+from snapcache.writing.journal import has_journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 def before_writing(task: Task, events: Events) -> None:
     """Leaves no half of an earlier write for the command to see."""
-    settle_cut_write(task.places, task.workspace, events.warn)
+    if has_journal(task.places, task.workspace):
+        from snapcache.writing.transaction import settle_cut_write
+
+        settle_cut_write(task.places, task.workspace, events.warn)
     if _has_any(task):
         from snapcache.forks.named.unwritten import finish_begun
 

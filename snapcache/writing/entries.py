@@ -11,7 +11,7 @@ from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
 CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -71,13 +71,19 @@ def transfer(original: int, clone: int, size: int) -> None:
         size -= len(data)
 
 
-def sync_file(path: bytes) -> None:
-    with Readable(path):
-        descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def sync_files(paths: Sequence[bytes]) -> None:
+    """All are sent on their way first, so that the file system can commit them together."""
+    for is_waiting in (False, True) if sys.platform == "linux" else (True,):
+        for path in paths:
+            with Readable(path):
+                descriptor = os.open(path, os.O_RDONLY)
+            try:
+                if is_waiting:
+                    os.fsync(descriptor)
+                else:
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            finally:
+                os.close(descriptor)
 
 
 def status_of(path: bytes) -> os.stat_result | None:
@@ -134,3 +140,19 @@ class Writable(Readable):
     """For a folder."""
 
     _FOLDER_BITS = 0o700
+
+
+class Loans:
+    """Keeps any number of paths Readable until its `with` block ends."""
+
+    def __enter__(self) -> Loans:
+        self._loans: list[Readable] = []
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._loans:
+            self._loans.pop().__exit__()
+
+    def add(self, path: bytes) -> None:
+        (loan := Readable(path)).__enter__()
+        self._loans.append(loan)

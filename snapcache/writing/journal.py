@@ -32,6 +32,11 @@ def journal_path(places: Places, folder: bytes) -> bytes:
     return b"%s/%s-%d" % (places.writes, digest_bytes(folder).hex()[:32].encode(), os.geteuid())
 
 
+def has_journal(places: Places, folder: bytes) -> bool:
+    """Whether a write is under way or was cut short, and we could take it over."""
+    return os.access(journal_path(places, folder), os.W_OK)
+
+
 class Journal:
     """Where it can't be kept it does nothing, as a broken cache must not break a build."""
 

@@ -17,7 +17,7 @@ import time
 from stat import S_IMODE, S_ISDIR
 
 from snapcache.paths import some_paths
-from snapcache.writing.entries import Spellings, status_of, sync_file
+from snapcache.writing.entries import Spellings, status_of, sync_files
 from snapcache.writing.errors import (
     PARTLY_WRITTEN,
     UNTIDY,
@@ -26,7 +26,7 @@ from snapcache.writing.errors import (
     cause_of,
 )
 from snapcache.writing.held_signals import HeldSignals
-from snapcache.writing.journal import Journal, journal_path
+from snapcache.writing.journal import Journal, has_journal, journal_path
 from snapcache.writing.schedule import COMMITTED, Schedule
 from snapcache.writing.steps import Overwriting, Placement, Removal, likeness
 
@@ -191,8 +191,7 @@ class Transaction:
             make(step.new)
             step.prepare()
         self._current = b""
-        for path in self._moved:
-            sync_file(path)
+        sync_files(self._moved)
         self._signals.check()
         self._schedule.staged_ns = time.time_ns()
         self._journal.append(self._schedule.staged())
@@ -279,6 +278,6 @@ def _twice(work: Callable[[], list[bytes] | None]) -> list[bytes] | None:
 
 def settle_cut_write(places: Places, folder: bytes, warn: Warn) -> None:
     """Call before a command whose results will be written, so that it sees no half of a write."""
-    if os.access(journal_path(places, folder), os.W_OK):
+    if has_journal(places, folder):
         with Transaction(places, folder, warn):
             pass

@@ -5,8 +5,7 @@ from __future__ import annotations
 import marshal
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Container, Iterable, Iterator
 from copy import copy
 from typing import Any
 
@@ -17,10 +16,11 @@ from snapcache.backends.copy.rewriting import rebased, rewrite_path
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
+from snapcache.paths import within_any
 from snapcache.process.execution import Execution
 from snapcache.process.job import Finished, Job
 from snapcache.writing.attributes import user_attributes
-from snapcache.writing.entries import Readable
+from snapcache.writing.entries import Loans
 from snapcache_store.files import remove_tree, signature, write_atomically
 
 
@@ -101,7 +101,7 @@ class Copy(Backend):
         moved.environment = {name: self._move(value) for name, value in job.environment.items()}
         return moved
 
-    def differences(self) -> list[Difference]:
+    def differences(self, skipped: Container[bytes] = ()) -> list[Difference]:
         self._canary.check(self.view)
         after = dict(_survey(self.view))
         self._canary.check(self.view)
@@ -112,6 +112,7 @@ class Copy(Backend):
         return [
             (path, self._source(path) if path in after else None)
             for path in sorted(changed | (self._before.keys() - after.keys()))
+            if not (skipped and within_any(path, skipped))
         ]
 
     def sources(self) -> Iterator[tuple[bytes, bytes]]:
@@ -176,12 +177,12 @@ def clone_copy(home: bytes, new_home: bytes, name: bytes, holders: Iterable[byte
 
 def _survey(root: bytes) -> list[tuple[bytes, bytes | int]]:
     states: list[tuple[bytes, bytes | int]] = []
-    with ExitStack() as lent:
+    with Loans() as lent:
         pending = os.listdir(root)
         while pending:
             status = os.lstat(source := root + b"/" + (path := pending.pop()))
             if stat.S_ISDIR(status.st_mode):
-                lent.enter_context(Readable(source))
+                lent.add(source)
                 attributes = sorted(user_attributes(source).items())
                 mode = status.st_mode
                 states.append((path, ascii((mode, attributes)).encode() if attributes else mode))

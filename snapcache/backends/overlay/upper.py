@@ -5,9 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from contextlib import ExitStack
 
-from snapcache.writing.entries import Readable
+from snapcache.writing.entries import Loans
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ DISCARDED = b".snapcache-applied"
 def read_upper(upper: bytes, lower: Stack, skipped: Container[bytes] = ()) -> list[Difference]:
     """Whiteouts and opaque folders become a deletion of each path of `lower` that they hide."""
     differences: list[Difference] = [(b".", upper)]
-    with ExitStack() as lent:
+    with Loans() as lent:
         # Paths to read, the next one last, each with whether its folder hides the lower one.
         pending = [(name, False) for name in sorted(os.listdir(upper), reverse=True)]
         while pending:
@@ -40,7 +39,7 @@ def read_upper(upper: bytes, lower: Stack, skipped: Container[bytes] = ()) -> li
             if not stat.S_ISDIR(status.st_mode):
                 differences += ((child, None) for child, _ in lower.walk(path))
                 continue
-            lent.enter_context(Readable(source))
+            lent.add(source)
             children = {path + b"/" + name for name in os.listdir(source)}
             if is_hiding := is_hiding or is_opaque(source):
                 for child in sorted(lower.entries(path).keys() - children):

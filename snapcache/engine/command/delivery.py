@@ -31,7 +31,7 @@ def deliver(
     touches = {record_path(touch.path, backend.seen_at): touch for touch in seen}
     baseline = unwritten.baseline
     baseline.in_place = {path for path, touch in touches.items() if is_written_in_place(touch)}
-    baseline.listing = {path: 0 for path, touch in touches.items() if touch.mode}
+    baseline.listing = lambda: {path: 0 for path, touch in touches.items() if touch.mode}
     try:
         with unwritten.writing(backend) as differences:
             if backend.name == "copy" and _is_seen_whole(finished):

@@ -184,7 +184,7 @@ class NamedFork:
     def note_bases(self) -> None:
         """Call after the command of `enter`."""
         if self._backend and self._stack:
-            from snapcache.forks.named.kept_changes import note_bases
+            from snapcache.forks.named.bases import note_bases
 
             try:
                 note_bases(self._home, self._backend, self._stack)

@@ -6,10 +6,10 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from snapcache.backends.baseline import BASES, Baseline
+from snapcache.backends.baseline import BASES
 from snapcache.backends.copy.backend import Copy, clone_copy
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.host_edits import list_workspace
@@ -19,7 +19,8 @@ from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
 from snapcache.forks.git.cloning import clone_pins
 from snapcache.forks.git.write_back import bringing_back
-from snapcache.forks.named.base_times import BaseTimes, known_listing, note_listing
+from snapcache.forks.named.base_times import known_listing, note_listing
+from snapcache.forks.named.bases import noted_baseline
 from snapcache.forks.named.home import Home
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import within_any
@@ -28,20 +29,8 @@ from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from snapcache.backends.contract import Difference
     from snapcache.forks.git.view import GitView
     from snapcache.forks.private_backend import Private
-
-
-def note_bases(home: Home, backend: Private, beneath: Stack) -> None:
-    """Call before and after each command: the workspace may not keep what the fork began with."""
-    if not isinstance(backend, Copy):
-        _noted(home, backend, beneath, backend.differences(beneath.hidden))
-    elif backend.is_new:
-        baseline = _noted(home, backend, beneath, ())
-        baseline.note_copy(backend.sources())
-        baseline.save()
-        backend.is_new = False
 
 
 def move_to_workspace(
@@ -54,7 +43,7 @@ def move_to_workspace(
     """Returns the output folders that were left out. After an error the fork keeps all it had."""
     differences, outputs = backend.differences(), outputs_of(home, beneath)
     wanted = [change for change in differences if not within_any(change[0], outputs)]
-    baseline, lasts = _noted(home, backend, beneath, wanted), not home.is_unwritten
+    baseline, lasts = noted_baseline(home, backend, beneath, wanted), not home.is_unwritten
     name = os.fsdecode(os.path.basename(home.path)) if lasts else "write-back"
     with bringing_back(git, differences, name) as files:
         skipped = apply_changes(files, baseline, outputs, git.task.places, warn, fork_lasts=lasts)
@@ -67,20 +56,6 @@ def outputs_of(home: Home, beneath: Stack) -> Collection[bytes]:
     """The folders whose changes stay in the fork."""
     unwritten = home.state.get("unwritten")
     return set(unwritten["outputs"]) if unwritten else beneath.hidden
-
-
-def _noted(
-    home: Home, backend: Private, beneath: Stack, differences: Sequence[Difference]
-) -> Baseline:
-    times = BaseTimes(home.path, home.state["since_ns"])
-    baseline = Baseline(beneath, times.since_ns, known_listing(home.path), home.path)
-    if not isinstance(backend, Copy):
-        times.note_upper()
-        baseline.keep_only(differences)
-    # An earlier release listed the setup's files that it had put in the workspace.
-    baseline.note(differences, set(home.state.get("applied", ())))
-    baseline.save()
-    return baseline
 
 
 def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:

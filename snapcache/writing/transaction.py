@@ -207,6 +207,9 @@ class Transaction:
         overwritten = set()
         for step in self._schedule.steps:
             self._current, found = step.target, status_of(step.target)
+            if found and step.before is None:
+                # The kernel may still remember a name that differs only in case.
+                found = Spellings().status_of(step.target)
             is_ours = found and (S_ISDIR(found.st_mode) or found.st_ino in overwritten)
             if likeness(found) != step.before and not (is_ours and step.before):
                 raise ChangedMeanwhileError(step.target)

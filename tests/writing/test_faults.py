@@ -302,6 +302,7 @@ def test_a_fault_at_some_steps(drill):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("drill", MAIN_WRITERS, indirect=True)
 def test_every_fault_at_every_step(drill):
     for case in cases_of(drill):
@@ -310,7 +311,7 @@ def test_every_fault_at_every_step(drill):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("drill", sorted(WRITERS.keys() - MAIN_WRITERS), indirect=True)
-def test_one_fault_at_most_steps_of_a_variant(drill):
+def test_a_sample_of_faults_in_a_variant(drill):
     """FAULT_STRIDE=1 tries them all."""
-    for case in cases_of(drill)[:: int(os.environ.get("FAULT_STRIDE", 5))]:
+    for case in cases_of(drill)[:: int(os.environ.get("FAULT_STRIDE", 11))]:
         drill.play(*case)

@@ -48,6 +48,7 @@ class Reason(Enum):
     UNPROVEN = "it is quick, so it runs until it has given the same result twice"
     REPEATED = "its record was made or replayed earlier in this run"
     NOT_ALONE = "it adds to a file, and other programs were running beside it"
+    LOG_BOUND = "its record is from another checkout, and its output names that"
     SAMPLED = "it was run to verify its record"
 
     # Why a subtask was not stored.

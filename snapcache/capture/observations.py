@@ -12,7 +12,7 @@ from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
 from snapcache.records.matching import listing_observation
-from snapcache.records.record import Observation
+from snapcache.records.record import Observation, Record
 from snapcache.tracing import trace
 from snapcache.tracing.trace import (
     CLEARED,
@@ -63,6 +63,24 @@ def observations_of(survey: Survey) -> list[Observation]:
         if touch.listing is not None and S_ISDIR(touch.mode):
             found.extend(_listing(touch, survey, uncounted.get(path, set())))
     return inputs + outputs + outside
+
+
+def with_any_old_outputs(record: Record) -> list[Observation]:
+    """For a compiler, whose output may hold what any other run left, and not just this one.
+
+    It must be a plain file of the same mode with no other name: some replace it, some rewrite it.
+    """
+    modes = {change.path: change.mode for change in record.changes if change.action in kinds.WRITES}
+    rows = []
+    for row in record.observations:
+        if row.is_own and row.path in modes and row.kind in (kinds.ABSENT, kinds.FILE):
+            mode = modes[row.path]
+            if row.mode in (None, mode):
+                rows.append(Observation(row.path, kinds.TRUNCATABLE, mode, mode))
+                rows.append(Observation(row.path, kinds.SOLE))
+                continue
+        rows.append(row)
+    return rows
 
 
 def climbed_paths(survey: Survey) -> list[bytes]:

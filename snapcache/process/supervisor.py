@@ -285,7 +285,7 @@ class Supervisor:
         if not self._observer:
             return
         trace = self._observer.finish()
-        trace.settle_contacts()
+        trace.settle()
         if self._scope:
             self._scope.close()
             messages.send(

@@ -39,6 +39,8 @@ _NAME_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01
 _SHORTEST_TELLING_NAME = 3
 _UNESCAPED = _NAME_BYTES | frozenset(b"/.-")
 _VERDICTS = b"binding/"
+# Contents that were searched in vain, each with the path. Hundreds of subtasks share one compiler.
+_free_of_path: set[tuple[bytes, bytes]] = set()
 
 
 def observations_above(
@@ -129,9 +131,10 @@ def _holder_of_path(store: Store, record: Record, disk: Disk, neighbours: list[b
                 return f"{os.fsdecode(output)} holds that path"
         if _log_holds(store, record, word):
             return "its log holds that path, where it can't be replaced"
-    for source, pieces in _inputs(record, disk):
-        if mentions(pieces, path):
+    for source, content, pieces in _inputs(record, disk):
+        if (content, path) not in _free_of_path and mentions(pieces, path):
             return f"{os.fsdecode(source)} holds that path"
+        _free_of_path.add((content, path))
     return ""
 
 
@@ -174,7 +177,7 @@ def _holder_of_name(store: Store, record: Record, disk: Disk) -> str:
         return ""
     if any(
         source[:1] != b"/" and (mentions([source], name) or mentions(pieces, name))
-        for source, pieces in _inputs(record, disk)
+        for source, _, pieces in _inputs(record, disk)
     ):
         return ""
     return f"{holders[0]} holds that folder's name"
@@ -217,12 +220,13 @@ def _outputs(store: Store, record: Record) -> Iterator[tuple[bytes, Iterator[byt
             yield path, iter([content])
 
 
-def _inputs(record: Record, disk: Disk) -> Iterator[tuple[bytes, Iterator[bytes]]]:
+def _inputs(record: Record, disk: Disk) -> Iterator[tuple[bytes, bytes, Iterator[bytes]]]:
+    """Each one's path, its digest or its link's text, and its bytes."""
     for path, kind, _, value, is_own in record.observations:
         if kind == kinds.LINK:
-            yield path, iter([value])
+            yield path, value, iter([value])
         elif kind == kinds.FILE and value and not is_own:
-            yield path, _read(disk.absolute(path))
+            yield path, value, _read(disk.absolute(path))
 
 
 def _read(path: bytes) -> Iterator[bytes]:

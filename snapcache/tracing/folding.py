@@ -11,11 +11,13 @@ from collections.abc import Iterable
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 from time import monotonic_ns
 
+from snapcache.reasons import Reason
 from snapcache.tracing import trace
 from snapcache.tracing.recorder import Recorder
 from snapcache.tracing.trace import (
     ALTERED,
     CLEARED,
+    DISTURBED,
     FOREIGN,
     INSPECTED,
     LISTED_BY_WRITER,
@@ -43,30 +45,41 @@ _ANY_TIME = (
     | trace.ATTRIBUTES_SET
     | trace.TIMES_SET
     | MODE_USED
+    | DISTURBED
     | UNLINKED
 )
 
 
-def fold(recorder: Recorder, inner: Trace, program: Program, began_ns: int) -> bytes:
+def fold(
+    recorder: Recorder, inner: Trace, program: Program, began_ns: int, *, was_alone: bool
+) -> bytes:
     """`program` stands for all of the subtask's, which started at `began_ns`.
 
+    `was_alone` says that no other process has made a call that we trace since then.
     Returns a file that both the subtask and another process wrote meanwhile, if there is one.
     """
-    outer, contested = recorder.trace, b""
+    outer, contested, now = recorder.trace, b"", monotonic_ns()
     written = [touch for touch in inner.touches.values() if touch.flags & WRITTEN]
     for touch in written:
         touch.flags = _placed(touch.flags, recorder.place_in_listing(touch, program))
+        # It may have held the file open to its end.
+        touch.last_written_ns = now
         known = outer.touches.get(touch.path)
         if known and known.last_written_ns > began_ns and not os.path.isdir(touch.path):
             contested = touch.path
-        if known and known.mode and not S_ISDIR(known.mode) and os.path.islink(touch.path):
-            touch.flags |= FOREIGN  # we may have resolved paths as if it were still the old one
+            known.flags, touch.flags = known.flags & ~DISTURBED, touch.flags & ~DISTURBED
+    misled = [
+        touch.path
+        for touch in (() if was_alone else inner.touches.values())
+        if (known := outer.touches.get(touch.path)) and _may_have_misled(known, touch)
+    ]
     # Parents come before their children, which inherit from them.
     for touch in inner.touches.values():
         _add(outer, touch, program)
+    for path in misled:
+        outer.doubts.setdefault(Reason.CHANGED_DURING_RUN.name, os.fsdecode(path))
     _list_again(recorder, [t for t in inner.touches.values() if t.listing is not None], began_ns)
     if written:
-        now = monotonic_ns()
         recorder.writes += [(now, outer.touches[touch.path]) for touch in written]
         if any(touch.flags & UNLINKED and not S_ISREG(touch.mode) for touch in written):
             recorder.forget_folders()
@@ -104,8 +117,6 @@ def merge(first: Touch, second: Touch) -> None:
     foreign = (0 if other & WRITTEN and not flags & WRITTEN else flags & FOREIGN) | (
         0 if flags & WRITTEN and not other & WRITTEN else other & FOREIGN
     )
-    if _may_have_misled(first, second) or _may_have_misled(second, first):
-        foreign = FOREIGN
     strict = 0 if flags & CLEARED else STRICT
     merged = flags | other & _ANY_TIME | (0 if flags & UNLINKED else other & ALTERED)
     if flags & WRITTEN:
@@ -166,10 +177,11 @@ def _is_same_state(first: Touch, second: Touch) -> bool:
     )
 
 
-def _may_have_misled(reader: Touch, writer: Touch) -> bool:
-    """A tracer reads a link once, and goes on following its old text."""
-    is_followed = S_ISLNK(reader.mode) and not reader.flags & WRITTEN
-    return is_followed and writer.last_written_ns > reader.seen_ns
+def _may_have_misled(known: Touch, touch: Touch) -> bool:
+    """A tracer reads a link once, and follows its old text while another changes it."""
+    if not touch.flags & WRITTEN:
+        return S_ISLNK(touch.mode) and known.last_written_ns > touch.seen_ns
+    return S_ISLNK(known.mode) or (bool(known.mode) and os.path.islink(touch.path))
 
 
 def _placed(flags: int, outer_place: int) -> int:

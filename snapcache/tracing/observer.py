@@ -15,7 +15,7 @@ from snapcache.tracing.process_calls import ProcessCalls
 from snapcache.tracing.sockets import Sockets
 from snapcache.tracing.trace import (
     COMPARES_TIMES,
-    FOREIGN,
+    DISTURBED,
     TESTS_AGES,
     Comparison,
     Program,
@@ -122,11 +122,11 @@ class Observer:
             tracee.on_exit = lambda _: self.streams.review(tracee)
 
     def finish(self) -> Trace:
-        """Its contacts have yet to be settled."""
+        """It has yet to be settled."""
         trace = self.recorder.trace
         for path in self.recorder.interference.disturbed_paths():
             if path in trace.touches:
-                trace.touches[path].flags |= FOREIGN
+                trace.touches[path].flags |= DISTURBED
         trace.comparisons += [
             Comparison(program.roles, program.inspected, program.opened)
             for program in self._comparers

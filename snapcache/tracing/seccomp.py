@@ -24,6 +24,7 @@ _CLONE_UNTRACED = 0x800000
 ATTRIBUTE_IOCTLS = (0x40086602, 0x401C5820)
 
 DUPLICATING_FCNTLS = (0, 1030)
+LOCKING_FCNTLS = (5, 6, 7, 36, 37, 38)
 
 # The argument's index, the comparison, and the value. Only the low 32 bits are compared.
 Test = tuple[int, int, int]
@@ -121,11 +122,13 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
 
 
 def subtask_filter(machine: str, descriptors: Sequence[int]) -> bytes:
-    """Goes on top of the observing one. It stops at any use of these descriptors, and any copy."""
+    """Goes on top of the observing one. It stops at uses of these descriptors, copies and locks."""
     table = syscalls.READS | syscalls.TRANSFERS | syscalls.QUESTIONS
     table["sendto"] = syscalls.SOCKETS["sendto"]
     rules = {name: _on_descriptors(name, descriptors) for name in table}
-    rules["fcntl"] = _stop_if([(1, _IF_EQUAL, command) for command in DUPLICATING_FCNTLS])
+    commands = DUPLICATING_FCNTLS + LOCKING_FCNTLS
+    rules["fcntl"] = _stop_if([(1, _IF_EQUAL, command) for command in commands])
+    rules["flock"] = _ALWAYS_STOP
     return _assemble(machine, table | syscalls.WAITS | syscalls.DUPLICATES, rules, _ALLOW)
 
 

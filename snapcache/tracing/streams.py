@@ -63,6 +63,8 @@ class StreamUse(NamedTuple):
     frames: list[tuple[int, Identity, bytes]] | None
     # Those whose kind it may know, apart from its outputs. None stands for a closed one.
     asked: set[Identity | None]
+    # A replay would neither wait for the lock nor keep others out.
+    has_locked: bool = False
 
 
 def stream_name(number: int) -> str:

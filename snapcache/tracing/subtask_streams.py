@@ -61,6 +61,7 @@ class SubtaskStreams(Streams):
         self._written: set[Identity] = set()
         self._frames: list[tuple[int, Identity, bytes]] | None = []
         self._asked: set[Identity | None] = set()
+        self._has_locked = False
         self._room = LONGEST_LOG
         # Why its log is no log, or its streams were more to it than that.
         self.misuse = ""
@@ -69,10 +70,10 @@ class SubtaskStreams(Streams):
     def summary(self) -> StreamUse:
         if self._frames:
             self._frames.sort(key=lambda frame: frame[0])
-        return StreamUse(self._used, self._written, self._frames, self._asked)
+        return StreamUse(self._used, self._written, self._frames, self._asked, self._has_locked)
 
     def wrap(self, handlers: dict[str, Handler]) -> None:
-        on_attributes = handlers["ioctl"]
+        on_attributes, on_copy = handlers["ioctl"], handlers["fcntl"]
         handlers.update(
             write=lambda t, a: self._write(t, a[1], lambda size: t.read(a[2], size)),
             writev=lambda t, a: self._write(t, a[1], lambda size: _gather(t, a[2], a[3], size)),
@@ -80,6 +81,8 @@ class SubtaskStreams(Streams):
             newfstatat=self._by_descriptor(handlers["newfstatat"], 4),
             statx=self._by_descriptor(handlers["statx"], 3),
             lseek=self._seek,
+            flock=self._lock,
+            fcntl=lambda t, a: (self._lock if a[2] in seccomp.LOCKING_FCNTLS else on_copy)(t, a),
             epoll_ctl=self._unless_on_output(handlers["epoll_ctl"]),
             ioctl=lambda t, a: (
                 on_attributes(t, a)
@@ -93,6 +96,7 @@ class SubtaskStreams(Streams):
         for identity in use.used | (use.written - self._outputs):
             self._note_use(identity)
         self._asked |= use.asked
+        self._has_locked |= use.has_locked
         if use.frames is None and use.written & self._outputs:
             self._frames = None
         self._written |= use.written & self._outputs
@@ -201,6 +205,10 @@ class SubtaskStreams(Streams):
             return handler(tracee, call)
 
         return handle
+
+    def _lock(self, tracee: Tracee, call: Call) -> None:
+        self._has_locked = True
+        self.use(tracee, call[1])
 
     def _seek(self, tracee: Tracee, call: Call) -> ExitHook | None:
         self._question(tracee, call[1])

@@ -54,6 +54,7 @@ UNLISTED = 1 << 19  # written before anyone listed its folder
 LISTED_BY_WRITER = 1 << 20  # only its own overwriter, or a remover, had listed its folder
 
 SHARED = 1 << 21  # first opened to add to it, as one does a log or a lock that others use too
+DISTURBED = 1 << 22  # written by someone whom this tracer did not see, who may be a sibling
 
 
 class Stamp(NamedTuple):
@@ -247,8 +248,11 @@ class Trace:
         connections = contact.connections + (earlier.connections if earlier else 0)
         self.contacts[others] = (earlier or contact)._replace(connections=connections)
 
-    def settle_contacts(self) -> None:
-        """Once all is seen: each contact with a stranger becomes a doubt."""
+    def settle(self) -> None:
+        """Once all is seen, whoever was met and is still unknown is a stranger."""
+        for touch in self.touches.values():
+            if touch.flags & DISTURBED:
+                touch.flags |= FOREIGN
         for others, contact in self.contacts.items():
             if any(map(self._owns, others)):
                 self.unaccepted += contact.connections

@@ -22,6 +22,8 @@ class Tool(NamedTuple):
     probe: str = ""
     breakage: str = ""
     setup: str = ""
+    # That of a run which builds something. ninja's log holds times, so only subtasks are stored.
+    outcome: str = "miss"
 
 
 TS = projects.typescript(5)
@@ -43,7 +45,13 @@ TOOLS = [
     Tool("mypy numbers_of.py", projects.PYTHON, "numbers_of.py", 2, breakage="n: str = 1\n"),
     Tool("make", projects.C, "number.c", 3, "./app"),
     Tool(
-        "cmake --build build", projects.C, "number.c", 3, "build/app", setup="cmake -GNinja -Bbuild"
+        "cmake --build build",
+        projects.C,
+        "number.c",
+        3,
+        "build/app",
+        setup="cmake -GNinja -Bbuild",
+        outcome="uncached",
     ),
     Tool("cargo build", projects.RUST, "src/main.rs", 3, "target/debug/app"),
     Tool("go build", projects.GO, "main.go", 3, "./app 2>&1"),
@@ -71,7 +79,7 @@ def test_is_stored_then_hits_and_is_right_after_an_edit(project, tool):
     project.sh(tool.setup)
     runs = [run(project, tool.command) for _ in range(tool.hits_on)]
     story = [(result.outcome, result.reason, result.stderr) for result in runs]
-    assert (runs[0].outcome, runs[-1].outcome) == ("miss", "hit"), story
+    assert (runs[0].outcome, runs[-1].outcome) == (tool.outcome, "hit"), story
 
     edited = project.read(tool.source).replace("111", "222") + tool.breakage
     project.write({tool.source: edited})
@@ -79,7 +87,7 @@ def test_is_stored_then_hits_and_is_right_after_an_edit(project, tool):
     if tool.breakage:
         assert result.returncode != 0
     else:
-        assert (result.outcome, result.returncode) == ("miss", 0), result.reason
+        assert (result.outcome, result.returncode) == (tool.outcome, 0), result.reason
         assert "222" in project.sh(tool.probe)
 
 

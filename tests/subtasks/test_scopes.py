@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.subtasks import Build
+from support.subtasks import SETTINGS, Build, script
 
 UPPER = "tr a-z A-Z <$1 >$1.out"
 
@@ -82,6 +82,8 @@ def test_what_the_parent_sets_is_in_the_key(world, line):
         ("sleep 0.6 >/dev/null 2>&1 &", "./step; sleep 0.8", "left a process"),
         ("kill -USR1 $PPID", "trap 'echo told' USR1; ./step", "a signal to process"),
         ("touch -d 2001-01-01 o", "./step; date -r o +%Y", "sets the time of o"),
+        ("mv a b", "./step; rm b", "it moved"),
+        ("flock -n a echo free", "./step", "locked a file"),
         ("make -sf /dev/null --eval 'x:;@cat a'", "./step", "build tool"),
         (
             "trap 'exit 0' TERM; : >up; while :; do sleep 0.05; done",
@@ -126,3 +128,44 @@ def test_a_file_that_subtasks_add_to_is_replayed_only_with_nobody_beside(world):
     assert build.again("./step a; ./step b", "rm all") == 2
     assert build.again("sleep 0.5 & ./step a; wait", "rm all") == 0
     assert "running beside it" in build.reasons()[0]
+
+
+@pytest.mark.parametrize("folder", ["scratch", "../scratch"])
+def test_an_ignored_folder_may_pass_data_between_subtasks(world, folder):
+    settings = f'{SETTINGS}ignore = ["{folder}"]'
+    build = Build(world, (), settings, step=f"rev a >{folder}/m", other=f"cat {folder}/m")
+    for text in ("ab", "ab", "cd"):
+        build.again(f"mkdir {folder}; ./step; ./other; rm -r {folder}", f"echo {text} >a")
+        assert build.last.outcome == "miss"
+
+
+def test_an_ignored_log_outside_the_workspace_stops_no_replay(world):
+    world.write({"snapcache.toml": f'{SETTINGS}ignore = ["../log"]'})
+    world.sh(script("step", "echo ran >>../log"))
+    assert [world.run(f"./step; echo {n}").report["subtasks"]["hit"] for n in (1, 2)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("step", "line"),
+    [
+        ("sleep 0.2; echo x >>log; sleep 0.2", "rm -f log; ./step 1 & ./step 2 & wait"),
+        ("exec 9>lock; flock 9; sleep 0.2", "./step 1 & ./step 2 & wait"),
+        ("ln -sfn two now", "./other; ./step; ./other; cat now/f; ln -sfn one now"),
+    ],
+)
+def test_what_subtasks_do_to_each_other_leaves_the_whole_record_right(world, step, line):
+    build = Build(world, step=step, other="cat now/f")
+    build.do("mkdir one two; echo 1 >one/f; echo 2 >two/f; ln -s one now; sleep 0.05")
+    assert build.run(line).outcome == "miss"
+    build.do("rm -f log lock")
+    assert build.run(line).outcome == "hit"
+    build.do("rm -f log lock; echo new >two/f")
+    build.run(line)
+
+
+def test_a_log_that_names_its_checkout_serves_no_other(world):
+    for name in ("one", "second"):
+        world.write({f"{name}/snapcache.toml": SETTINGS})
+        world.sh(script("step", 'p=$(pwd -P); echo "${#p} $p"'), cwd=name)
+        line = f"./step | cat; : {name}"
+        assert world.run(line, cwd=name).stdout.decode() == world.sh(line, cwd=name)

@@ -132,3 +132,29 @@ def test_from_python(world):
         result = snapcache.run(["make", "-s"], cwd=world.work, snapcache_dir=world.cache)
         assert result.report["subtasks"]["hit"] == replayed
         world.sh("./app; rm *.o app; echo 'int x;' >>b.c")
+
+
+def test_a_compiler_is_replayed_over_the_output_of_another_version(world):
+    need("cc")
+    build, line = Build(world), "cc -c a.c && cc -o app a.o"
+    versions = [f"echo 'int main(void) {{ return {n}; }}' >a.c" for n in (1, 2, 1)]
+    assert [build.again(line, version) for version in versions] == [0, 0, 2]
+    assert build.again(line, f"{versions[1]}; ln a.o twin") == 1
+
+
+def test_a_precompiled_header_is_always_made(world):
+    need("clang")
+    world.write({"h.h": "int f(void);\n", "a.c": "int a;\n"})
+    for day in (1, 2):
+        world.sh(f"touch -d 2020-01-0{day} h.h; rm -f h.pch; echo 'int b{day};' >a.c")
+        world.run("clang -x c-header h.h -o h.pch && clang -include-pch h.pch -c a.c", check=True)
+
+
+@pytest.mark.parametrize(("flags", "replayed"), [("-O2", 1), ("-g", 0), ("-g -gz", 0)])
+def test_an_object_serves_another_checkout_unless_it_may_hold_the_path(world, flags, replayed):
+    need("cc")
+    for name in ("one", "second"):
+        world.write({f"{name}/snapcache.toml": "", f"{name}/a.c": "int a;\n"})
+        result = world.run(f"cc {flags} -c a.c; : {name}", cwd=name, check=True)
+        world.sh(f"mv a.o cached.o; cc {flags} -c a.c; cmp a.o cached.o", cwd=name)
+    assert result.report["subtasks"]["hit"] == replayed

@@ -92,12 +92,14 @@ KNOWN_SUBTASKS = (
 
 # Never subtasks, though what they start may be. They are cheap, or tell the time or what changes
 # by itself, or put the times of files into their outputs, or only start other programs.
-_CHEAP = """[ arch awk base basename cat chgrp chmod chown cksum cmp comm cp cut date dd df diff
-    dirname du echo egrep expand expr false fgrep file find fold getconf git grep head hostname id
-    install join kill ldd ln logname ls md5sum mawk mkdir mkfifo mktemp mv nl nproc od paste pgrep
-    pkill printenv printf ps pwd readlink realpath rev rm rmdir rsync sed seq sha1sum sha256sum shuf
-    sleep sort split stat stty sync tac tail tee test touch tput tr true truncate tty uname uniq
-    unlink uuidgen wc which whoami yes ar ranlib pkg-config pkgconf"""
+_CHEAP = (
+    "[ arch awk base basename cat chgrp chmod chown cksum cmp comm cp cut date dd df diff dirname "
+    "du echo egrep expand expr false fgrep file find fold getconf git grep head hostname id "
+    "install join kill ldd ln logname ls md5sum mawk mkdir mkfifo mktemp mv nl nproc od paste "
+    "pgrep pkill printenv printf ps pwd readlink realpath rev rm rmdir rsync sed seq sha1sum "
+    "sha256sum shuf sleep sort split stat stty sync tac tail tee test touch tput tr true truncate "
+    "tty uname uniq unlink uuidgen wc which whoami yes ar ranlib pkg-config pkgconf"
+)
 _ARCHIVERS = "tar cpio gzip pigz zip jar"
 _STARTERS = "env flock nice nohup setsid stdbuf time timeout xargs snapcache"
 NEVER_SUBTASKS = (
@@ -108,6 +110,8 @@ NEVER_SUBTASKS = (
     ("cmake", r"(-E|--build) .*"),
 )
 LAUNCHERS = ("env",)
+# clang's precompiled headers and modules hold the times of their sources, and it checks those.
+TIME_HOLDING_ENDINGS = (".pch", ".gch", ".pcm")
 
 # Variables that hold make's job slots, and those that name its terminal.
 JOB_VARIABLES = ("MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "CARGO_MAKEFLAGS")

@@ -15,6 +15,9 @@ NEVER, UNLISTED, KNOWN, DECLARED = "never", "unlisted", "known", "declared"
 
 _JOB_FLAGS = rb"(^| )(-j\d*|-l[\d.]*|--jobserver-\w+=\S+)(?= |$)"
 _JOB_OPTIONS = rb" (-j|--jobs|--parallel|--workspace-concurrency)([ =]?\d+)?\b"
+_PATH_HIDERS = rb" (-gz|-flto|-emit-llvm)|--compress-debug-sections"
+# The system's headers ask for no date, and are most of what a compiler reads.
+_SYSTEM = b"/usr/"
 _CLOCK_MACROS = rb"__(DATE|TIME|TIMESTAMP)__"
 
 
@@ -90,8 +93,20 @@ def tunes_for_this_processor(argv: Sequence[bytes], variables: Mapping[bytes, by
     return b"=native" in b"\0".join((*argv, *variables.values()))
 
 
+def may_hide_its_path(argv: Sequence[bytes]) -> bool:
+    """Whether a compiler may put its folder into an output where no search would find it."""
+    return _name(argv) in lists.COMPILERS.split() and bool(re.search(_PATH_HIDERS, b" ".join(argv)))
+
+
+def holds_times(path: bytes) -> bool:
+    return os.fsdecode(path).endswith(lists.TIME_HOLDING_ENDINGS)
+
+
 def clock_reader(
-    argv: Sequence[bytes], variables: Mapping[bytes, bytes], sources: Iterable[bytes]
+    argv: Sequence[bytes],
+    variables: Mapping[bytes, bytes],
+    sources: Iterable[bytes],
+    workspace: bytes,
 ) -> bytes:
     """The first source that has a C compiler write the date or the time, if one does."""
     if _name(argv) not in lists.COMPILERS.split() or variables.get(b"SOURCE_DATE_EPOCH"):
@@ -99,6 +114,8 @@ def clock_reader(
     if re.search(_CLOCK_MACROS, b" ".join(argv)):
         return b"its command line"
     for path in sources:
+        if path.startswith(_SYSTEM) and not path.startswith(workspace):
+            continue
         with open(path, "rb") as file:
             head = file.read(4096)
             if b"\0" not in head and re.search(_CLOCK_MACROS, head + file.read()):

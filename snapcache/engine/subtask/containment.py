@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 
+from snapcache.capture.tools.subtasks import holds_times
 from snapcache.process.subtasks.subtask import Ending
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.record import Record
 from snapcache.tracing.streams import Identity, StreamUse
 from snapcache.tracing.subtask_streams import LONGEST_LOG
-from snapcache.tracing.trace import BUILDER, TIMES_SET, Trace
+from snapcache.tracing.trace import ALTERED, BUILDER, OPENED, TIMES_SET, UNLINKED, Trace
 
 
 def check_run(ending: Ending, run: Trace, use: StreamUse, streams: dict[int, Identity]) -> None:
@@ -20,10 +21,15 @@ def check_run(ending: Ending, run: Trace, use: StreamUse, streams: dict[int, Ide
         raise _open(f"it used {ending.misuse}")
     if use.frames is None:
         raise _open(f"its log is longer than {LONGEST_LOG >> 20} MiB")
+    if use.has_locked:
+        raise _open("it locked a file")
     inodes = {inode for _, inode in streams.values()}
     for touch in run.touches.values():
         if touch.roles & BUILDER:
             raise _open("it started a build tool, which must see the times of files")
+        # A replay would make a copy, which has another time and is not what others hold open.
+        if touch.mode and touch.flags & ALTERED and touch.flags & UNLINKED and touch.flags & OPENED:
+            raise _open(f"it moved {os.fsdecode(touch.path)}")
         if touch.stamp.inode in inodes:
             raise _open(f"its output goes to {os.fsdecode(touch.path)}, which it uses")
 
@@ -33,6 +39,8 @@ def check_record(record: Record, run: Trace) -> None:
     if record.orders:
         raise _open("it compares the times of files")
     for change in record.changes:
+        if holds_times(change.path):
+            raise _open(f"{os.fsdecode(change.path)} may hold the times of its sources")
         touch = run.touches.get(os.path.join(record.workspace, change.path))
         if touch and touch.flags & TIMES_SET and os.path.lexists(touch.path):
             raise _open(f"it sets the time of {os.fsdecode(change.path)}")

@@ -6,7 +6,11 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from snapcache.capture.tools.subtasks import tunes_for_this_processor, without_job_slots
+from snapcache.capture.tools.subtasks import (
+    may_hide_its_path,
+    tunes_for_this_processor,
+    without_job_slots,
+)
 from snapcache.capture.variables import keyed_variables
 from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.named_tuple import NamedTuple
@@ -65,6 +69,8 @@ def _keys(task: Task, executable: bytes, state: StartState, common: Mapping[str,
     }
     if tunes_for_this_processor(task.argv, task.environment):
         parts["the processor"] = _processor()
+    if may_hide_its_path(task.argv):
+        parts["the checkout"] = task.workspace
     own = Key(task.argv, task.relative_folder, parts)
     silent = own.with_parts({**common, **own.parts})
     outputs = (_kind(state, 1), _kind(state, 2), descriptors.get(1) == descriptors.get(2))

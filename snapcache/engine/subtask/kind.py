@@ -17,8 +17,11 @@ from snapcache.process.subtasks.subtask import Subtask
 from snapcache.reasons import Reason
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
-from snapcache.records.lookup import Match, Miss, find_match
+from snapcache.records.log import read_log
+from snapcache.records.lookup import Match, Miss, find_match, is_from_elsewhere
 from snapcache.records.outcome import Outcome
+from snapcache.records.record import Record
+from snapcache.records.relocation import mentions
 from snapcache.records.replay.hit import replay
 from snapcache.records.subtask_details import SubtaskDetails, details_of
 from snapcache.records.task import Task
@@ -98,6 +101,8 @@ class SubtaskKind(Kind):
             if reputation != STEADY and details.grounds != trust.PROVEN:
                 trial.expected = trial.expected or match
                 return Reason.UNPROVEN
+        if trial.standing != KNOWN and _log_names_another_checkout(store, match.record, self.task):
+            return Reason.LOG_BOUND
         if self._is_sampled:
             if not trial.is_verification and self._ledger.claim(match.name):
                 trial.expected, trial.is_verification = match, True
@@ -107,3 +112,10 @@ class SubtaskKind(Kind):
         if is_shared and not trial.subtask.is_alone():
             return Reason.NOT_ALONE
         return None if self._ledger.claim(match.name) else Reason.REPEATED
+
+
+def _log_names_another_checkout(store: Store, record: Record, task: Task) -> bool:
+    """A command's log is for people, and has the path replaced. A subtask's may be data."""
+    if not is_from_elsewhere(record, task.workspace):
+        return False
+    return mentions((data for _, data in read_log(store.blobs, record)), record.workspace)

@@ -7,6 +7,7 @@ from stat import S_ISREG
 
 from snapcache.backends.native import Native
 from snapcache.capture.log_writer import LogWriter
+from snapcache.capture.observations import with_any_old_outputs
 from snapcache.capture.policy import Policy
 from snapcache.capture.replayed_touches import encode_uses
 from snapcache.capture.run_record import capture
@@ -24,7 +25,7 @@ from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import drop_record
 from snapcache.records.subtask_details import SubtaskDetails
-from snapcache.tracing.trace import OPENED, WRITTEN
+from snapcache.tracing.trace import OPENED, SHARED, WRITTEN
 from snapcache_store.store import Store
 
 
@@ -38,6 +39,9 @@ class SubtaskRun(Run):
     def execute(self, untraceable: str) -> None:
         trial, subtask = self._trial, self._trial.subtask
         trial.ending = ending = subtask.run(may_nest=trial.standing != tools.KNOWN)
+        if trial.standing == tools.KNOWN:
+            # rustc locks a folder that is its own.
+            subtask.use = subtask.use._replace(has_locked=False)
         self.outcome.status, self.outcome.command_seconds = ending.status, ending.seconds
         if self.outcome.kind != MISS:
             return
@@ -61,11 +65,13 @@ class SubtaskRun(Run):
             set_reputation(store, trial.keys.usual, UNSTEADY)
             raise UncacheableError(Reason.UNSTEADY)
         self._apply_profile()
-        policy, backend = Policy(task, task.workspace), Native(task.workspace)
+        policy, backend = self._policy(), Native(task.workspace)
         record = capture(task, backend, trial.ending, policy, store, self._log, (), 0)
         if path := subtask.was_disturbed():
             raise UncacheableError(Reason.CHANGED_DURING_RUN, self._name(path))
         containment.check_record(record, subtask.trace)
+        if trial.standing == tools.KNOWN and not task.options.strict:
+            record.observations = with_any_old_outputs(record)
         if trial.expected:
             self._judge(store, trust.difference(trial.expected.record, record))
         if is_light and reputation_of(store, trial.keys.usual) == STEADY:
@@ -97,6 +103,23 @@ class SubtaskRun(Run):
             # Which of the two is right, if either, is not known.
             raise UncacheableError(Reason.RECORD_DIFFERED)
 
+    def _policy(self) -> Policy:
+        """What the command may ignore can still pass from one of its programs to the next.
+
+        So of the user's `ignore`, only a log outside the workspace that it adds to is left out.
+        """
+        task, touches = self._trial.task, self._trial.subtask.trace.touches
+        if not task.options.ignore:
+            return Policy(task, task.workspace)
+        is_ignored = Policy(task, task.workspace).ignores_for_all
+        for path, touch in list(touches.items()):
+            is_log = touch.flags & (SHARED | OPENED) == SHARED
+            if is_log and not is_within(path, task.workspace) and is_ignored(path):
+                del touches[path]
+        options = task.options.copy()
+        options.ignore = ()
+        return Policy(task.with_options(options), task.workspace)
+
     def _apply_profile(self) -> None:
         task, touches = self._trial.task, self._trial.subtask.trace.touches
         for folder in tools.searched_folders(task.argv):
@@ -105,11 +128,9 @@ class SubtaskRun(Run):
         sources = (
             path
             for path, touch in touches.items()
-            if touch.flags & (OPENED | WRITTEN) == OPENED
-            and S_ISREG(touch.mode)
-            and is_within(path, task.workspace)
+            if touch.flags & (OPENED | WRITTEN) == OPENED and S_ISREG(touch.mode)
         )
-        if source := tools.clock_reader(task.argv, task.environment, sources):
+        if source := tools.clock_reader(task.argv, task.environment, sources, task.workspace):
             how = f"{self._name(source)} asks for the date; set SOURCE_DATE_EPOCH"
             raise UncacheableError(Reason.NOT_SELF_CONTAINED, how)
 

@@ -55,6 +55,8 @@ class _Away(NamedTuple):
     worker: Worker
     assignment: Assignment
     program: Program
+    # How many stops the tracer had served; -1 if other subtasks were running.
+    stops: int
 
 
 class Scope(Departures):
@@ -176,7 +178,8 @@ class Scope(Departures):
             self._number,
         )
         messages.send(worker.orders, protocol.ASSIGNMENT, tuple(assignment))
-        self._away[worker.answers] = _Away(worker, assignment, process.program)
+        stops = -1 if self._away else self._tracer.stops
+        self._away[worker.answers] = _Away(worker, assignment, process.program, stops)
         delegation.observer.on_departure(pid)
         return True
 
@@ -215,7 +218,7 @@ class Scope(Departures):
                 self._on_death(delegation, self._away.pop(pipe))
 
     def _on_report(self, delegation: Delegation, away: _Away, report: Report) -> None:
-        worker, assignment, _ = away
+        worker, assignment = away.worker, away.assignment
         if assignment.pid == self._held:
             self._holder, self._tracer.lost[self._held] = worker, report.status
         else:
@@ -228,7 +231,7 @@ class Scope(Departures):
         self.cached_seconds += report.cached_seconds
         self.had_leftover |= report.had_leftover and assignment.pid == self._held
         try:
-            contested = _fold(delegation.observer, away, report)
+            contested = _fold(delegation.observer, away, report, away.stops == self._tracer.stops)
         except Exception as error:  # whatever went wrong, the command must go on
             delegation.observer.missed(f"{type(error).__name__}: {error}")
             return
@@ -239,7 +242,7 @@ class Scope(Departures):
         """This host lets no worker trace our processes, so none is asked again."""
         from snapcache.tracing import injection
 
-        worker, assignment, program = away
+        worker, assignment, program, _ = away
         self._workers().dismiss(worker)
         self._hands_over = False
         start = injection.Start._make(assignment.start)
@@ -268,7 +271,7 @@ class Scope(Departures):
             self._tracer.lost[pid] = signal.SIGKILL
 
 
-def _fold(observer: Observer, away: _Away, report: Report) -> bytes:
+def _fold(observer: Observer, away: _Away, report: Report, was_alone: bool) -> bytes:
     from snapcache.tracing.folding import fold
 
     trace = Trace()
@@ -280,4 +283,4 @@ def _fold(observer: Observer, away: _Away, report: Report) -> bytes:
     observer.streams.absorb(StreamUse._make(report.stream_use))
     # It has started none of the programs that go on here.
     stand_in = Program(away.program.roles, away.program.parent)
-    return fold(observer.recorder, trace, stand_in, away.assignment.began_ns)
+    return fold(observer.recorder, trace, stand_in, away.assignment.began_ns, was_alone=was_alone)

@@ -133,7 +133,7 @@ class Subtask:
         ending.trace = self.trace = self._observer.finish()
         self.use, ending.misuse = streams.summary(), streams.misuse
         self.sent = sent_trace(self.trace)
-        self.trace.settle_contacts()
+        self.trace.settle()
         return ending
 
     def was_disturbed(self) -> bytes:

@@ -85,7 +85,7 @@ class Copies:
             for top in checkouts.values():
                 path, text = folder + top[len(workspace) :] + b"/.git", read_text(top + b"/.git")
                 if text and os.path.isfile(path):
-                    _replace(path, text + b"\n")
+                    replace_file(path, text + b"\n")
 
     def close(self) -> None:
         for copy in self.outside:
@@ -99,9 +99,9 @@ class Copies:
                     continue
                 link = top_copy + b"/.git"
                 if os.path.realpath(linked_folder(link, top_copy) or link) != own_copy:
-                    _replace(link, link_text(own_copy))
+                    replace_file(link, link_text(own_copy))
                 if own != common:
-                    _replace(own_copy + b"/gitdir", link + b"\n")
+                    replace_file(own_copy + b"/gitdir", link + b"\n")
                 if own != top + b"/.git" or b"worktree" in read_text(own + b"/config").lower():
                     from snapcache.forks.git.program import Git
 
@@ -146,7 +146,7 @@ def _stores_in(root: bytes, pins: Pins) -> list[bytes]:
     ]
 
 
-def _replace(path: bytes, text: bytes) -> None:
+def replace_file(path: bytes, text: bytes) -> None:
     """Never through a link, and never a folder."""
     if os.path.islink(path) or not os.path.isdir(path):
         remove_tree(path)

@@ -116,6 +116,10 @@ class GitView:
         self.copies = Copies(self.pins, self.task, copy)
         try:
             self.copies.complete(lasts=bool(self._home), comes_back=self._comes_back)
+            if not self._is_of_workspace:
+                from snapcache.forks.git.detached import detach
+
+                detach(copy)
         except OSError as error:
             raise _cannot_pin(error) from error
 

@@ -272,6 +272,7 @@ class NamedFork:
     ) -> dict[str, Any]:
         """Save all that the fork shows as a named snapshot."""
         from snapcache.backends.copy.backend import Copy
+        from snapcache.forks.git.detached import restore_links
         from snapcache.forks.snapshots import catalog
 
         checked_name(name, "snapshot")
@@ -283,6 +284,7 @@ class NamedFork:
         folder = backend.moved_back() if isinstance(backend, Copy) else backend.view
         if self.git.copies:
             self.git.copies.restore_links(folder)
+            restore_links(backend.view, folder)
         return catalog.save(self._places, name, folder, progress, source=self.workspace, warn=warn)
 
     def clone(self, name: str) -> None:

@@ -18,6 +18,7 @@ from snapcache.backends.stack import Stack
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
 from snapcache.forks.git.cloning import clone_pins
+from snapcache.forks.git.detached import clone_detached
 from snapcache.forks.git.write_back import bringing_back
 from snapcache.forks.named.base_times import known_listing, note_listing
 from snapcache.forks.named.bases import noted_baseline
@@ -78,7 +79,9 @@ def clone_changes(home: Home, twin: Home) -> None:
         _clone_upper(home.path + b"/upper", twin.path + b"/upper")
     elif os.path.isdir(home.path + b"/copy"):
         holders = [path for _, details in home.state["layers"] for path in details["holders"]]
-        clone_copy(home.path, twin.path, os.path.basename(home.state["workspace"]), holders)
+        name = os.path.basename(home.state["workspace"])
+        clone_copy(home.path, twin.path, name, holders)
+        clone_detached(home.path + b"/copy/" + name, twin.path + b"/copy/" + name)
     clone_pins(home.path, twin.path, _clone_upper)
     note_listing(twin.path, known_listing(home.path))
     with suppress(FileNotFoundError):

@@ -11,7 +11,7 @@ from time import monotonic
 
 from snapcache.host.kernel import checked, libc
 from snapcache.host.signals import signal
-from snapcache.tracing.ptrace import WAIT_ALL
+from snapcache.tracing.ptrace import EVENT_EXEC, WAIT_ALL
 
 # Stops come in bursts, and waking from sleep adds about 10 µs to each.
 _POLLING_SECONDS = 150e-6
@@ -55,9 +55,10 @@ class Waiter:
         if found is None:
             return NO_STOP
         pid, _, _, status, code = found
-        if code == os.CLD_TRAPPED:
+        # After an exec by a second thread, ptrace refuses all until the stop has been taken.
+        if code == os.CLD_TRAPPED and status >> 8 != EVENT_EXEC:
             return pid, status << 8 | 0x7F
-        if pid != self._held:
+        if pid != self._held or code == os.CLD_TRAPPED:
             return os.waitpid(pid, WAIT_ALL)
         return pid, status << 8 if code == os.CLD_EXITED else status
 

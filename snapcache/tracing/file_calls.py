@@ -14,6 +14,7 @@ from snapcache.tracing.trace import (
     ATTRIBUTES_SET,
     EXECUTED,
     MODE_SET,
+    RESOLVES_TO_OPEN,
     SHARED,
     TIMES_SET,
     WRITTEN,
@@ -59,7 +60,7 @@ class FileCalls:
             "access": lambda t, a: self._access(t, here, a[1], a[2], 0),
             "faccessat": lambda t, a: self._access(t, a[1], a[2], a[3], 0),
             "faccessat2": lambda t, a: self._access(t, a[1], a[2], a[3], a[4]),
-            "readlink": lambda t, a: probe(t, here, a[1], AT_NO_FOLLOW),
+            "readlink": lambda t, a: self._read_link(t, a[1]),
             "readlinkat": lambda t, a: probe(t, a[1], a[2], AT_NO_FOLLOW),
             "getdents": lambda t, a: self._list(t, a[1]),
             "getdents64": lambda t, a: self._list(t, a[1]),
@@ -107,6 +108,16 @@ class FileCalls:
         )
         if touch is not None:
             self._recorder.probe(touch, tracee.process.program)
+
+    def _read_link(self, tracee: Tracee, address: int) -> ExitHook | None:
+        self._probe(tracee, AT_FDCWD, address, AT_NO_FOLLOW)
+        program = tracee.process.program
+        if not program.roles & RESOLVES_TO_OPEN:
+            return None
+        from snapcache.tracing.quiet_links import add_detour
+
+        program.roles &= ~RESOLVES_TO_OPEN  # one try is enough
+        return lambda _: add_detour(tracee)
 
     def _inspect(self, tracee: Tracee, folder: int, address: int, flags: int) -> None:
         touch = self._resolver.resolve(

@@ -5,9 +5,11 @@ Each is made through the syscall instruction at which the process stopped.
 
 from __future__ import annotations
 
+import errno
 import os
 import struct
 
+from snapcache.host.kernel import PR_SET_NO_NEW_PRIVS
 from snapcache.named_tuple import NamedTuple
 from snapcache.tracing import ptrace, syscalls
 from snapcache.tracing.ptrace import STOPPING_SIGNALS, EndedError
@@ -59,7 +61,7 @@ class Injector:
 
     def __init__(self, tid: int, instruction: int) -> None:
         self._tid = tid
-        self._instruction = instruction
+        self.instruction = instruction
         self._layout = _LAYOUTS[_MACHINE]
         self._numbers = syscalls.numbers(syscalls.INJECTED, _MACHINE)
 
@@ -81,7 +83,7 @@ class Injector:
             for place, value in zip((layout.number, *layout.arguments), call, strict=False):
                 registers[place] = value
             if not is_entered:
-                registers[layout.counter] = self._instruction
+                registers[layout.counter] = self.instruction
             if layout.current is None:
                 ptrace.write_registers(self._tid, [current], ptrace.SYSCALL_NUMBER)
             else:
@@ -109,7 +111,16 @@ class Injector:
 
     def add_filter(self, program: bytes, scratch: int) -> bool:
         self.put(scratch, struct.pack("<QQ", len(program) // 8, scratch + 16) + program)
-        return self.call("seccomp", _SET_FILTER, _FOR_ALL_THREADS, scratch) == 0
+        result = self.call("seccomp", _SET_FILTER, _FOR_ALL_THREADS, scratch)
+        if result == -errno.EACCES:
+            # In a user namespace the supervisor had privileges, which the command has not.
+            self.call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            result = self.call("seccomp", _SET_FILTER, _FOR_ALL_THREADS, scratch)
+        return result == 0
+
+    def map(self, size: int, protection: int) -> int:
+        """The address of new memory, or 0."""
+        return max(self.call("mmap", 0, size, protection, _PRIVATE_ANONYMOUS, -1, 0), 0)
 
     def wait(self) -> int:
         """The status of its next stop. One by job control lasts until it is continued."""
@@ -167,17 +178,28 @@ def take_over(pid: int, start: Start) -> Injector:
     return injector
 
 
+class Interlude:
+    """Lends an Injector at a syscall's exit, in a program that may have threads and handlers."""
+
+    def __init__(self, tid: int) -> None:
+        self._tid = tid
+
+    def __enter__(self) -> Injector:
+        layout, self._registers = _LAYOUTS[_MACHINE], ptrace.read_registers(self._tid)
+        self._mask = ptrace.swap_signal_mask(self._tid, _ALL_SIGNALS)
+        return Injector(self._tid, self._registers[layout.counter] - layout.instruction_size)
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not EndedError:
+            ptrace.write_registers(self._tid, self._registers)
+            ptrace.swap_signal_mask(self._tid, self._mask)
+
+
 def add_filter_midway(tid: int, program: bytes) -> bool:
-    """At the exit of a syscall, in a program that may have threads and signal handlers."""
-    layout, saved = _LAYOUTS[_MACHINE], ptrace.read_registers(tid)
-    injector = Injector(tid, saved[layout.counter] - layout.instruction_size)
-    mask = ptrace.swap_signal_mask(tid, _ALL_SIGNALS)
-    size = len(program) + 16
-    scratch = injector.call("mmap", 0, size, _READ_WRITE, _PRIVATE_ANONYMOUS, -1, 0)
-    try:
-        return scratch > 0 and injector.add_filter(program, scratch)
-    finally:
-        if scratch > 0:
-            injector.call("munmap", scratch, size)
-        ptrace.write_registers(tid, saved)
-        ptrace.swap_signal_mask(tid, mask)
+    with Interlude(tid) as injector:
+        size = len(program) + 16
+        if not (scratch := injector.map(size, _READ_WRITE)):
+            return False
+        is_added = injector.add_filter(program, scratch)
+        injector.call("munmap", scratch, size)
+        return is_added

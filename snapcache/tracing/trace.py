@@ -23,7 +23,8 @@ CHANGES_INDEX = 1 << 4  # anything but a git command that only refreshes the ind
 READS_LISTINGS = 1 << 5  # anything but a program that lists parents only to find its settings
 BUILDER = 1 << 6  # compares timestamps to decide what to build
 TESTS_AGES = 1 << 7  # compares timestamps with the clock
-FIRST_FREE_ROLE = 1 << 8
+RESOLVES_TO_OPEN = 1 << 8  # asks whether a path is a link only before it opens it
+FIRST_FREE_ROLE = 1 << 9
 COMPARES_TIMES = COMPARER | SHELL | BUILDER
 
 # What the command learned of a path's earlier state.

@@ -3,11 +3,10 @@ import pytest
 from support.world import need_overlay
 
 
-@pytest.fixture(params=["native", "overlay", "unprivileged"])
+@pytest.fixture(params=["native", "overlay", "native unprivileged", "overlay unprivileged"])
 def anywhere(request):
-    """A world and the flags for `run`: on each backend, and as a user who is not root."""
-    if request.param == "unprivileged":
-        return request.getfixturevalue("unprivileged_world"), ()
-    if request.param == "overlay":
+    """A world and the flags for `run`: on each backend, also as a user who is not root."""
+    backend, _, user = request.param.partition(" ")
+    if backend == "overlay":
         need_overlay()
-    return request.getfixturevalue("world"), ("--backend", request.param)
+    return request.getfixturevalue(f"{user}_world".lstrip("_")), ("--backend", backend)

@@ -158,3 +158,16 @@ def test_an_object_serves_another_checkout_unless_it_may_hold_the_path(world, fl
         result = world.run(f"cc {flags} -c a.c; : {name}", cwd=name, check=True)
         world.sh(f"mv a.o cached.o; cc {flags} -c a.c; cmp a.o cached.o", cwd=name)
     assert result.report["subtasks"]["hit"] == replayed
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-subtasks",)])
+def test_a_link_that_gcc_resolves_before_it_opens_a_header_is_an_input(world, flags):
+    need("gcc")
+    build = with_files(
+        Build(world, flags),
+        {"a.c": "#include <stdio.h>\n#include <v.h>\nint v = V;\n"}
+        | {f"{n}/v.h": f"#define V {n}\n" for n in (1, 2)},
+    )
+    for target, outcome in ((1, "miss"), (1, "hit"), (2, "miss")):
+        build.do(f"rm -f a.o; ln -sfn {target} a-long-name")
+        assert build.run('gcc -isystem "$PWD/a-long-name" -c a.c; :').outcome == outcome

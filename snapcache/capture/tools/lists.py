@@ -72,6 +72,9 @@ COMPARERS = (
 # Programs whose result depends on how old a file is now. No record can hold that.
 AGE_TESTERS = (("find", r"(.* )?-([acm]time|[acm]min|used|newer[acm]t)\b.*"),)
 
+# gcc's inner compilers, which resolve each place of a header only to open it. cc1 goes by cc.
+PATH_RESOLVERS = (("cc cc1plus", r"(.* )?-quiet( .*)?"),)
+
 # Their scripts are searched for -nt and -ot.
 SHELLS = (("sh ash bash dash ksh mksh zsh", ""),)
 

@@ -29,6 +29,7 @@ class Programs:
             (trace.COMPARER, (*lists.COMPARERS, *map(rule_for, options.comparers))),
             (trace.BUILDER, lists.BUILDERS),
             (trace.TESTS_AGES, lists.AGE_TESTERS),
+            (trace.RESOLVES_TO_OPEN, lists.PATH_RESOLVERS),
             (trace.SHELL, lists.SHELLS),
             (trace.CHANGES_INDEX, lists.INDEX_REFRESHERS),
             (trace.READS_LISTINGS, lists.PARENT_LISTERS),

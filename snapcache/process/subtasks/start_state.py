@@ -16,7 +16,7 @@ _TERMINAL_MAJORS = (4, 5, *range(136, 144))
 _NULL_DEVICE = os.makedev(1, 3)
 # Those that can make a program fail, and that do not differ from one machine to the next.
 _LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_CPU)
-_CREDENTIALS = re.compile(rb"\n(?:Uid|Gid|Groups|CapEff):.*")
+_CREDENTIALS = re.compile(rb"\n(?:Uid|Gid|Groups|CapBnd):.*")
 _UMASK = re.compile(rb"\nUmask:\t(\d+)")
 # Each costs a comparison in the filter.
 _MOST_DESCRIPTORS = 32

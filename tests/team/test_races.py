@@ -28,7 +28,8 @@ def meanwhile(proxy, action, *, at=1):
 )
 def test_a_record_that_goes_before_its_upload_is_not_sent(machine, proxy, removal):
     ci = machine(proxy.url, write=True)
-    meanwhile(proxy, lambda: ci.snapcache(*removal, check=True), at=2)
+    # The first two listings look for the record and for batches of subtasks.
+    meanwhile(proxy, lambda: ci.snapcache(*removal, check=True), at=3)
     result = ci.run(SCRIPT)
     assert (result.outcome, result.report["warning"]) == ("miss", None)
 

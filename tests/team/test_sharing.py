@@ -39,7 +39,8 @@ def test_no_blob_moves_unless_the_observations_hold(machine, proxy):
     laptop = machine(proxy.url, files={"in.txt": "two\n"})
     assert laptop.run(BUILD).outcome == "miss"
     assert laptop.read("out/big.txt") == "TWO\n"
-    assert [path.split("/")[2] for _, path in proxy.requests] == ["list", "records"]
+    # The last listing looks for batches of subtasks.
+    assert [path.split("/")[2] for _, path in proxy.requests] == ["list", "records", "list"]
 
 
 def test_a_local_hit_asks_no_remote(machine, proxy):

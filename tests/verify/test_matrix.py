@@ -116,7 +116,8 @@ class Cells:
         if state == WARM_SNAPSHOT:
             env = caches(self.world, snapcache="overlay-second", packages="overlay")
             words = ("--materialize", "--setup", self.project.setup)
-            assert self.world.reported("fork", *words, env=env).outcome == "hit"
+            result = self.world.reported("fork", *words, env=env)
+            assert result.outcome == "hit", result.reason
         else:
             self.world.sh(self.project.setup, env=caches(self.world, snapcache="", packages="own"))
 

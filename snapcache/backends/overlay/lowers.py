@@ -6,7 +6,6 @@ import os
 import stat
 
 from snapcache.backends.stack import Stack
-from snapcache.host import mounts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
 
 def make_lowers(stack: Stack, upper: bytes, scratch: bytes) -> list[bytes]:
     """From top to bottom. Call in the mount namespace."""
+    from snapcache.host import mounts
+
     lowers = [stack.base]
     used = (upper, *(layer.folder for layer in stack.layers))
     if any(folder.startswith(stack.base + b"/") for folder in used):

@@ -40,9 +40,12 @@ def capture(
     declared: Sequence[Observation],
     declared_ns: int,
     subtask_records: Iterable[bytes] = (),
+    *,
+    is_awaited: bool = False,
 ) -> Record:
     """Stores its blobs. `declared` was observed before the run, from `declared_ns` on.
 
+    `is_awaited` says that a build is waiting for it.
     Raises UncacheableError.
     """
     outputs = declared_outputs(task)
@@ -63,6 +66,7 @@ def capture(
     with store.blobs.writer() as writer:
         refs = filter(None, map(store.refs.get, subtask_records))
         writer.fresh = {digest for ref in refs for digest in ref.blobs}
+        writer.is_urgent = is_awaited
         changes = store_changes(survey, backend, writer)
         log_digest, log_size = log.save(writer)
     return Record(

@@ -15,7 +15,7 @@ from snapcache.process.descendants import signal_descendants
 from snapcache.process.job import Finished, Job, TracingDeniedError
 from snapcache.process.outputs import Outputs
 from snapcache.process.supervisor import END_LEFTOVERS, FORWARDED_SIGNALS, Supervisor
-from snapcache.tracing.requests import HOLD_OUTPUT
+from snapcache.tracing.requests import GET_READY, HOLD_OUTPUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Execution:
         self._finished = finished = Finished()
         if job.classify:
             finished.trace = _prepare_trace()
-        self._stop = job.stop
+        self._stop, self._performer = job.stop, job.performer
         self._outputs = Outputs(job.listener)
         self._reports, report_writer = os.pipe()
         self._echoes, echo_writer = os.pipe()
@@ -156,6 +156,8 @@ class Execution:
         elif kind == messages.STARTED:
             self._command, finished.started_ns = payload
             signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
+        elif kind == messages.REQUEST and payload == GET_READY and self._performer:
+            self._performer.get_ready()
         elif kind == messages.REQUEST and payload == HOLD_OUTPUT:
             self._outputs.hold()
         elif kind == messages.REQUEST and self._keyboard is None:

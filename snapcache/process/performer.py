@@ -22,6 +22,9 @@ class Performer:
         """Called once, before the first worker is forked. Gives the descriptors that one needs."""
         raise NotImplementedError
 
+    def get_ready(self) -> None:
+        """Called at the same time in snapcache's own process, which is idle."""
+
     def perform(self, subtask: Any) -> tuple[Any, float]:
         """Runs or replays a Subtask, in a worker.
 

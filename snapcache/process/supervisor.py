@@ -16,6 +16,7 @@ from snapcache.host.signals import signal
 from snapcache.process import descriptors, launch, messages
 from snapcache.process.descendants import adopt_orphans, descendants, own_name, signal_descendants
 from snapcache.tracing.nesting import make_wish
+from snapcache.tracing.requests import GET_READY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -155,6 +156,7 @@ class Supervisor:
             from snapcache.process.subtasks.worker import pool_for
 
             assert performer
+            console.ask(GET_READY)
             setting = Setting(workspace, classify, console, mend, job.keeps_spans, os.getpid())
             return pool_for(setting, performer, performer.prepare())
 

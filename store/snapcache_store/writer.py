@@ -29,7 +29,7 @@ from snapcache_store.files import write_atomically
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container
+    from collections.abc import Collection, Container, Iterable
     from typing import BinaryIO, Protocol
 
     from snapcache_store.database import Database
@@ -48,6 +48,8 @@ if TYPE_CHECKING:
 # Below this, compression saves less than loading zstd costs a hit.
 _COMPRESS_FROM = 512
 _AVERAGE_CHUNK = 1 << 20
+# Cutting by content costs 50 ms to load, and 1 ms for each MiB.
+_CUT_EVENLY_BELOW = 64 << 20
 _COMMIT_BYTES = 8 << 20
 _COMMIT_BLOBS = 2000
 # So many are held in memory. If no more come, they go in one commit, with no spool.
@@ -72,6 +74,9 @@ class BlobWriter:
         # Blobs that a ref holds, and that were written or checked a moment ago. A file that is one
         # of them is only hashed.
         self.fresh: Container[Digest] = ()
+        # Someone waits: all cores compress, and a file of a moderate size is cut evenly, which
+        # shares less with its like.
+        self.is_urgent = False
 
     def __enter__(self) -> BlobWriter:
         return self
@@ -114,7 +119,9 @@ class BlobWriter:
                 digest = self.add(data)
             else:
                 with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                    digest, _ = self.add_stream(file)
+                    is_even = self.is_urgent and CHUNK_LIMIT < size < _CUT_EVENLY_BELOW
+                    pieces = iter(lambda: file.read(_AVERAGE_CHUNK), b"")
+                    digest, _ = self._add_pieces(pieces) if is_even else self.add_stream(file)
             return digest, os.fstat(descriptor)
         finally:
             os.close(descriptor)
@@ -124,12 +131,15 @@ class BlobWriter:
         from pyfastcdc import FastCDC
 
         cutter = FastCDC(_AVERAGE_CHUNK, min_size=SMALLEST_CHUNK, max_size=CHUNK_LIMIT)
+        return self._add_pieces(bytes(chunk.data) for chunk in cutter.cut_stream(stream))
+
+    def _add_pieces(self, pieces: Iterable[bytes]) -> tuple[Digest, int]:
         hasher = blake3()
         held: list[bytes] = []
         chunks: list[Digest] = []
         size = 0
-        for chunk in cutter.cut_stream(stream):
-            held.append(bytes(chunk.data))
+        for piece in pieces:
+            held.append(piece)
             hasher.update(held[-1])
             size += len(held[-1])
             _check_size(size)
@@ -196,10 +206,12 @@ class BlobWriter:
         database = self._blobs.database
         stored = database.get_many([TABLE + digest for digest in batch])
         entries, file_bytes = {}, 0
-        for (digest, (data, is_entry)), found in zip(batch.items(), stored, strict=True):
-            if found and ((is_entry and found == data) or self._is_sound(digest, found)):
-                continue
-            entry = data if is_entry else make_entry(COMPRESSED, len(data), compress(data))
+        lacking = {
+            digest: (data, is_entry)
+            for (digest, (data, is_entry)), found in zip(batch.items(), stored, strict=True)
+            if not (found and ((is_entry and found == data) or self._is_sound(digest, found)))
+        }
+        for digest, entry in zip(lacking, self._entries_for(lacking.values()), strict=True):
             if entry[0] == COMPRESSED and len(entry) > INLINE_LIMIT:
                 frame = entry[HEADER_SIZE:]
                 write_atomically(self._blobs.file_path(digest), frame, sync=self._blobs.durable)
@@ -208,12 +220,25 @@ class BlobWriter:
             entries[TABLE + digest] = entry
         database.write(entries, counts={FILE_BYTES: file_bytes} if file_bytes else None)
 
+    def _entries_for(self, batch: Collection[Held]) -> Iterable[bytes]:
+        if not self.is_urgent or sum(len(data) for data, _ in batch) < CHUNK_LIMIT:
+            return map(_entry_for, batch)
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            return list(threads.map(_entry_for, batch))
+
     def _is_sound(self, digest: Digest, entry: bytes) -> bool:
         try:
             content_of(digest, self._blobs.with_payload(digest, entry))
         except StoreError:
             return False
         return True
+
+
+def _entry_for(held: Held) -> bytes:
+    data, is_entry = held
+    return data if is_entry else make_entry(COMPRESSED, len(data), compress(data))
 
 
 def _check_size(size: int) -> None:

@@ -53,6 +53,10 @@ class SubtaskPerformer(Performer):
         self._runner = SubtaskRunner(self._command, self._place, places, self._standings)
         return (self._runner.ledger.descriptor,)
 
+    def get_ready(self) -> None:
+        for module in ("msgpack", "snapcache.engine.subtask_history"):
+            __import__(module)
+
     def perform(self, subtask: Any) -> tuple[Any, float]:
         return self._runner.perform(subtask)
 

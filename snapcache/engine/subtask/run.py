@@ -66,7 +66,9 @@ class SubtaskRun(Run):
             raise UncacheableError(Reason.UNSTEADY)
         self._apply_profile()
         policy, backend = self._policy(), Native(task.workspace)
-        record = capture(task, backend, trial.ending, policy, store, self._log, (), 0)
+        record = capture(
+            task, backend, trial.ending, policy, store, self._log, (), 0, is_awaited=True
+        )
         if path := subtask.was_disturbed():
             raise UncacheableError(Reason.CHANGED_DURING_RUN, self._name(path))
         containment.check_record(record, subtask.trace)

@@ -275,13 +275,13 @@ def scale(folder):
 def requests(folder):
     with serving(folder / "served") as (port, _), closing(Proxy(port)) as proxy:
         team = {"SNAPCACHE_REMOTE": proxy.url, "SNAPCACHE_REMOTE_WRITE": "1"}
-        for name, says in (("writer", "200 subtasks stored"), ("reader", "199 of 200 subtasks")):
+        for name, says in (("first", "200 subtasks stored"), ("second", "199 of 200 subtasks")):
             checkout = _many(folder, name, 200, **team)
             checkout.write({"f0.c": f"int {name};\n"})
             proxy.requests.clear()
             if says not in (said := checkout.build()):
                 raise RuntimeError(said)
-            what = f"requests of the {name} of 200 subtasks, one edited"
+            what = f"200 subtasks: requests of the {name} machine, which also uploads"
             yield figure_row(what, len(proxy.requests), "requests", at_most=20)
 
 

@@ -44,6 +44,8 @@ _MEMBERS = "members"
 _SEEN = b"team/batch/"
 # A build that was not clean sends only what it compiled, so the newest batch may not be enough.
 _BATCHES_TRIED = 3
+# Below this many bytes, a second request costs more than the outputs that may be useless.
+_FETCHED_WHOLE = 1 << 20
 # Where each machine has its own compilers.
 _SYSTEM = (b"/usr/", b"/opt/", b"/lib/", b"/bin/")
 
@@ -118,7 +120,8 @@ def _upload(
     outputs = (digest for record in records.values() for digest in record.blobs())
     ref = Ref([*map(record_digest, records), *outputs])
     kin = sorted(siblings, key=lambda sibling: sibling.paths != name.paths)
-    Uploader(team.catalogue, team.memos, afresh=afresh).upload(name, content, ref, store.blobs, kin)
+    uploader = Uploader(team.catalogue, team.memos, afresh=afresh, is_batch=True)
+    uploader.upload(name, content, ref, store.blobs, kin)
     memos = (*map(memo_name, records), _SEEN + name.digest.encode())
     store.refs.set_all(dict.fromkeys(memos, Ref()))
 
@@ -132,7 +135,9 @@ def _fetch(team: Team, store: Store, task: Task, name: EntryName, for_a_run: boo
         members = [member for member in _members(batch) if not store.refs.get(memo_name(member))]
         digests = list(map(record_digest, members))
     index = team.catalogue.index(name.index_key, entry.index_digest) if members else {}
-    download_part(team.catalogue, _part(index, digests), digests, store.blobs, team.memos)
+    is_small = sum(place.end - place.start for place in index.values()) < _FETCHED_WHOLE
+    first = index if is_small else _part(index, digests)
+    download_part(team.catalogue, first, digests, store.blobs, team.memos)
     disk, refs = Disk(task.workspace, store.stat_cache), {}
     unwanted: set[Digest] = set(map(record_digest, _members(batch)))
     with refusing("record"):

@@ -29,12 +29,15 @@ _BYTES_WORTH_A_REQUEST = 1 << 10
 
 
 class Uploader:
-    def __init__(self, catalogue: Catalogue, memos: Memos, *, afresh: bool = False) -> None:
+    def __init__(
+        self, catalogue: Catalogue, memos: Memos, *, afresh: bool = False, is_batch: bool = False
+    ) -> None:
         """`afresh` relies on nothing that the remote holds, and so mends it."""
         self._catalogue = catalogue
         self._remote = catalogue.remote
         self._memos = memos
         self._afresh = afresh
+        self._is_batch = is_batch
         self._damaged = memos.damaged_packs()
 
     def is_whole(self, name: EntryName) -> bool:
@@ -85,6 +88,9 @@ class Uploader:
     def _indexes(self, kin: Iterable[EntryName]) -> Iterator[tuple[str, int]]:
         """Keys with sizes: those of its kin, then the newest of any command."""
         keys = list(dict.fromkeys(name.index_key for name in kin))[:_RELATIVES]
+        if self._is_batch and keys:
+            # The batch before it holds nearly all, so its index is worth any size.
+            yield keys.pop(0), 0
         yield from (
             (k, size) for k, size in zip(keys, self._remote.sizes(keys), strict=True) if size
         )

@@ -28,18 +28,28 @@ class Reason(Enum):
     INTERRUPTED = "it was interrupted ({}); let it finish to store it"
     LEFTOVER = "it left a process running ({}); turn off the tool's daemon, or wait for it"
     READ_STREAM = "it used {}, which can't be replayed; redirect that from a file or /dev/null"
-    NETWORK = "it reached {}; pass --allow-network if the answer can't change the result"
-    WROTE_OUTSIDE = (
-        "it wrote {}, outside the workspace; if that is only a cache or a log, "
-        "add it to `ignore` in snapcache.toml"
+    NETWORK = (
+        "it reached {}; if the answer can't change the result, pass --allow-network, "
+        "or add `allow-network = true` to snapcache.toml"
     )
+    WROTE_OUTSIDE = "it wrote {}, outside the workspace; if that is only a cache or a log, add {}"
     WROTE_GIT = "it wrote {}; run the git step outside snapcache"
     OUTSIDE_EFFECT = "it acted outside the workspace ({}); run that step outside snapcache"
     CHANGED_DURING_RUN = "{} was changed by something else during the run; run it again"
     SAW_OWN_OUTPUT = "it looked at {}, where its own output goes; send the output elsewhere"
-    DEPENDS_ON_TIME = "it tests how old files are ({}); run that step outside snapcache"
+    DEPENDS_ON_TIME = "it depends on the times of files ({}); run that step outside snapcache"
+    SIGNALLED = (
+        "one of its processes was signalled from outside, or ran out of memory; run it again"
+    )
+    LOCK_BUSY = "it found {} locked; run it again once that is free"
+    STALE_CACHE = "its tool's own cache may be stale ({}); {}"
+    ASKED_TERMINAL = (
+        "it asked the terminal a question, which a replay must not; redirect its output"
+    )
     UNSUPPORTED_CHANGE = "a replay can't restore {}; run that step outside snapcache"
-    KEEPS_TIMES = "{} holds the times of files, so its builder always runs, over cached subtasks"
+    KEEPS_TIMES = (
+        "{} holds the times of files, which no replay can keep; its build runs over subtasks"
+    )
     INCOMPLETE_TRACE = "not all that it did could be seen ({}); run that step outside snapcache"
     UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"
     UNTRACED = "it ran untraced ({}); declare what it reads with --input to cache it"
@@ -63,7 +73,8 @@ class Reason(Enum):
         return self.name.lower()
 
     def sentence(self, detail: str = "") -> str:
-        return self.value.format(detail)
+        """A NUL parts the details of a sentence that has two."""
+        return self.value.format(*detail.split("\0"), detail)
 
 
 class UncacheableError(Exception):

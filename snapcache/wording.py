@@ -44,3 +44,10 @@ def command_line(argv: Iterable[bytes]) -> str:
     import shlex
 
     return shlex.join(map(os.fsdecode, argv))
+
+
+def setting_line(name: str, texts: Iterable[str]) -> str:
+    """A list to paste into the settings. A JSON string is a TOML one too."""
+    import json
+
+    return f"`{name} = {json.dumps(list(texts), ensure_ascii=False)}` to snapcache.toml"

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.contract import Backend
 from snapcache.capture.survey import GONE, State, Survey, state_of
-from snapcache.capture.tools import lists
+from snapcache.capture.tools.catalog import gathered
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.record import Change, is_safe_change
@@ -21,7 +21,7 @@ from snapcache_store.writer import BlobWriter
 _INDEX_FILES = (b"index", b"index.lock")
 
 
-def check_changes(survey: Survey) -> None:
+def check_changes(survey: Survey, environment: Mapping[bytes, bytes]) -> None:
     """Raises UncacheableError if the run left something that a replay must not, or can't, redo."""
     for path in survey.left:
         name = survey.name(path)
@@ -29,18 +29,20 @@ def check_changes(survey: Survey) -> None:
         if _is_index_refresh(touch):
             continue
         if name[:1] == b"/":
-            raise UncacheableError(Reason.WROTE_OUTSIDE, os.fsdecode(name))
+            from snapcache.capture.outside_writes import advice_for
+
+            raise UncacheableError(Reason.WROTE_OUTSIDE, advice_for(path, survey, environment))
         if b"/.git/" in b"/%s/" % name:
             raise UncacheableError(Reason.WROTE_GIT, os.fsdecode(name))
-        if (
-            os.fsdecode(os.path.basename(name)) in lists.TIME_KEEPERS
-            and touch.roles & trace.BUILDER
-        ):
+        is_tools = touch.roles & (trace.BUILDER | trace.COMPILES_C)
+        if is_tools and survey.left[path].mode and path.endswith(gathered("time_holders")):
             raise UncacheableError(Reason.KEEPS_TIMES, os.fsdecode(name))
         was_moved = touch.flags & trace.ALTERED and touch.flags & UNLINKED
         if was_moved and S_ISREG(touch.mode) and touch.stamp.links > 1:
             raise _unsupported("the hard links of", name)
     for path, touch in survey.touches.items():
+        if touch.flags & trace.BUSY:
+            raise UncacheableError(Reason.LOCK_BUSY, os.fsdecode(survey.name(path)))
         source = survey.source(path)
         if (
             touch.flags & trace.ATTRIBUTES_SET

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.survey import GONE, Survey
-from snapcache.capture.tools import lists
+from snapcache.capture.tools.catalog import built_in_profiles
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
@@ -101,7 +101,7 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield Fact(kinds.LINK, None, touch.content)
     elif S_ISDIR(mode):
         yield Fact(kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None)
-    elif S_ISREG(mode) and flags & INSPECTED:
+    elif S_ISREG(mode) and flags & INSPECTED and not _is_old_report(touch, survey):
         yield Fact(kinds.FILE, S_IMODE(mode), touch.content)
     elif flags & TRUNCATED:
         yield Fact(kinds.TRUNCATABLE, S_IMODE(mode), None)
@@ -109,6 +109,16 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield Fact(kinds.KIND, S_IFMT(mode), None)
     if S_ISREG(mode) and flags & trace.ALTERED and flags & UNLINKED:
         yield Fact(kinds.SOLE, None, None)
+
+
+def _is_old_report(touch: Touch, survey: Survey) -> bool:
+    """A test runner asked what kind of file it was, and later replaced it unread."""
+    return (
+        touch.path in survey.left
+        and bool(touch.flags & (TRUNCATED | UNLINKED))
+        and not touch.flags & trace.BYTES_USED
+        and not touch.roles & trace.HEEDS_SIZES
+    )
 
 
 def _is_blind_write(touch: Touch, survey: Survey) -> bool:
@@ -179,22 +189,36 @@ def _listing(touch: Touch, survey: Survey, uncounted: set[bytes]) -> Iterator[Ob
     assert touch.listing is not None
     roles, entries = touch.listing
     if survey.lists_only_for_settings(touch) and not _has_other_inputs(touch, survey):
-        names = {entry[1:] for entry in entries}
-        for name in map(os.fsencode, lists.NAMES_SOUGHT_ABOVE):
-            if name not in names:
-                yield Observation(os.path.join(touch.path, name), kinds.ABSENT)
+        yield from _absences(touch, survey, _names_sought("lists_parents"))
         return
     if not touch.flags & UNLINKED:
         uncounted = uncounted | survey.policy.uncounted_names(touch.path, roles, entries)
+        if not roles & trace.READS_FILE_NAMES:
+            yield from _absences(touch, survey, _names_sought("finds_packages"))
+            uncounted = uncounted | {kinds.ONLY_FOLDERS}
     yield listing_observation(survey.name(touch.path), entries, uncounted)
+
+
+def _names_sought(field: str) -> set[bytes]:
+    listers = (profile for profile in built_in_profiles() if getattr(profile, field))
+    return {os.fsencode(name) for profile in listers for name in profile.names_sought}
+
+
+def _absences(folder: Touch, survey: Survey, sought: set[bytes]) -> Iterator[Observation]:
+    """A name that was there and is gone shows too, if it was looked at."""
+    assert folder.listing is not None
+    for name in sorted(sought - {entry[1:] for entry in folder.listing.entries}):
+        if (path := os.path.join(folder.path, name)) not in survey.touches:
+            yield Observation(survey.name(path), kinds.ABSENT)
 
 
 def _has_other_inputs(folder: Touch, survey: Survey) -> bool:
     """Whether a parent lister also took a file from this folder, and so chose among its names."""
     assert folder.listing is not None
+    sought = _names_sought("lists_parents")
     for entry in folder.listing.entries:
         child = survey.touches.get(os.path.join(folder.path, entry[1:]))
         is_read = child is not None and child.flags & trace.OPENED and entry[:1] == b"f"
-        if is_read and os.fsdecode(entry[1:]) not in lists.NAMES_SOUGHT_ABOVE:
+        if is_read and entry[1:] not in sought:
             return True
     return False

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from snapcache.capture.tools import lists
 from snapcache.capture.tools.programs import ANY_PROGRAM, Programs
-from snapcache.capture.variables import visible_variables
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
+from snapcache.records.roots import roots_of
 from snapcache.records.task import Task
+from snapcache.records.variables import visible_variables
 from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
 
 _ANYWHERE = b"**"
@@ -33,7 +33,7 @@ class Policy:
         options = task.options
         self._workspace = workspace
         self._environment = visible_variables(task.environment, options)
-        programs = Programs(options)
+        programs = Programs(options, roots_of(workspace, task.environment))
         self.classify = programs.classify
         # A folder, or _ANYWHERE -> patterns of ignored names in it, each with its strangers' role.
         self._ignored: dict[bytes, list[tuple[bytes, int]]] = {}
@@ -41,10 +41,11 @@ class Policy:
         self._holders: dict[bytes, int] = {}
         self._roots: dict[bytes, Root | None] = {b"": None}
 
-        for owners, folders, paths in lists.TOOL_CACHES:
-            folder = next(filter(None, map(self._expand, folders)), b"")
-            for path in paths if folder else ():
-                self._ignore(folder + b"/" + os.fsencode(path), programs.strangers[owners])
+        self._real_folders: dict[bytes, bytes] = {}
+        for cache, stranger in programs.caches:
+            folder = next(filter(None, map(self._expand, cache.folders)), b"")
+            for path in map(os.fsencode, cache.paths if folder else ()):
+                self._ignore(folder if path == b"." else folder + b"/" + path, stranger)
         for pattern in options.ignore:
             self._ignore(self._expand(pattern), ANY_PROGRAM)
         for root in task.places.roots:
@@ -120,7 +121,7 @@ class Policy:
         if not path:
             return
         if not path.startswith(_ANYWHERE):
-            path = os.path.realpath(path)
+            path = self._real(path)
         folder, name = os.path.split(path)
         self._ignored.setdefault(folder.rstrip(b"/"), []).append((name, stranger))
         while stranger and folder[:1] == b"/" and folder != b"/":
@@ -128,6 +129,15 @@ class Policy:
                 # A stranger to every cache below it is a stranger to the folder.
                 self._holders[folder] = self._holders.get(folder, 0) | stranger
             folder = os.path.dirname(folder)
+
+    def _real(self, path: bytes) -> bytes:
+        """Most caches share their parents, so each of those is looked at once."""
+        if path not in self._real_folders:
+            folder, name = os.path.split(path)
+            is_plain = name not in (b"", b".", b"..") and not os.path.islink(path)
+            real = os.path.join(self._real(folder), name) if is_plain else os.path.realpath(path)
+            self._real_folders[path] = real
+        return self._real_folders[path]
 
     def _patterns_in(self, folder: bytes) -> list[tuple[bytes, int]]:
         return self._ignored.get(folder, []) + self._ignored.get(_ANYWHERE, [])

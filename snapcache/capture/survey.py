@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from operator import attrgetter
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 
@@ -27,7 +27,7 @@ from snapcache.tracing.trace import (
     Trace,
     stamp_of,
 )
-from snapcache_store.digest import UNREADABLE, digest_file
+from snapcache_store.digest import READ_FLAGS, UNREADABLE, digest_file
 from snapcache_store.stat_cache import StatCache
 
 _SECOND_NS = 10**9
@@ -92,6 +92,15 @@ class Survey:
 
     def name(self, path: bytes) -> bytes:
         return record_path(path, self.workspace)
+
+    def pieces(self, path: bytes, size: int = 1 << 20) -> Iterator[bytes]:
+        """A file's bytes as they are now. None if it is gone or closed to us."""
+        try:
+            with open(os.open(self.source(path), READ_FLAGS), "rb", buffering=0) as file:
+                while piece := file.read(size):
+                    yield piece
+        except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError):
+            return
 
     def _look(self) -> None:
         self._stat_cache.prefetch(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from itertools import groupby
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.capture.survey import Survey
+from snapcache.capture.tools.catalog import built_in_profiles
 from snapcache.capture.tools.programs import compares_times
 from snapcache.paths import is_within
 from snapcache.records.record import Group
@@ -28,9 +29,13 @@ def orders_of(survey: Survey) -> list[Order]:
             for path in inspected
             if (touch := survey.touches.get(path)) and _has_telling_time(touch, survey)
         ]
-        # A builder's file that went into a build is judged by its content, so that fresh checkouts
-        # hit. With nothing built, only the builder's own files can be.
+        # A source that went into a build is judged by its content, so that fresh checkouts hit.
+        # With nothing built, only the builder's own files can be.
         read = opened if not survey.left else {t.path for t in touches if t.flags & OPENED}
+        if roles & BUILDER:
+            read = read - _possible_targets(
+                [t.path for t in touches if t.path in read], opened, survey
+            )
         pivots = {
             survey.name(touch.path)
             for touch in touches
@@ -58,6 +63,27 @@ def order_around(pivots: Container[bytes], times: Mapping[bytes, int]) -> Order:
         unpinned = []
     groups.append(Group(False, tuple(unpinned)))
     return tuple(group for group in groups if group.paths)
+
+
+def _possible_targets(
+    paths: Sequence[bytes], opened: Collection[bytes], survey: Survey
+) -> set[bytes]:
+    """Those that the builder would make again if they were too old: binaries, and its rules'."""
+    paths = [
+        path for path in paths if is_within(path, survey.workspace) and path not in survey.left
+    ]
+    targets = {path for path in paths if b"\0" in _head_of(path, survey)}
+    rules = b"\n".join(
+        b"".join(survey.pieces(path))
+        for path in sorted(opened if paths else ())
+        if b"\0" not in _head_of(path, survey)
+    )
+    finders = (profile.find_targets for profile in built_in_profiles())
+    return targets.union(*(find(rules, paths) for find in finders if find and rules))
+
+
+def _head_of(path: bytes, survey: Survey) -> bytes:
+    return next(survey.pieces(path, 4096), b"")
 
 
 def _has_telling_time(touch: Touch, survey: Survey) -> bool:

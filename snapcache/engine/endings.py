@@ -23,14 +23,21 @@ def check_end(task: Task, finished: Finished) -> None:
         raise UncacheableError(Reason.INTERRUPTED, finished.interruption)
     if finished.status:
         raise UncacheableError(Reason.FAILED, _describe_status(finished.status))
+    if finished.trace and finished.trace.was_signalled and not finished.leftover:
+        raise UncacheableError(Reason.SIGNALLED)
     if finished.leftover:
         raise UncacheableError(Reason.LEFTOVER, finished.leftover)
     for name, detail in doubts.items():
         if name != Reason.NETWORK.name or not task.options.allow_network:
-            from snapcache.capture.tools.hints import network_hint
-
-            hint = network_hint(task.argv) if name == Reason.NETWORK.name else ""
+            hint = _network_hint(task) if name == Reason.NETWORK.name else ""
             raise UncacheableError(Reason[name], detail + hint)
+
+
+def _network_hint(task: Task) -> str:
+    from snapcache.capture.tools.names import profiles_of
+
+    words = b" ".join(task.argv).split()
+    return next((p.network_hint for w in words for p, _ in profiles_of([w]) if p.network_hint), "")
 
 
 def _describe_status(status: int) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from snapcache.engine.journal import recent_runs
 from snapcache.errors import UsageError
 from snapcache.places import Places
-from snapcache.records.key import RECORDS
+from snapcache.records.key import RECORDS, command_prefix
+from snapcache.records.roots import Roots, roots_of
 from snapcache.records.storage import load_record
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
@@ -34,6 +35,12 @@ def record_named(store: Store, typed: str) -> bytes:
 def runs_in(places: Places, workspace: bytes) -> Iterator[dict[str, Any]]:
     """This workspace's, the latest first."""
     return (run for run in recent_runs(places) if run["workspace"] == workspace)
+
+
+def prefix_of(run: dict[str, Any], environment: Mapping[bytes, bytes]) -> bytes:
+    """That of the records of a run's command. A wasm guest knows no roots."""
+    roots = Roots(b"") if run["verb"] == "wasm" else roots_of(run["workspace"], environment)
+    return command_prefix(list(map(roots.hidden, run["argv"])), run["folder"])
 
 
 def records_of_workspace(

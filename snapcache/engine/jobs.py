@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from snapcache.capture.variables import visible_variables
 from snapcache.errors import EXIT_OWN_FAILURE, EXIT_TIMEOUT
 from snapcache.process import launch
 from snapcache.process.job import Finished, Job
 from snapcache.records.outcome import Outcome
 from snapcache.records.task import Task
+from snapcache.records.variables import visible_variables
 
 
 def job_for(task: Task) -> Job:

@@ -11,6 +11,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from snapcache.records.roots import Roots
+    from snapcache.records.task import Options
+
 
 def host_parts() -> dict[str, object]:
     system = os.uname()
@@ -23,9 +26,10 @@ def host_parts() -> dict[str, object]:
     }
 
 
-def variable_parts(variables: Mapping[bytes, bytes], workspace: bytes) -> dict[str, object]:
-    """A NUL, which no value can hold, stands for the workspace."""
-    place = workspace if workspace != b"/" else b"\0"
-    return {
-        "$" + os.fsdecode(name): value.replace(place, b"\0") for name, value in variables.items()
-    }
+def variable_parts(variables: Mapping[bytes, bytes], roots: Roots) -> dict[str, object]:
+    return {"$" + os.fsdecode(name): roots.hidden(value) for name, value in variables.items()}
+
+
+def settings_part(options: Options) -> dict[str, object]:
+    lists = (options.ignore, options.overwriters, options.comparers, options.profiles)
+    return {"the lists in the settings": lists}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snapcache.records.lookup import find_match
+from snapcache.records.lookup import Match, find_match
 from snapcache.tracing.nesting import is_observed
 
 TYPE_CHECKING = False
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from snapcache.reasons import Reason
     from snapcache.records.disk import Disk
     from snapcache.records.key import Key
-    from snapcache.records.lookup import Match, Miss
+    from snapcache.records.lookup import Miss
     from snapcache.records.outcome import Outcome
     from snapcache.records.record import Record
     from snapcache.records.task import Task
@@ -25,6 +25,9 @@ class Kind:
 
     Making one is cheap, and loads only what a hit needs.
     """
+
+    # Whether a run of misses is answered with a setting that would end it.
+    is_advised = False
 
     def __init__(self, task: Task, key: Key | None = None) -> None:
         self.task = task
@@ -62,8 +65,28 @@ class Kind:
         return None
 
     def look_up(self, store: Store, disk: Disk) -> Match | Miss:
-        task = self.task
-        return find_match(store, self.key, disk, task.environment, strict=task.options.strict)
+        task, misses = self.task, []
+        for key in self.keys():
+            found = find_match(
+                store,
+                key,
+                disk,
+                task.environment,
+                strict=task.options.strict,
+                refuse=lambda match: self.refusal(store, match),
+            )
+            if isinstance(found, Match):
+                return found
+            misses.append(found)
+        return max(misses, key=lambda miss: (bool(miss.refusal), any(vars(miss).values())))
+
+    def refusal(self, store: Store, match: Match) -> Reason | None:
+        """Why a record that matches must not be replayed, if it must not."""
+        return None
+
+    def use_key(self, key: Key) -> None:
+        """A run has shown under which of the keys its record belongs."""
+        self._key = key
 
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         """After a Miss or a StoreError, the task can still be run for real."""

@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from snapcache.engine.kind import Kind, Run
 
+_RECURRING = (Reason.KEY_DIFFERS, Reason.INPUT_CHANGED)
+
 
 def run_uncached(kind: Kind, reason: Reason, detail: str = "") -> Outcome:
     return _run(kind, Outcome(UNCACHED, kind.backend, reason, detail), "")
@@ -24,12 +26,13 @@ def run_and_record(kind: Kind, miss: Miss) -> Outcome:
     try:
         if miss.unusable:
             raise StoreError(miss.unusable)
-        reason, detail, untraceable = _explain(kind, miss)
+        outcome, untraceable = _explain(kind, miss)
     except (StoreError, OSError) as error:
         outcome = run_uncached(kind, Reason.CACHE_UNUSABLE, str(error))
         outcome.warning = Reason.CACHE_UNUSABLE.sentence(str(error))
         return outcome
-    outcome = _run(kind, Outcome(MISS, kind.backend, reason, detail), untraceable)
+    reason, detail = outcome.reason, outcome.detail
+    _run(kind, outcome, untraceable)
     _tidy(kind, outcome)
     if outcome.reason in (Reason.CACHE_UNUSABLE, Reason.UNTRACEABLE):
         outcome.warning = outcome.warning or outcome.sentence
@@ -38,17 +41,24 @@ def run_and_record(kind: Kind, miss: Miss) -> Outcome:
     return outcome
 
 
-def _explain(kind: Kind, miss: Miss) -> tuple[Reason, str, str]:
+def _explain(kind: Kind, miss: Miss) -> tuple[Outcome, str]:
     """Why it missed, while the disk still shows that; and why it can't be traced, if so."""
     with kind.task.places.open_cache() as store:
         disk = Disk(kind.task.workspace, store.stat_cache)
         if not kind.task.options.refresh:
-            return *explain_miss(store, kind.key, disk, miss), untraceable_cause(store, kind.key)
+            key = next(iter(kind.keys())) if kind.is_advised else kind.key
+            outcome = Outcome(MISS, kind.backend, *explain_miss(store, key, disk, miss))
+            is_edit = miss.failure and not miss.variable and not miss.is_failure_no_edit
+            if kind.is_advised and outcome.reason in _RECURRING and not is_edit:
+                from snapcache.records.advice import advice_for
+
+                outcome.advice = advice_for(store, kind.task, key, disk, miss)
+            return outcome, untraceable_cause(store, kind.key)
         # What the user distrusts must not come back, even if this run can't be stored.
         while not isinstance(stale := kind.look_up(store, disk), Miss):
             store.refs.delete([stale.name])
         forget_untraceable(store, [kind.key.command_prefix])
-        return Reason.REFRESH, "", ""
+        return Outcome(MISS, kind.backend, Reason.REFRESH), ""
 
 
 def _run(kind: Kind, outcome: Outcome, untraceable: str) -> Outcome:

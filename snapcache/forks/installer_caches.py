@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from snapcache.capture.tools import installers
-from snapcache.capture.variables import visible_variables
 from snapcache.paths import is_within
 from snapcache.process.launch import search_path
+from snapcache.records.variables import visible_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

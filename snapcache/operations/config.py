@@ -5,11 +5,26 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from snapcache.capture.tools import lists
+from snapcache.capture.tools.catalog import built_in_profiles, gathered
+from snapcache.capture.tools.profile import ALWAYS, Profile
+from snapcache.capture.tools.profiles import cc
 from snapcache.errors import UsageError
+from snapcache.records import variables
 from snapcache.settings.context import Context
 from snapcache.settings.schema import SETTINGS
 from snapcache.settings.sources import Settings
+
+# Lists in the JSON, each with the field of the profiles that it is made from.
+_LISTS = {
+    "overwriters": "overwrites",
+    "removers": "removes",
+    "builders": "builds",
+    "comparers": "compares_times",
+    "age_testers": "tests_ages",
+    "shells": "is_shell",
+    "index_refreshers": "refreshes_index",
+    "parent_listers": "lists_parents",
+}
 
 
 class Configuration(NamedTuple):
@@ -18,6 +33,7 @@ class Configuration(NamedTuple):
     settings: dict[str, dict[str, Any]]
     tasks: dict[str, str | tuple[str, ...]]
     built_in: dict[str, Any]
+    profiles: dict[str, dict[str, Any]]
 
 
 def configuration(context: Context, task: str | None) -> Configuration:
@@ -39,8 +55,45 @@ def configuration(context: Context, task: str | None) -> Configuration:
     tasks = {
         name: named.command or str(named.table["wasm"]) for name, named in settings.tasks.items()
     }
-    built_in = {name.lower(): value for name, value in vars(lists).items() if name[0].isupper()}
-    return Configuration(places, values, tasks, built_in)
+    profiles = {profile.name: _described(profile) for profile in built_in_profiles()}
+    return Configuration(places, values, tasks, _built_in_lists(), profiles)
+
+
+def _described(profile: Profile) -> dict[str, Any]:
+    """The fields that it sets. What only a function can say is shown as true."""
+    fields: dict[str, Any] = dict(zip(profile._fields, profile, strict=True))
+    fields["caches"] = [
+        f"{' or '.join(cache.folders)}: {' '.join(cache.paths)}" for cache in profile.caches
+    ]
+    fields["timed_caches"] = [cache.marker.rstrip(b"\0") for cache in profile.timed_caches]
+    return {name: callable(value) or value for name, value in fields.items() if value}
+
+
+def _built_in_lists() -> dict[str, Any]:
+    """The profiles once more, by what they say."""
+    profiles = built_in_profiles()
+    rules = {
+        name: [
+            (profile.programs, "" if when == ALWAYS else when)
+            for profile in profiles
+            if (when := getattr(profile, field))
+        ]
+        for name, field in _LISTS.items()
+    }
+    return {
+        "environment_noise": variables.NOISE,
+        "environment_baseline": variables.BASELINE,
+        "environment_volatile": variables.VOLATILE,
+        **rules,
+        "compilers": f"{cc.DRIVERS} {cc.STAGES}",
+        "names_sought_above": gathered("names_sought"),
+        "cache_writers": [n for p in profiles if p.writes_caches for n in p.programs.split()],
+        "tool_caches": [
+            (profile.owners_of(cache).replace(ALWAYS, ""), cache.folders, cache.paths)
+            for profile in profiles
+            for cache in profile.caches
+        ],
+    }
 
 
 def _without_password(value: Any) -> Any:

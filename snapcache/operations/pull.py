@@ -46,7 +46,7 @@ def _pull_records(transfer: Transfer, team: Team, tally: Tally) -> None:
     task = transfer.context.task((), Options())
     for of_key in by_key.values():
         try:
-            for record, is_new in fetch_record(team, task, of_key, for_a_run=False).items():
+            for record, is_new in fetch_record(team, task, of_key, None).items():
                 tally.note_record(record, is_new)
         except RefusedEntryError as error:
             tally.refused.append(f"a record was not pulled: the team cache {error}")

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from snapcache.engine.history import records_of_workspace, runs_in
+from snapcache.engine.history import prefix_of, records_of_workspace, runs_in
 from snapcache.engine.subtask_history import records_used
 from snapcache.errors import SnapcacheError
 from snapcache.operations.transfer import Tally, Transfer
-from snapcache.records.key import command_prefix
 from snapcache.records.storage import load_record, record_id
 from snapcache.records.subtask_details import details_of
 from snapcache.records.task import Options, Task
@@ -77,7 +76,7 @@ def _batches(transfer: Transfer, store: Store) -> list[tuple[Task, set[bytes]]]:
     """Each command, with the records of its subtasks in its last run that had any."""
     context, found = transfer.context, {}
     for run in runs_in(context.places, context.workspace):
-        prefix = command_prefix(run["argv"], run["folder"])
+        prefix = prefix_of(run, context.environment)
         is_wanted = prefix.startswith(transfer.records_prefix) and prefix not in found
         if is_wanted and (members := records_used(store, [run])):
             folder = os.path.normpath(os.path.join(context.workspace, run["folder"]))

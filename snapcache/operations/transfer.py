@@ -12,7 +12,7 @@ from snapcache.forks.names import checked_name
 from snapcache.forks.snapshots.catalog import SNAPSHOTS
 from snapcache.plans.planning.common import options_from
 from snapcache.plans.planning.run import plan_for
-from snapcache.records.key import RECORDS, command_prefix
+from snapcache.records.key import RECORDS
 from snapcache.records.storage import record_id
 from snapcache.settings.context import Context
 from snapcache.settings.sources import Settings
@@ -68,7 +68,7 @@ class Transfer:
         self.task = context.task((), options_from(settings))
         if words:
             self.task = plan_for(context, words, {}).task(context)
-            self.records_prefix = command_prefix(self.task.argv, self.task.relative_folder)
+            self.records_prefix = self.task.command_prefix
         self._settings = settings
         self._events = events
 

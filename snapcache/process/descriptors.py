@@ -58,13 +58,13 @@ def is_input_file(descriptor: int) -> bool:
     )
 
 
-def unreplayable_descriptors() -> list[int]:
-    """Those whose use makes a run uncacheable."""
-    return [
-        number
-        for number in inherited_descriptors()
-        if kind_of(number) not in (CLOSED, NULL) and not is_input_file(number)
-    ]
+def open_inherited_descriptors() -> list[int]:
+    return [number for number in inherited_descriptors() if kind_of(number) != CLOSED]
+
+
+def is_unreplayable(descriptor: int) -> bool:
+    """Whether its use makes a run uncacheable."""
+    return kind_of(descriptor) != NULL and not is_input_file(descriptor)
 
 
 def close_all_but(kept: set[int]) -> None:

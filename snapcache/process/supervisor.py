@@ -125,9 +125,10 @@ class Supervisor:
     def _prepare_observing(self, workspace: bytes, classify: Classifier, mend: bool) -> None:
         from snapcache.process.subtasks.scope import Delegation, Scope
         from snapcache.tracing import seccomp
+        from snapcache.tracing.command_streams import CommandStreams
         from snapcache.tracing.observer import Observer
         from snapcache.tracing.recorder import Recorder
-        from snapcache.tracing.streams import Console, Streams, identity_of
+        from snapcache.tracing.streams import Console, identity_of
         from snapcache.tracing.tracer import Tracer
         from snapcache_store.files import current_umask
 
@@ -135,7 +136,7 @@ class Supervisor:
         output_files = {os.readlink(b"/proc/self/fd/%d" % stream) for stream in writers}
         for stream, writer in writers.items():
             os.dup2(writer, stream)
-        inherited = descriptors.unreplayable_descriptors()
+        inherited = descriptors.open_inherited_descriptors()
         terminals = [stream for stream in writers if os.isatty(stream)]
         console = Console(
             set(map(identity_of, terminals)),
@@ -143,7 +144,8 @@ class Supervisor:
             lambda request: messages.send(self._reports, messages.REQUEST, request),
         )
         recorder = Recorder(workspace)
-        streams = Streams(recorder, {number: identity_of(number) for number in inherited}, console)
+        unreplayable = list(filter(descriptors.is_unreplayable, inherited))
+        streams = CommandStreams(recorder, inherited, unreplayable, console)
         self._observer = Observer(
             recorder, streams, classify, umask=current_umask(), keeps_spans=job.keeps_spans
         )

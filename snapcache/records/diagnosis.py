@@ -12,13 +12,14 @@ from snapcache.records.explanations import (
     explain_miss,
     nearest_key,
 )
-from snapcache.records.key import OUTPUT_PARTS, Key
-from snapcache.records.lookup import Match, Miss, all_failures
+from snapcache.records.key import OUTPUT_PARTS, WIDTHS, Key
+from snapcache.records.lookup import Match, Miss, all_failures, differing_streams, known_variables
 from snapcache.records.matching import NEWER
 from snapcache.records.record import LISTING
 from snapcache.records.replay.restoration import NotReplayableError, Restoration
 from snapcache.records.storage import load_record
 from snapcache.records.task import Task
+from snapcache.records.terms import terms_of
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
 
@@ -69,25 +70,40 @@ def with_outputs_as_recorded(store: Store, key: Key) -> Key:
     """Where `why` prints to says nothing of where the command would, so assume as it last did."""
     for name, _ in store.refs.last_uses(key.command_prefix)[:1]:
         try:
-            recorded = load_record(store, name).parts
+            record = load_record(store, name)
         except DamagedError:
             continue
-        return key.with_parts({part: recorded[part] for part in OUTPUT_PARTS if part in recorded})
+        recorded, used = record.parts, terms_of(record).streams
+        key = key.with_parts({part: recorded[part] for part in OUTPUT_PARTS if part in recorded})
+        key.streams = {**key.streams, **{part: used[part] for part in WIDTHS if part in used}}
     return key
 
 
 def _differences(store: Store, name: bytes, task: Task, key: Key, disk: Disk) -> list[Difference]:
     record = load_record(store, name)
-    differences = []
-    for part in differing_parts(record.parts, key.parts):
-        if not part.startswith("$"):
-            differences.append(Difference("key", part, f"{part} changed"))
-        elif part in key.parts and part in record.parts:
-            differences.append(Difference("variable", part[1:], f"{part} has another value"))
+    differences: list[Difference] = []
+    failures = list(all_failures(record, disk, task.environment, strict=task.options.strict))
+    differences += (Difference("key", n, f"{n} changed") for n in differing_streams(record, key))
+    # Which volatile variables count shows only while the inputs are those of the run.
+    known = (
+        {}
+        if failures
+        else known_variables(
+            store, Match(name, record), key, disk, task.environment, task.options.strict
+        )
+    )
+    for part in (*differing_parts(record.parts, key.parts), *known):
+        is_set = part in key.parts or part in key.volatile
+        was_set = part in record.parts or part in terms_of(record).volatile
+        now = (
+            "has another value" if is_set and was_set else f"is {'set' if is_set else 'unset'} now"
+        )
+        if part.startswith("$"):
+            how = f", and {known[part]}" if part in known else ""
+            differences.append(Difference("variable", part[1:], f"{part} {now}{how}"))
         else:
-            now = "set" if part in key.parts else "unset"
-            differences.append(Difference("variable", part[1:], f"{part} is {now} now"))
-    for failure in all_failures(record, disk, task.environment, strict=task.options.strict):
+            differences.append(Difference("key", part, f"{part} changed"))
+    for failure in failures:
         kind = _KINDS.get(failure.kind, "file")
         differences.append(Difference(kind, failure.path, describe_failure(failure, disk)))
     return list(dict.fromkeys(differences))

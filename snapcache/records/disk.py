@@ -12,7 +12,7 @@ from snapcache_store.digest import READ_FLAGS, UNREADABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from snapcache_store.stat_cache import StatCache
 
@@ -148,6 +148,16 @@ class Disk:
 
     def listing(self, path: bytes) -> list[bytes]:
         return read_listing(self.absolute(path))
+
+    def is_locked(self, path: bytes) -> bool:
+        from snapcache.host.locks import is_locked
+
+        return is_locked(self.absolute(path))
+
+    def pieces(self, path: bytes) -> Iterator[bytes]:
+        with open(os.open(path, READ_FLAGS, dir_fd=self.root), "rb", buffering=0) as file:
+            while piece := file.read(1 << 20):
+                yield piece
 
     def is_writable(self, path: bytes, status: os.stat_result | None = None) -> bool:
         """With `status`, the user's own writable file costs no syscall."""

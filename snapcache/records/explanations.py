@@ -13,7 +13,7 @@ from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
 from snapcache.records.key import OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
-from snapcache.records.matching import NEWER, counted_entries
+from snapcache.records.matching import LOCKED, NEWER, counted_entries
 from snapcache.records.storage import load_record
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
@@ -41,8 +41,12 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
         return miss.refusal, ""
     if miss.binding:
         return Reason.BOUND, miss.binding
+    if miss.variable:
+        return Reason.KEY_DIFFERS, miss.variable
     if miss.failure:
         return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
+    if miss.stream:
+        return Reason.KEY_DIFFERS, miss.stream
     if nearest := nearest_key(store, key):
         recorded = nearest.record.parts
         differing = differing_parts(recorded, key.parts)
@@ -74,6 +78,8 @@ def describe_failure(observation: Observation, disk: Disk) -> str:
     name, status = os.fsdecode(path), disk.status(path)
     if kind == NEWER:
         return f"{name} is no longer as old as it was against {os.fsdecode(value)}"
+    if kind == LOCKED:
+        return f"{name} is locked by another process"
     if kind == kinds.LISTING:
         entries, uncounted = value
         before = set(filter(None, entries.split(b"/")))

@@ -16,6 +16,8 @@ OUTPUT_PARTS = (
     "the kind or width of stderr",
     "whether stdout and stderr are joined",
 )
+WIDTHS = ("the width of stdout", "the width of stderr")
+STDIN_KIND, STDIN_FILE = "the kind of stdin", "the file on stdin"
 PART_SIZE = 16
 
 
@@ -24,27 +26,40 @@ class Key:
 
     Records are named `record/COMMAND/KEY/BLOB`, so one scan finds a key's records, and a shorter
     one those of the same command under other keys.
+
+    `streams` and `volatile` are digests too, but no part of it. A record says which of them count.
     """
 
-    __slots__ = ("command_prefix", "digest", "parts", "prefix")
+    __slots__ = ("command_prefix", "digest", "parts", "prefix", "streams", "volatile")
 
     def __init__(self, argv: Sequence[bytes], folder: bytes, parts: Mapping[str, object]) -> None:
-        self.parts = {name: _part_digest(value) for name, value in parts.items()}
+        self.parts = digests_of(parts)
+        self.streams: Mapping[str, bytes] = {}
+        self.volatile: Mapping[str, bytes] = {}
         self.command_prefix = command_prefix(argv, folder)
         self._name()
 
     def with_parts(self, digests: Mapping[str, bytes]) -> Key:
         other = Key.__new__(Key)
         other.parts, other.command_prefix = {**self.parts, **digests}, self.command_prefix
+        other.streams, other.volatile = self.streams, self.volatile
         other._name()
         return other
 
     def with_values(self, parts: Mapping[str, object]) -> Key:
-        return self.with_parts({name: _part_digest(value) for name, value in parts.items()})
+        return self.with_parts(digests_of(parts))
 
     def _name(self) -> None:
         self.digest = key_digest(self.command_prefix, self.parts)
         self.prefix = self.command_prefix + self.digest + b"/"
+
+
+def digests_of(parts: Mapping[str, object]) -> dict[str, bytes]:
+    return {name: _part_digest(value) for name, value in parts.items()}
+
+
+def descriptor_name(number: int) -> str:
+    return f"descriptor {number}" if number else STDIN_KIND
 
 
 def _part_digest(value: object) -> bytes:
@@ -53,6 +68,7 @@ def _part_digest(value: object) -> bytes:
 
 
 def command_prefix(argv: Sequence[bytes], folder: bytes) -> bytes:
+    """A traced command's roots are hidden in `argv`."""
     return b"%s%s/" % (RECORDS, digest_bytes(pack((argv, folder))).hex()[:32].encode())
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from snapcache.records.record import Record
+    from snapcache.records.roots import Roots
     from snapcache_store.blobs import Blobs
 
 # A frame is the stream's number, the size in three bytes, and the data.
@@ -28,24 +29,20 @@ def read_log(blobs: Blobs, record: Record) -> Iterator[tuple[int, bytes]]:
     return _frames(blobs.stream(record.log), record.log_size)
 
 
-def with_path_replaced(
-    frames: Iterable[tuple[int, bytes]], old: bytes, new: bytes
+def with_roots_moved(
+    frames: Iterable[tuple[int, bytes]], old: Roots, new: Roots
 ) -> Iterator[tuple[int, bytes]]:
-    """A longer name that only begins like the old path is left alone."""
-    import re
-
-    pattern = re.compile(re.escape(old) + rb"(?![\w-]|\.\w)")
     held_stream, held = 0, b""
     for stream, data in frames:
         if stream != held_stream:
-            yield held_stream, pattern.sub(lambda _: new, held)
+            yield held_stream, old.moved(held, new)
             held_stream, held = stream, b""
-        # The path may go on in the next frame, but never past a line's end.
+        # A root may go on in the next frame, but never past a line's end.
         held += data
         cut = held.rfind(b"\n") + 1 or max(len(held) - LARGEST_FRAME, 0)
-        yield stream, pattern.sub(lambda _: new, held[:cut])
+        yield stream, old.moved(held[:cut], new)
         held = held[cut:]
-    yield held_stream, pattern.sub(lambda _: new, held)
+    yield held_stream, old.moved(held, new)
 
 
 def _frames(pieces: Iterable[bytes], size: int) -> Iterator[tuple[int, bytes]]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from snapcache.records.matching import failing, failures, holds
+from snapcache.paths import is_within
+from snapcache.records.matching import failures, holds
 from snapcache.records.record import Record, observations_at
+from snapcache.records.roots import roots_of
 from snapcache.records.storage import drop_record, mark_used, record_digest
+from snapcache.records.terms import roots_in, terms_of
 from snapcache_store.errors import DamagedDatabaseError, DamagedError
 
 TYPE_CHECKING = False
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from snapcache.records.disk import Disk
     from snapcache.records.key import Key
     from snapcache.records.record import Observation
+    from snapcache.records.roots import Roots
     from snapcache_store.store import Store
 
 # Each try loads a record, so a key with thousands must not make its misses slow.
@@ -34,7 +38,11 @@ class Miss:
 
     def __init__(self, *, obstacle: str = "", damage: str = "", unusable: str = "") -> None:
         self.failure: Observation | None = None
+        self.is_failure_no_edit = False
         self.binding = ""
+        # What differs of the streams that it used; and of the variables that it may have known.
+        self.stream = ""
+        self.variable = ""
         self.obstacle = obstacle
         self.damage = damage
         self.unusable = unusable
@@ -62,11 +70,18 @@ def find_match(
             if suspects and _fails_at(suspects, data, disk):
                 continue
             record = Record.decode(data)
-            if failure := next(all_failures(record, disk, environment, strict=strict), None):
-                miss.failure = miss.failure or failure
+            if streams := differing_streams(record, key):
+                miss.stream = miss.stream or streams[0]
+            elif failure := next(all_failures(record, disk, environment, strict=strict), None):
+                if not miss.failure:
+                    miss.failure, miss.is_failure_no_edit = failure, _is_no_edit(failure, record)
                 suspects.add(failure.path)
-            elif binding := binding_of(store, name, record, disk):
+            elif binding := binding_of(store, name, record, disk, environment):
                 miss.binding = miss.binding or binding
+            elif known := known_variables(
+                store, Match(name, record), key, disk, environment, strict
+            ):
+                miss.variable = miss.variable or next(iter(known))
             elif refuse and (refusal := refuse(Match(name, record))):
                 miss.refusal = miss.refusal or refusal
             else:
@@ -82,26 +97,61 @@ def find_match(
 
 def _fails_at(paths: Iterable[bytes], data: bytes, disk: Disk) -> bool:
     """An edit that fails one record tends to fail the others, which then need not be decoded."""
-    return not all(row.is_own or holds(row, disk) for row in observations_at(paths, data))
+    rows = observations_at(paths, data, disk.workspace)
+    return not all(row.is_own or holds(row, disk) for row in rows)
+
+
+def _is_no_edit(failure: Observation, record: Record) -> bool:
+    """Whether it lies outside the workspace, or the command itself writes there."""
+    path = failure.path
+    return path[:1] == b"/" or any(is_within(change.path, path) for change in record.changes)
+
+
+def differing_streams(record: Record, key: Key) -> list[str]:
+    """Of those that the run used."""
+    used = terms_of(record).streams
+    return [name for name in used if used[name] != key.streams.get(name, b"")]
 
 
 def all_failures(
     record: Record, disk: Disk, environment: Mapping[bytes, bytes], *, strict: bool
 ) -> Iterator[Observation]:
-    yield from failures(record, disk, strict=strict)
-    if is_from_elsewhere(record, disk.workspace):
-        from snapcache.records.relocation import observations_above
+    if not is_from_elsewhere(record, roots_of(disk.workspace, environment)):
+        return failures(record, disk, strict=strict)
+    from snapcache.records.relocation import failures_elsewhere
 
-        yield from failing(observations_above(record, disk.workspace, environment), disk)
+    return failures_elsewhere(record, disk, environment, strict=strict)
 
 
-def binding_of(store: Store, name: bytes, record: Record, disk: Disk) -> str:
-    if not is_from_elsewhere(record, disk.workspace):
+def binding_of(
+    store: Store, name: bytes, record: Record, disk: Disk, environment: Mapping[bytes, bytes]
+) -> str:
+    """Why a record whose observations hold can't serve this checkout; empty if it can."""
+    if not is_from_elsewhere(record, roots := roots_of(disk.workspace, environment)):
         return ""
-    from snapcache.records.relocation import binding
+    from snapcache.records.binding import binding
 
-    return binding(store, name, record, disk)
+    return binding(store, name, record, disk, roots)
 
 
-def is_from_elsewhere(record: Record, workspace: bytes) -> bool:
-    return record.workspace not in (b"", workspace)
+def known_variables(
+    store: Store,
+    match: Match,
+    key: Key,
+    disk: Disk,
+    environment: Mapping[bytes, bytes],
+    strict: bool,
+) -> dict[str, str]:
+    """The volatile ones that differ now, and that the run could have known, each with how."""
+    if terms_of(match.record).volatile == key.volatile:
+        return {}
+    from snapcache.records.volatile import Knowledge, differing_variables
+
+    differing = differing_variables(match.record, key)
+    if strict:
+        return dict.fromkeys(differing, "--strict was given")
+    return Knowledge(store, match.name, match.record, disk, environment).of(differing)
+
+
+def is_from_elsewhere(record: Record, roots: Roots) -> bool:
+    return bool(record.workspace and roots_in(record).left_for(roots))

@@ -6,6 +6,7 @@ from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
 
 from snapcache.records import record as kinds
 from snapcache.records.record import ABSENT, FILE, FOLDER, Observation
+from snapcache.records.terms import terms_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # Stands for a broken order among the failures. The value is the path that was the older.
 NEWER = -1
+# And for a file that the run locked, on which someone holds a lock now.
+LOCKED = -2
 _PREFETCH = 512
 
 
@@ -31,6 +34,8 @@ def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observatio
             yield observation
     for order in record.orders:
         yield from _disorder(order, disk)
+    for path in filter(disk.is_locked, terms_of(record).locks):
+        yield Observation(path, LOCKED)
 
 
 def failing(

@@ -44,6 +44,8 @@ class Outcome:
         self.backend = backend
         self.reason = reason
         self.detail = detail
+        # What would end a run of misses.
+        self.advice = ""
         self.status = 0  # the exit code, or minus the signal that killed it
         self.command_seconds = 0.0  # of this run, or for a hit of the recorded one
         self.files_restored = 0
@@ -63,7 +65,7 @@ class Outcome:
         return list(map(SubtaskOutcome._make, self.subtask_values))
 
     def mark_uncached(self, reason: Reason, detail: str) -> None:
-        self.kind, self.reason, self.detail = UNCACHED, reason, detail
+        self.kind, self.reason, self.detail, self.advice = UNCACHED, reason, detail, ""
 
     def as_values(self) -> dict[str, Any]:
         """Fit for marshal, to pass it to another process of this same program."""
@@ -78,7 +80,9 @@ class Outcome:
 
     @property
     def sentence(self) -> str:
-        return self.reason.sentence(self.detail) if self.reason else "all observations hold"
+        if not self.reason:
+            return "all observations hold"
+        return ", as ".join(filter(None, (self.reason.sentence(self.detail), self.advice)))
 
 
 def counts_of(subtasks: Sequence[SubtaskOutcome]) -> dict[str, int]:

@@ -159,16 +159,24 @@ class Record:
         stored["orders"] = _decode_orders(stored.get("orders", ()))
         return Record(**{_STORED_NAMES[name]: value for name, value in stored.items()})
 
+    def copy(self) -> Record:
+        return Record(**{name: getattr(self, name) for name in self.__slots__})
+
     def blobs(self) -> list[Digest]:
         """Those that a replay may need."""
         written = {Digest(change.content) for change in self.changes if change.action in WRITES}
         return sorted(written | {self.log} if self.log else written)
 
 
-def observations_at(paths: Iterable[bytes], data: bytes) -> Sequence[Observation]:
-    """Some of an encoded record's observations of these paths, without decoding the rest."""
-    table = _stored_fields(data).get("observations")
-    return tables.first_rows_of(paths, table, tables.OBSERVATIONS, Observation)
+def observations_at(paths: Iterable[bytes], data: bytes, workspace: bytes) -> Sequence[Observation]:
+    """Some of an encoded record's observations of these paths, without decoding the rest.
+
+    None if it is from another workspace, where its files may have named that.
+    """
+    stored = _stored_fields(data)
+    if stored.get("workspace", b"") not in (b"", workspace):
+        return ()
+    return tables.first_rows_of(paths, stored.get("observations"), tables.OBSERVATIONS, Observation)
 
 
 def _stored_fields(data: bytes) -> dict[str, Any]:

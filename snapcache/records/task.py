@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import record_path
+from snapcache.records.key import command_prefix
+from snapcache.records.roots import Roots, roots_of
 from snapcache.records.storable import Storable
 
 TYPE_CHECKING = False
@@ -12,6 +15,17 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from snapcache.places import Places
+
+
+class UserProfile(NamedTuple):
+    """A `[profiles.NAME]` of the settings."""
+
+    programs: Sequence[str]
+    caches: Sequence[str] = ()
+    overwrites: bool = False
+    compares_times: bool = False
+    # "always", "never" or empty.
+    subtask: str = ""
 
 
 class Options(Storable):
@@ -35,6 +49,7 @@ class Options(Storable):
         ("ignore_env", "ignore_env"),
         ("overwriters", "overwriters"),
         ("comparers", "comparers"),
+        ("profiles", "profiles"),
         ("no_subtasks", "no_subtasks"),
         ("always_subtasks", "always_subtasks"),
         ("never_subtasks", "never_subtasks"),
@@ -63,6 +78,8 @@ class Options(Storable):
         self.ignore_env: Sequence[str] = ()
         self.overwriters: Sequence[str] = ()
         self.comparers: Sequence[str] = ()
+        # Each holds the values of a UserProfile.
+        self.profiles: Sequence[Sequence[object]] = ()
         self.no_subtasks = False
         self.always_subtasks: Sequence[str] = ()
         self.never_subtasks: Sequence[str] = ()
@@ -105,6 +122,19 @@ class Task:
     @property
     def relative_folder(self) -> bytes:
         return record_path(self.folder, self.workspace)
+
+    @property
+    def roots(self) -> Roots:
+        return roots_of(self.workspace, self.environment)
+
+    @property
+    def key_argv(self) -> Sequence[bytes]:
+        """The command as it is in every checkout."""
+        return tuple(map(self.roots.hidden, self.argv))
+
+    @property
+    def command_prefix(self) -> bytes:
+        return command_prefix(self.key_argv, self.relative_folder)
 
     @property
     def scratch_parents(self) -> tuple[bytes, ...]:

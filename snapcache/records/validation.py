@@ -5,6 +5,8 @@ from __future__ import annotations
 from snapcache.records import record as kinds
 from snapcache.records.key import PART_SIZE, command_prefix, key_digest
 from snapcache.records.record import Record, is_safe_change, is_safe_path
+from snapcache.records.roots import Roots
+from snapcache.records.terms import TERMS, Terms, terms_of
 from snapcache_store.digest import DIGEST_SIZE, digest_bytes
 from snapcache_store.errors import DamagedError
 
@@ -18,7 +20,9 @@ def checked_record(name: bytes, data: bytes) -> Record:
     record = Record.decode(data)
     if not _is_well_formed(record):
         raise DamagedError("a record is malformed or unsafe")
-    command = command_prefix(record.argv, record.folder)
+    command = command_prefix(
+        list(map(Roots(*terms_of(record).roots).hidden, record.argv)), record.folder
+    )
     expected = b"%s%s/%s" % (
         command,
         key_digest(command, record.parts),
@@ -41,6 +45,8 @@ def _is_well_formed(record: Record) -> bool:
         )
         and isinstance(record.log_size, int)
         and isinstance(record.details, dict)
+        and isinstance(record.details.get(TERMS, {}), dict)
+        and _are_terms(terms_of(record))
         and all(digest is None or _is_digest(digest) for digest in (record.log, record.snapshot))
         and all(map(_is_observation, record.observations))
         and all(map(_is_change, record.changes))
@@ -48,6 +54,18 @@ def _is_well_formed(record: Record) -> bool:
         and all(all(map(_is_group, order)) for order in record.orders)
         and all(map(_is_offset, record.offsets))
     )
+
+
+def _are_terms(terms: Terms) -> bool:
+    match (terms.roots, terms.bound, terms.streams, terms.volatile, terms.known):
+        case ((_, _), (str(), str()), dict(streams), dict(volatile), tuple(known)):
+            lists = (terms.roots, terms.locks, terms.depfiles, terms.sparse, terms.bytecode)
+            return (
+                all(map(_are_paths, lists))
+                and all(isinstance(name, str) for name in (*known, *streams, *volatile))
+                and all(isinstance(each, bytes) for each in (*streams.values(), *volatile.values()))
+            )
+    return False
 
 
 def _are_paths(paths: object) -> bool:

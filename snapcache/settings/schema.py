@@ -7,12 +7,15 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from snapcache.backends.choice import NAMES as BACKENDS
+from snapcache.records.task import UserProfile
 from snapcache.settings.quantities import parse_duration, parse_share, parse_size
 
 # Takes a value from TOML, a variable or a flag. Raises ValueError with what it expected.
 Parser = Callable[[object], Any]
 
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+# Each may take one of the bits that tell who touched a path.
+MOST_PROFILES = 20
 
 
 def parse_switch(value: object) -> bool:
@@ -68,6 +71,43 @@ def parse_rules(value: object) -> tuple[tuple[str, str], ...]:
     return tuple((rule["pattern"], rule["placeholder"]) for rule in rules)
 
 
+def parse_profiles(value: object) -> tuple[tuple[object, ...], ...]:
+    """Each is the values of a UserProfile."""
+    if not isinstance(value, dict) or not all(isinstance(each, dict) for each in value.values()):
+        raise ValueError('tables, such as [profiles.mytool] with caches = ["~/.cache/mytool"]')
+    if len(value) > MOST_PROFILES:
+        raise ValueError(f"at most {MOST_PROFILES} tables")
+    return tuple(tuple(_parse_profile(name, table)) for name, table in value.items())
+
+
+def _parse_profile(name: str, table: dict[str, object]) -> UserProfile:
+    fields = {}
+    for key, item in {"programs": name, **table}.items():
+        if (field := key.replace("_", "-")) not in _PROFILE_KEYS:
+            hint = suggestion(field[:80], list(_PROFILE_KEYS))
+            raise ValueError(f"tables without the key `{key[:80]}` ({hint})")
+        try:
+            fields[identifier_for(field)] = _PROFILE_KEYS[field](item)
+        except ValueError as error:
+            raise ValueError(f"tables in which `{key}` is {error}") from None
+    return UserProfile(**fields)
+
+
+def _parse_standing(value: object) -> str:
+    if (word := str(value).strip().lower()) in ("always", "never"):
+        return word
+    raise ValueError('"always" or "never"')
+
+
+_PROFILE_KEYS: dict[str, Parser] = {
+    "programs": parse_texts,
+    "caches": parse_ignored,
+    "overwrites": parse_switch,
+    "compares-times": parse_switch,
+    "subtask": _parse_standing,
+}
+
+
 class Setting(NamedTuple):
     parse: Parser
     default: Any
@@ -86,7 +126,9 @@ SETTINGS = {
     "quiet": Setting(parse_switch, False, "Print nothing but errors.", True),
     "timeout": Setting(parse_duration, None, "Stop a command after this long; 0 is never.", True),
     "no-cache": Setting(parse_switch, False, "Neither replay nor store.", True),
-    "strict": Setting(parse_switch, False, "Never take a path for the command's own output.", True),
+    "strict": Setting(
+        parse_switch, False, "Count own outputs, volatile variables, and leaks.", True
+    ),
     "allow-network": Setting(parse_switch, False, "Store runs that reach the network.", True),
     "clean-env": Setting(parse_switch, False, "Pass only a baseline and named variables.", True),
     "env": Setting(parse_names, (), "Variables that are passed, and are in the key.", True),
@@ -103,6 +145,7 @@ SETTINGS = {
     "ignore-env": Setting(parse_names, (), "More variables that are noise.", True),
     "overwriters": Setting(parse_texts, (), "More programs that overwrite what they probe.", True),
     "comparers": Setting(parse_texts, (), "More programs that compare timestamps.", True),
+    "profiles": Setting(parse_profiles, (), "What snapcache should know of more tools."),
     "no-subtasks": Setting(parse_switch, False, "Cache only the whole command.", True),
     "always-subtasks": Setting(parse_texts, (), "Programs that are replayed, however quick.", True),
     "never-subtasks": Setting(parse_texts, (), "Programs that always run on a miss.", True),

@@ -12,7 +12,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from snapcache.capture.tools.subtasks import without_job_options
-from snapcache.capture.variables import keyed_variables
 from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
@@ -22,6 +21,7 @@ from snapcache.records.storage import load_record, record_digest, ref_for
 from snapcache.records.subtask_details import details_of
 from snapcache.records.task import Task
 from snapcache.records.validation import checked_record
+from snapcache.records.variables import sorted_variables
 from snapcache.team import layout
 from snapcache.team.catalogue import refusing
 from snapcache.team.download import download_part
@@ -186,13 +186,13 @@ def _loaded(store: Store, names: Collection[bytes]) -> Iterator[tuple[bytes, Rec
 
 def _key_of(task: Task) -> Key:
     """Subtasks inherit the command's variables, so under others no member would serve."""
-    variables = keyed_variables(task.environment, task.options)
-    return Key(_ARGV, b".", {**host_parts(), **variable_parts(variables, task.workspace)})
+    variables, _ = sorted_variables(task.environment, task.options)
+    return Key(_ARGV, b".", {**host_parts(), **variable_parts(variables, task.roots)})
 
 
 def _fingerprint(task: Task) -> tuple[str, str]:
     """Of the command line, whatever its number of jobs; and of its program."""
-    line = without_job_options(b" ".join(task.argv)).replace(task.workspace, b"")
+    line = without_job_options(b" ".join(task.key_argv))
     program = os.path.basename(task.argv[0])
     line_digest, program_digest = (
         digest_bytes(pack((text, task.relative_folder))).hex()[:16] for text in (line, program)

@@ -52,7 +52,7 @@ class TeamLink:
                 return False
             from snapcache.team.records import fetch_record
 
-            return bool(fetch_record(team, task, names, for_a_run=True))
+            return bool(fetch_record(team, task, names, key))
 
         return self._is_up(READING) and bool(self._attempt(work, READING))
 

@@ -9,7 +9,14 @@ from snapcache.paths import some_of
 from snapcache.records.disk import Disk
 from snapcache.records.explanations import describe_failure, differing_parts
 from snapcache.records.key import Key
-from snapcache.records.lookup import all_failures, binding_of, is_from_elsewhere
+from snapcache.records.lookup import (
+    Match,
+    all_failures,
+    binding_of,
+    differing_streams,
+    is_from_elsewhere,
+    known_variables,
+)
 from snapcache.records.record import Record
 from snapcache.records.storage import record_id
 from snapcache.records.task import Task
@@ -57,16 +64,36 @@ def _finding(
     failures = all_failures(record, disk, task.environment, strict=task.options.strict)
     differences = [
         *(_describe_part(part, record, key) for part in differing_parts(record.parts, key.parts)),
+        *(f"{stream} differs" for stream in differing_streams(record, key)),
         *(describe_failure(failure, disk) for failure in islice(failures, _MAX_DIFFERENCES)),
     ][:_MAX_DIFFERENCES]
     is_here = store.refs.get(name.record_name) is not None
-    if not differences and is_here and (bound := binding_of(store, name.record_name, record, disk)):
+    if (
+        not differences
+        and is_here
+        and (bound := binding_of(store, name.record_name, record, disk, task.environment))
+    ):
         differences.append(f"it belongs to {os.fsdecode(record.workspace)}: {bound}")
+    if not differences:
+        # The outputs of one that is not here can't be searched.
+        searched = (
+            record
+            if is_here
+            else Record(
+                argv=record.argv,
+                workspace=record.workspace,
+                observations=record.observations,
+                details=record.details,
+            )
+        )
+        match = Match(name.record_name if is_here else name.key.encode(), searched)
+        known = known_variables(store, match, key, disk, task.environment, task.options.strict)
+        differences += (f"{variable} differs, and {how}" for variable, how in known.items())
     if not differences and was_removed(store, name.record_name):
         differences.append("it was removed here; `snapcache pull` brings it back")
     if differences:
         sentence = f"against its nearest record, {some_of(differences)}"
-    elif is_from_elsewhere(record, task.workspace) and not is_here:
+    elif is_from_elsewhere(record, task.roots) and not is_here:
         sentence = (
             "it has a record whose observations hold here; it serves unless its outputs hold "
             f"the path {os.fsdecode(record.workspace)}"

@@ -6,10 +6,19 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from snapcache.records.disk import Disk
-from snapcache.records.lookup import binding_of, is_from_elsewhere
+from snapcache.records.key import Key
+from snapcache.records.lookup import (
+    Match,
+    binding_of,
+    differing_streams,
+    is_from_elsewhere,
+    known_variables,
+)
 from snapcache.records.record import Record
 from snapcache.records.storage import record_digest, ref_for
 from snapcache.records.task import Task
+from snapcache.records.terms import EVERY_VARIABLE, terms_of
+from snapcache.records.volatile import differing_variables
 from snapcache.team import layout
 from snapcache.team.download import download
 from snapcache.team.errors import GoneError, RefusedEntryError, WithheldError
@@ -27,12 +36,12 @@ _WITHHELD = b"team/withheld/"
 
 
 def fetch_record(
-    team: Team, task: Task, names: Sequence[EntryName], *, for_a_run: bool
+    team: Team, task: Task, names: Sequence[EntryName], key: Key | None
 ) -> dict[bytes, bool]:
     """Of one key's records, store the newest that serves here.
 
     Returns the names of those whose observations hold, each with whether it is new to the store.
-    For a run, and not by hand, it fetches nothing that takes longer than its command would, or
+    For a run, whose key is given, it fetches nothing that takes longer than its command would, or
     that was removed from this cache.
     """
     stored: dict[bytes, bool] = {}
@@ -41,17 +50,19 @@ def fetch_record(
     with team.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
         for candidate in candidates(team.catalogue, names, task, disk, refusals):
-            # That a record is bound shows only once its outputs are here. If one from another
-            # checkout was, so will the next be.
-            if not candidate.holds or (
-                stored and is_from_elsewhere(candidate.record, task.workspace)
-            ):
+            record = candidate.record
+            if not candidate.holds or (key and _is_ruled_out(record, key)):
+                continue
+            # That a record is bound, or knows a variable, shows only once its outputs are here. If
+            # one did, so will the next.
+            has_other_variables = key and differing_variables(record, key)
+            if stored and (has_other_variables or is_from_elsewhere(record, task.roots)):
                 continue
             name = candidate.name.record_name
             if is_new := store.refs.get(name) is None:
-                if for_a_run and was_removed(store, name):
+                if key and was_removed(store, name):
                     break  # and older ones are no more to be trusted
-                if for_a_run:
+                if key:
                     wait_budget.limit_download(candidate.record.seconds)
                 try:
                     _store(team, store, candidate)
@@ -59,11 +70,20 @@ def fetch_record(
                     refusals.append(refusal)
                     continue
             stored[name] = is_new
-            if not binding_of(store, name, candidate.record, disk):
+            is_strict, match = task.options.strict, Match(name, record)
+            if not binding_of(store, name, record, disk, task.environment) and not (
+                key and known_variables(store, match, key, disk, task.environment, is_strict)
+            ):
                 return stored
     if refusals and not stored:
         raise refusals[0]
     return stored
+
+
+def _is_ruled_out(record: Record, key: Key) -> bool:
+    known, differing = set(terms_of(record).known), differing_variables(record, key)
+    is_known = bool(differing) and (EVERY_VARIABLE in known or not known.isdisjoint(differing))
+    return is_known or bool(differing_streams(record, key))
 
 
 def push_record(

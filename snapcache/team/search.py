@@ -14,7 +14,10 @@ from typing import NamedTuple
 from snapcache.records.disk import Disk
 from snapcache.records.lookup import all_failures
 from snapcache.records.record import FILE, Record
+from snapcache.records.relocation import digest_there, with_home_moved
+from snapcache.records.roots import Roots
 from snapcache.records.task import Task
+from snapcache.records.terms import roots_in
 from snapcache.team.catalogue import Catalogue
 from snapcache.team.errors import RefusedEntryError
 from snapcache.team.formats import Entry
@@ -70,7 +73,7 @@ def candidates(
             and name.paths not in contents_here
             and name.paths == fingerprint(record).paths
         ):
-            contents_here[name.paths] = _contents_here(record, disk)
+            contents_here[name.paths] = _contents_here(record, disk, task.roots)
 
 
 def _files_read(record: Record) -> dict[bytes, bytes]:
@@ -81,15 +84,20 @@ def _files_read(record: Record) -> dict[bytes, bytes]:
     )
 
 
-def _contents_here(record: Record, disk: Disk) -> str:
-    paths = list(_files_read(record))
-    disk.prefetch(paths)
-    return _short(
-        disk.digest(path, status)
-        if (status := disk.status(path)) and S_ISREG(status.st_mode)
-        else None
-        for path in paths
-    )
+def _contents_here(record: Record, disk: Disk, roots: Roots) -> str:
+    """As they would be with the record's roots, which the key's other records tend to share."""
+    recorded, old = _files_read(record), roots_in(record)
+    moved = with_home_moved(record, roots).observations
+    places = {row.path: here.path for row, here in zip(record.observations, moved, strict=True)}
+    disk.prefetch(map(places.__getitem__, recorded))
+
+    def digest_of(path: bytes) -> bytes | None:
+        status = disk.status(places[path])
+        digest = disk.digest(places[path], status) if status and S_ISREG(status.st_mode) else None
+        may_mention = digest != recorded[path] and old.left_for(roots)
+        return (digest_there(places[path], disk, old, roots) if may_mention else None) or digest
+
+    return _short(map(digest_of, recorded))
 
 
 def _short(values: Iterable[bytes | None]) -> str:

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes
 
 from snapcache.engine.key_parts import variable_parts
-from snapcache.records.key import Key
+from snapcache.records.key import digests_of
 from snapcache.records.log import read_log
 from snapcache.records.record import WRITES, Record
+from snapcache.records.terms import roots_in, terms_of
 from snapcache.team.errors import WithheldError
 from snapcache_store.blobs import Blobs
 from snapcache_store.digest import Digest
@@ -51,8 +52,8 @@ def secret_values(environment: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
 
 def check_was_run_with(record: Record, environment: Mapping[bytes, bytes]) -> None:
     """Values are stored only as digests, so a secret that is not set now can't be looked for."""
-    present = Key((), b"", variable_parts(environment, record.workspace or b"/")).parts
-    for part, digest in record.parts.items():
+    present = digests_of(variable_parts(environment, roots_in(record)))
+    for part, digest in (*record.parts.items(), *terms_of(record).volatile.items()):
         if (
             part[:1] == "$"
             and is_secret_name(os.fsencode(part[1:]))

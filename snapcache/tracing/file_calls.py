@@ -13,6 +13,7 @@ from snapcache.tracing.executables import interpreter_of
 from snapcache.tracing.trace import (
     ATTRIBUTES_SET,
     EXECUTED,
+    LISTS_VARIABLES,
     MODE_SET,
     RESOLVES_TO_OPEN,
     SHARED,
@@ -20,7 +21,7 @@ from snapcache.tracing.trace import (
     WRITTEN,
     Touch,
 )
-from snapcache.tracing.tracee import AT_FDCWD, AT_FOLLOW, AT_NO_FOLLOW, Tracee
+from snapcache.tracing.tracee import AT_EMPTY_PATH, AT_FDCWD, AT_FOLLOW, AT_NO_FOLLOW, Tracee
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,8 +56,8 @@ class FileCalls:
             "openat2": lambda t, a: self._open_how(t, a[1], a[2], a[3]),
             "stat": lambda t, a: inspect(t, here, a[1], 0),
             "lstat": lambda t, a: inspect(t, here, a[1], AT_NO_FOLLOW),
-            "newfstatat": lambda t, a: inspect(t, a[1], a[2], a[4]),
-            "statx": lambda t, a: inspect(t, a[1], a[2], a[3]),
+            "newfstatat": lambda t, a: self._stat_at(t, a[1], a[2], a[4]),
+            "statx": lambda t, a: self._stat_at(t, a[1], a[2], a[3]),
             "access": lambda t, a: self._access(t, here, a[1], a[2], 0),
             "faccessat": lambda t, a: self._access(t, a[1], a[2], a[3], 0),
             "faccessat2": lambda t, a: self._access(t, a[1], a[2], a[3], a[4]),
@@ -126,6 +127,13 @@ class FileCalls:
         if touch is not None:
             self._recorder.inspect(touch, tracee.process.program)
 
+    def _stat_at(self, tracee: Tracee, folder: int, address: int, flags: int) -> None:
+        """libc's fstat is this with an empty path, on a file whose opening was seen."""
+        if flags & AT_EMPTY_PATH and tracee.names_descriptor(folder, address):
+            self._streams.question(tracee, folder)
+        else:
+            self._inspect(tracee, folder, address, flags)
+
     def _access(self, tracee: Tracee, folder: int, address: int, asked: int, flags: int) -> None:
         (self._inspect if asked & 7 else self._probe)(tracee, folder, address, flags)
 
@@ -152,6 +160,8 @@ class FileCalls:
         follow = not (flags & os.O_NOFOLLOW or is_exclusive)
         touch = self._resolver.resolve(tracee, tracee.path(folder, address), follow)
         if touch is None:
+            if self._resolver.kernel_path.endswith(b"/environ"):
+                recorder.note_roles(LISTS_VARIABLES)
             return self._streams.open_kernel_path(tracee, self._resolver.kernel_path, flags)
         if flags & (os.O_PATH | os.O_DIRECTORY):
             recorder.inspect(touch, program)
@@ -174,12 +184,14 @@ class FileCalls:
         recorder, program = self._recorder, tracee.process.program
         found = self._resolver.mode_now(touch)
         if flags & _CREATE_EXCLUSIVELY == _CREATE_EXCLUSIVELY:
-            if not recorder.create(touch, program):
+            if not recorder.create(touch, program, mode):
                 return
         elif not (S_ISREG(found) if found else flags & os.O_CREAT):
             recorder.probe(touch, program)
             if found and not (S_ISDIR(found) or S_ISLNK(found) or touch.flags & WRITTEN):
                 recorder.doubt(Reason.OUTSIDE_EFFECT, f"it opened {os.fsdecode(touch.path)}")
+            elif S_ISFIFO(found) and flags & os.O_ACCMODE:
+                recorder.interference.expect(touch.path)
             return
         elif flags & os.O_TRUNC:
             creation_mode = mode & 0o777 & ~self._umask(tracee) if flags & os.O_CREAT else None

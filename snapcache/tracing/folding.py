@@ -35,7 +35,13 @@ from snapcache.tracing.trace import (
 )
 
 _PLACE = UNLISTED | LISTED_BY_WRITER
-_FIRST_WRITE = trace.TRUNCATED | trace.MAY_CREATE | trace.RENAMED_OVER | trace.MADE_EXCLUSIVELY
+_FIRST_WRITE = (
+    trace.TRUNCATED
+    | trace.MAY_CREATE
+    | trace.RENAMED_OVER
+    | trace.MADE_EXCLUSIVELY
+    | trace.MADE_PRIVATE
+)
 # True of a path whenever it happened.
 _ANY_TIME = (
     trace.OPENED
@@ -44,6 +50,8 @@ _ANY_TIME = (
     | trace.MODE_SET
     | trace.ATTRIBUTES_SET
     | trace.TIMES_SET
+    | trace.LOCKED
+    | trace.BUSY
     | MODE_USED
     | DISTURBED
     | UNLINKED
@@ -122,7 +130,7 @@ def merge(first: Touch, second: Touch) -> None:
     if flags & WRITTEN:
         merged |= (MODE_USED if other & INSPECTED else 0) | (strict if other & WRITTEN else 0)
     if not is_after_write:
-        merged |= other & (SEEN | INSPECTED) | other & strict
+        merged |= other & (SEEN | INSPECTED | trace.BYTES_USED) | other & strict
         if _is_same_state(first, second):
             first.content = first.content or second.content
         elif not (flags & WRITTEN and not first.mode and S_ISDIR(second.mode)):
@@ -218,5 +226,9 @@ def _fold_summary(outer: Trace, inner: Trace, began_ns: int) -> None:
     outer.relinked |= inner.relinked
     outer.owned |= inner.owned
     outer.senders |= inner.senders
+    outer.killed |= inner.killed
+    outer.doomed |= inner.doomed
+    outer.asked |= inner.asked
+    outer.has_asked_width |= inner.has_asked_width
     outer.unaccepted += inner.unaccepted
     outer.spans += inner.spans

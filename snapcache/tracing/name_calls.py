@@ -24,8 +24,8 @@ class NameCalls:
     def handlers(self) -> dict[str, Handler]:
         here = AT_FDCWD
         return {
-            "mkdir": lambda t, a: self.create(t, t.path(here, a[1])),
-            "mkdirat": lambda t, a: self.create(t, t.path(a[1], a[2])),
+            "mkdir": lambda t, a: self.create(t, t.path(here, a[1]), a[2]),
+            "mkdirat": lambda t, a: self.create(t, t.path(a[1], a[2]), a[3]),
             "mknod": lambda t, a: self.create(t, t.path(here, a[1])),
             "mknodat": lambda t, a: self.create(t, t.path(a[1], a[2])),
             "symlink": lambda t, a: self.create(t, t.path(here, a[2])),
@@ -40,12 +40,12 @@ class NameCalls:
             "renameat2": lambda t, a: self._rename(t, a[1], a[2], a[3], a[4], a[5]),
         }
 
-    def create(self, tracee: Tracee, path: bytes) -> ExitHook | None:
+    def create(self, tracee: Tracee, path: bytes, mode: int = 0o777) -> ExitHook | None:
         touch = self._resolver.resolve(tracee, path.rstrip(b"/") or b"/", False)
         if touch is not None and self._resolver.blocked:
             return self._recorder.if_created(touch, tracee.process.program)
         if touch is not None:
-            self._recorder.create(touch, tracee.process.program)
+            self._recorder.create(touch, tracee.process.program, mode)
         return None
 
     def _link(

@@ -10,12 +10,14 @@ from snapcache.host.signals import signal
 from snapcache.reasons import Reason
 from snapcache.tracing import nesting, ptrace, syscalls
 from snapcache.tracing.file_calls import FileCalls
+from snapcache.tracing.lock_calls import add_lock_handlers
 from snapcache.tracing.name_calls import NameCalls
 from snapcache.tracing.process_calls import ProcessCalls
 from snapcache.tracing.sockets import Sockets
 from snapcache.tracing.trace import (
     COMPARES_TIMES,
     DISTURBED,
+    ROLES_OF_THE_RUN,
     TESTS_AGES,
     Comparison,
     Program,
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     from snapcache.tracing.trace import Classifier
     from snapcache.tracing.tracee import Tracee
 
-_STREAM_CALLS = syscalls.READS | syscalls.TRANSFERS | syscalls.WAITS
+_STREAM_CALLS = syscalls.READS | syscalls.TRANSFERS | syscalls.WAITS | syscalls.QUESTIONS
 _HANDLED = {
     **syscalls.FILES,
     **syscalls.SOCKETS,
@@ -40,10 +42,10 @@ _HANDLED = {
     **syscalls.UNFOLLOWED,
     **_STREAM_CALLS,
     **syscalls.DUPLICATES,
-    **syscalls.QUESTIONS,
     **syscalls.NESTING_PROBE,
 }
-_FROM_THE_TERMINAL = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+# What the kernel sends for a terminal, or for a limit.
+_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGXCPU, signal.SIGXFSZ)
 # These pause a program or redraw its screen, and leave its result alone.
 _HARMLESS = (signal.SIGCONT, signal.SIGSTOP, signal.SIGTSTP, signal.SIGWINCH)
 
@@ -70,9 +72,10 @@ class Observer:
 
         names, processes = NameCalls(recorder), ProcessCalls(recorder)
         named = self._files.handlers() | names.handlers() | processes.handlers()
-        named |= Sockets(recorder, names, streams).handlers() | streams.handlers()
+        named |= Sockets(recorder, names, streams).handlers() | streams.handlers(named["ioctl"])
         named["getpgid"] = _note_wish
         streams.wrap(named)
+        add_lock_handlers(recorder, named)
         numbers = syscalls.numbers(_HANDLED, machine)
         self.handlers = {number: named[name] for name, number in numbers.items() if name in named}
         self.unknown = processes.unknown
@@ -111,7 +114,7 @@ class Observer:
 
     def on_signal(self, tracee: Tracee, number: int) -> None:
         sender = None if number in _HARMLESS else ptrace.signal_sender(tracee.tid)
-        if sender or (sender == 0 and number in _FROM_THE_TERMINAL):
+        if sender or (sender == 0 and number in _FROM_OUTSIDE):
             self.recorder.trace.senders.add(sender)
 
     def on_step(self, tracee: Tracee, call: tuple[int, ...]) -> None:
@@ -140,6 +143,8 @@ class Observer:
         program = tracee.process.program = Program(self._classify(argv), tracee.process.program)
         if program.roles & TESTS_AGES:
             self.recorder.doubt(Reason.DEPENDS_ON_TIME, os.fsdecode(argv[0]))
+        if roles := program.roles & ROLES_OF_THE_RUN:
+            self.recorder.note_roles(roles)
         if program.roles & COMPARES_TIMES:
             self._comparers.append(program)
         if self._open_spans is not None:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import errno
 import os
 
+from snapcache.host.signals import signal
 from snapcache.reasons import Reason
 from snapcache.tracing import syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from snapcache.tracing.recorder import Recorder
     from snapcache.tracing.tracee import ExitHook, Handler, Tracee
 
@@ -26,7 +29,10 @@ class ProcessCalls:
             "ioctl": self._unfollowed("a change of file attributes"),
             "ptrace": lambda t, a: doubt(Reason.UNTRACEABLE, "it uses ptrace itself"),
             "clone": lambda t, a: doubt(Reason.UNTRACEABLE, "it inspects itself, as sanitizers do"),
-            "kill": self._kill,
+            "kill": lambda t, a: self._kill(t, _signed(a[1]), a[2]),
+            "tkill": lambda t, a: self._kill(t, _signed(a[1]), a[2]),
+            "tgkill": lambda t, a: self._kill(t, _signed(a[1]), a[3]),
+            "pidfd_send_signal": self._kill_by_descriptor,
         }
 
     def unknown(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook:
@@ -46,9 +52,20 @@ class ProcessCalls:
         is_private = call[1] & 0xFFFFFFFF == 0
         return None if is_private else self._on_success(Reason.OUTSIDE_EFFECT, "System V IPC")
 
-    def _kill(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
-        target = abs(int.from_bytes(call[1].to_bytes(8, "little")[:4], "little", signed=True))
+    def _kill_by_descriptor(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
+        try:
+            with open(f"/proc/{tracee.tid}/fdinfo/{_signed(call[1])}", "rb") as about:
+                pid = int(about.read().split(b"\nPid:")[1].split()[0])
+        except (OSError, IndexError):
+            return None
+        return self._kill(tracee, pid, call[2]) if pid > 0 else None
+
+    def _kill(self, tracee: Tracee, pid: int, number: int) -> ExitHook | None:
+        """A `pid` of 0 or less is a group."""
+        target = abs(pid)
         other = target or os.getpgid(tracee.tid)
+        if _signed(number) == signal.SIGKILL:
+            self._recorder.trace.doomed.update([pid] if pid > 0 else _members(other))
         if other in self._recorder.trace.owned:
             return None
 
@@ -58,3 +75,16 @@ class ProcessCalls:
                 self._recorder.contact((other,), Reason.OUTSIDE_EFFECT, detail)
 
         return on_exit
+
+
+def _signed(argument: int) -> int:
+    return (argument & 0xFFFFFFFF ^ 1 << 31) - (1 << 31)
+
+
+def _members(group: int) -> Iterator[int]:
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        try:
+            if os.getpgid(pid) == group:
+                yield pid
+        except OSError:
+            continue

@@ -16,12 +16,14 @@ from snapcache.tracing.listings import read_listing
 from snapcache.tracing.paths import Resolver, note_probe
 from snapcache.tracing.trace import (
     ALTERED,
+    BYTES_USED,
     CLEARED,
     COMPARES_TIMES,
     FOREIGN,
     INSPECTED,
     LISTED_BY_WRITER,
     MADE_EXCLUSIVELY,
+    MADE_PRIVATE,
     MAY_CREATE,
     MODE_USED,
     OPENED,
@@ -48,11 +50,13 @@ if TYPE_CHECKING:
 
 # A file counts as at least this large against `spare_hashing`.
 _LEAST_HASHED = 64 << 10
+_READ = SEEN | INSPECTED | BYTES_USED
 
 
 class Recorder:
     def __init__(self, workspace: bytes) -> None:
         self.trace = Trace()
+        self._workspace = workspace
         self.resolver = Resolver(self.trace.touches, workspace)
         self.interference = Interference(workspace)
         # Each touch in the order of the first writes, with when we learned of it.
@@ -68,6 +72,10 @@ class Recorder:
         self, others: tuple[int | bytes, ...], reason: Reason, detail: str, connections: int = 0
     ) -> None:
         self.trace.add_contact(others, Contact(reason.name, detail, connections))
+
+    def note_roles(self, roles: int) -> None:
+        """Those of the whole run. On a touch, they pass through a subtask's replay too."""
+        self.resolver.touch(self._workspace).roles |= roles
 
     def forget_folders(self) -> None:
         """A folder or a link has moved, so a path may lead elsewhere."""
@@ -96,7 +104,7 @@ class Recorder:
         if touch.flags & WRITTEN:
             touch.flags |= OPENED | MODE_USED
         else:
-            touch.flags |= SEEN | INSPECTED | OPENED | (0 if touch.flags & CLEARED else STRICT)
+            touch.flags |= _READ | OPENED | (0 if touch.flags & CLEARED else STRICT)
         if program.roles & COMPARES_TIMES:
             # It can fstat what it has opened, and that is not seen.
             program.opened.add(touch.path)
@@ -112,12 +120,14 @@ class Recorder:
         if not folder.listers or folder.listers[-1].roles & (OVERWRITER | REMOVER):
             folder.listers += (program,)
 
-    def create(self, touch: Touch, program: Program) -> bool:
+    def create(self, touch: Touch, program: Program, mode: int = 0o777) -> bool:
         """A call that fails if the path exists. Returns whether it may succeed."""
         is_absent = not self.resolver.mode_now(touch)
         self.probe(touch, program)
         if is_absent:
-            self._write(touch, program, first=MADE_EXCLUSIVELY)
+            self._write(
+                touch, program, first=MADE_EXCLUSIVELY | (0 if mode & 0o77 else MADE_PRIVATE)
+            )
         return is_absent
 
     def if_created(self, touch: Touch, program: Program) -> ExitHook:
@@ -141,14 +151,14 @@ class Recorder:
     def modify(self, touch: Touch, program: Program, effect: int = 0) -> None:
         """A change that keeps part of the earlier state, and so reads it."""
         if not touch.flags & WRITTEN:
-            touch.flags |= SEEN | INSPECTED | (0 if touch.flags & CLEARED else STRICT)
+            touch.flags |= _READ | (0 if touch.flags & CLEARED else STRICT)
         self._write(touch, program)
         self._alter(touch)
         touch.flags |= effect
 
     def write_over(self, touch: Touch, program: Program) -> None:
         """It may write only a part. An overwriter writes all, and then sets the length."""
-        self.probe(touch, program, SEEN | INSPECTED)
+        self.probe(touch, program, _READ)
         self._write(touch, program)
         self._alter(touch)
 

@@ -8,7 +8,6 @@ import struct
 
 from snapcache.host import kernel
 from snapcache.tracing import nesting, syscalls
-from snapcache.tracing.tracee import AT_FDCWD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,11 +17,12 @@ _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _STOP, _FAIL = 0x7FFF0000, 0x7FF00000, 0x00050000
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 
-_AT_EMPTY_PATH = 0x1000
 _CLONE_UNTRACED = 0x800000
+_SIGKILL = 9
 # FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR change a file through a read-only descriptor.
 ATTRIBUTE_IOCTLS = (0x40086602, 0x401C5820)
 
+WIDTH_IOCTL = 0x5413
 DUPLICATING_FCNTLS = (0, 1030)
 # As the sixth argument of a readlink, which has three. See `quiet_links`.
 QUIET_MARK = 0x9E3779B1
@@ -56,18 +56,13 @@ def _stop_if(tests: Sequence[Test]) -> bytes:
     return _if_any(tests, _STOP, _ALWAYS_ALLOW)
 
 
-def _stop_unless_by_descriptor(flags: int) -> bytes:
-    """libc's fstat is a path call with AT_EMPTY_PATH, on a file whose opening was seen."""
-    by_descriptor = _if_any([(flags, _IF_ANY_BIT, _AT_EMPTY_PATH)], _ALLOW, _ALWAYS_STOP)
-    return _if_any([(0, _IF_EQUAL, AT_FDCWD)], _STOP, by_descriptor)
-
-
-def _on_descriptors(name: str, descriptors: Sequence[int]) -> bytes:
+def _on_descriptors(name: str, descriptors: Sequence[int], commands: Sequence[int] = ()) -> bytes:
+    """`commands` are values of the second argument that stop it on any descriptor."""
     indexes = syscalls.DESCRIPTOR_ARGUMENTS.get(name, (0,))
+    tests = [(index, _IF_EQUAL, number) for index in indexes for number in descriptors]
+    tests += [(1, _IF_EQUAL, command) for command in commands]
     # A jump spans at most 255 instructions.
-    if len(descriptors) * len(indexes) > 80:
-        return _ALWAYS_STOP
-    return _stop_if([(index, _IF_EQUAL, number) for index in indexes for number in descriptors])
+    return _ALWAYS_STOP if len(tests) > 80 else _stop_if(tests)
 
 
 def _assemble(machine: str, table: syscalls.Table, rules: dict[str, bytes], unknown: int) -> bytes:
@@ -99,15 +94,20 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
         **syscalls.UNFOLLOWED,
         **syscalls.REFUSED,
         **syscalls.NESTING_PROBE,
+        **syscalls.DUPLICATES,
+        "flock": syscalls.TRANSFERS["flock"],
     }
     probe = [(0, _IF_EQUAL, nesting.PROBE_PID)]
     wishes = [(0, _IF_EQUAL, nesting.DECLARED), (0, _IF_EQUAL, nesting.EXEMPT)]
+    ioctls = (*ATTRIBUTE_IOCTLS, WIDTH_IOCTL) if terminals else ATTRIBUTE_IOCTLS
     rules = {
-        "newfstatat": _stop_unless_by_descriptor(3),
-        "statx": _stop_unless_by_descriptor(2),
         "readlink": _if_any([(5, _IF_EQUAL, QUIET_MARK)], _ALLOW, _ALWAYS_STOP),
         "clone": _stop_if([(0, _IF_ANY_BIT, _CLONE_UNTRACED)]),
-        "ioctl": _stop_if([(1, _IF_EQUAL, command) for command in ATTRIBUTE_IOCTLS]),
+        "ioctl": _on_descriptors("ioctl", inherited, ioctls),
+        "fcntl": _on_descriptors("fcntl", (), DUPLICATING_FCNTLS + LOCKING_FCNTLS),
+        "flock": _ALWAYS_STOP,
+        "tkill": _stop_if([(1, _IF_EQUAL, _SIGKILL)]),
+        "tgkill": _stop_if([(2, _IF_EQUAL, _SIGKILL)]),
         "io_uring_setup": _instruction(_RETURN, _FAIL | errno.ENOSYS),
         "getpgid": _if_any(probe, _FAIL | nesting.PROBE_ANSWER, _stop_if(wishes)),
         "sendto": _stop_if(
@@ -118,9 +118,9 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
         table |= syscalls.READS
         rules |= {name: _on_descriptors(name, [*inherited, *terminals]) for name in syscalls.READS}
     if inherited:
-        by_descriptor = syscalls.TRANSFERS | syscalls.DUPLICATES
+        by_descriptor = syscalls.TRANSFERS | syscalls.QUESTIONS
+        rules |= {name: _on_descriptors(name, inherited) for name in by_descriptor.keys() - table}
         table |= by_descriptor | syscalls.WAITS
-        rules |= {name: _on_descriptors(name, inherited) for name in by_descriptor}
     return _assemble(machine, table, rules, _STOP)
 
 

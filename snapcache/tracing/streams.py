@@ -15,7 +15,12 @@ from snapcache.named_tuple import NamedTuple
 from snapcache.reasons import Reason
 from snapcache.tracing import ptrace, syscalls
 from snapcache.tracing.requests import HOLD_OUTPUT, RELAY_KEYBOARD
-from snapcache.tracing.seccomp import DUPLICATING_FCNTLS
+from snapcache.tracing.seccomp import (
+    ATTRIBUTE_IOCTLS,
+    DUPLICATING_FCNTLS,
+    LOCKING_FCNTLS,
+    WIDTH_IOCTL,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +34,8 @@ _HARMLESS_MAJORS = (1, 5, *range(136, 144))
 _MAX_POLLED = 4096
 _ANONYMOUS = 0x20
 _STOP_WATCHING = 2
+# Runtimes try these on every low number, whatever is there.
+_CLOSING_ON_EXEC_IOCTLS = (0x5450, 0x5451)
 
 Identity = tuple[int, int]
 
@@ -85,6 +92,8 @@ class Streams:
         }
         self._names.pop(None, None)
         self._terminals = console.terminals
+        # The numbers at whose use the filter stops.
+        self._watched = set(inherited)
         # The named pipe through which make hands out its slots, if there is one.
         self.jobserver = b""
 
@@ -99,8 +108,22 @@ class Streams:
     def send_message(self, tracee: Tracee, header: int) -> None:
         """The tracee sends a message, which may carry descriptors."""
 
-    def handlers(self) -> dict[str, Handler]:
+    def question(self, tracee: Tracee, descriptor: int) -> None:
+        """The tracee asks what a descriptor is."""
+
+    def control(self, tracee: Tracee, call: tuple[int, ...]) -> None:
+        """An ioctl that changes no file."""
+        self._recorder.trace.has_asked_width |= call[2] & 0xFFFFFFFF == WIDTH_IOCTL
+        if call[2] & 0xFFFFFFFF not in _CLOSING_ON_EXEC_IOCTLS:
+            self.question(tracee, call[1])
+
+    def handlers(self, on_attributes: Handler) -> dict[str, Handler]:
+        """`on_attributes` takes the ioctls that change a file."""
         return {
+            **dict.fromkeys(("fstat", "lseek"), lambda t, a: self.question(t, a[1])),
+            "ioctl": lambda t, a: (
+                on_attributes if a[2] & 0xFFFFFFFF in ATTRIBUTE_IOCTLS else self.control
+            )(t, a),
             **{name: self._user(name) for name in syscalls.TRANSFERS},
             "mmap": lambda t, a: None if a[4] & _ANONYMOUS else self.use(t, a[5]),
             "epoll_ctl": lambda t, a: None if a[2] == _STOP_WATCHING else self.use(t, a[3]),
@@ -108,7 +131,7 @@ class Streams:
             **dict.fromkeys(("select", "pselect6"), self._select),
             **dict.fromkeys(("poll", "ppoll"), self._poll),
             **dict.fromkeys(("dup", "dup2", "dup3"), self._duplicate),
-            "fcntl": lambda t, a: self._duplicate(t, a) if a[2] in DUPLICATING_FCNTLS else None,
+            "fcntl": self._fcntl,
         }
 
     def use(self, tracee: Tracee, descriptor: int) -> None:
@@ -174,6 +197,13 @@ class Streams:
         if self._terminals and identity_of(tracee.descriptor_link(call[1])) in self._terminals:
             self._read_terminal()
 
+    def _fcntl(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
+        if call[2] in DUPLICATING_FCNTLS:
+            return self._duplicate(tracee, call)
+        if call[2] in LOCKING_FCNTLS:
+            self.use(tracee, call[1])
+        return None
+
     def _duplicate(self, tracee: Tracee, call: tuple[int, ...]) -> ExitHook | None:
         if identity_of(tracee.descriptor_link(call[1])) in self._names:
             return self._follow_copy(tracee)
@@ -195,6 +225,6 @@ class Streams:
         entries = tracee.read(call[1], 8 * min(call[2], _MAX_POLLED))
         process = tracee.process
         for descriptor, events, _ in struct.iter_unpack("<ihh", entries[: len(entries) & ~7]):
-            is_known = descriptor in self._inherited or descriptor in process.watched
+            is_known = descriptor in self._watched or descriptor in process.watched
             if events & select.POLLIN and (is_known or process.stepping):
                 self.use(tracee, descriptor)

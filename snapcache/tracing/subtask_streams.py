@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 LONGEST_LOG = 16 << 20
 _FRAME_OVERHEAD = 150
 _LOW_32 = 0xFFFFFFFF
-_AT_EMPTY_PATH = 0x1000
 _PASSED_DESCRIPTORS = (1, 1)  # SOL_SOCKET, SCM_RIGHTS
 # Nothing was written, and the program will try again.
 _RETRIES = (-errno.EAGAIN, -errno.EINTR, *injection.RESTARTS)
@@ -73,22 +72,14 @@ class SubtaskStreams(Streams):
         return StreamUse(self._used, self._written, self._frames, self._asked, self._has_locked)
 
     def wrap(self, handlers: dict[str, Handler]) -> None:
-        on_attributes, on_copy = handlers["ioctl"], handlers["fcntl"]
+        on_copy = handlers["fcntl"]
         handlers.update(
             write=lambda t, a: self._write(t, a[1], lambda size: t.read(a[2], size)),
             writev=lambda t, a: self._write(t, a[1], lambda size: _gather(t, a[2], a[3], size)),
-            fstat=lambda t, a: self._question(t, a[1]),
-            newfstatat=self._by_descriptor(handlers["newfstatat"], 4),
-            statx=self._by_descriptor(handlers["statx"], 3),
             lseek=self._seek,
             flock=self._lock,
             fcntl=lambda t, a: (self._lock if a[2] in seccomp.LOCKING_FCNTLS else on_copy)(t, a),
             epoll_ctl=self._unless_on_output(handlers["epoll_ctl"]),
-            ioctl=lambda t, a: (
-                on_attributes(t, a)
-                if a[2] & _LOW_32 in seccomp.ATTRIBUTE_IOCTLS
-                else self._question(t, a[1])
-            ),
             **{name: self._copier(*places) for name, places in _COPIES.items()},
         )
 
@@ -189,29 +180,19 @@ class SubtaskStreams(Streams):
 
         return handle
 
-    def _question(self, tracee: Tracee, descriptor: int) -> None:
+    def question(self, tracee: Tracee, descriptor: int) -> None:
+        if descriptor & _LOW_32 not in tracee.process.watched:
+            return
         identity = self._identity(tracee, descriptor)
         if not descriptor & _LOW_32 or identity not in self._outputs:
             self._asked.add(identity)
-
-    def _by_descriptor(self, handler: Handler, flags: int) -> Handler:
-        def handle(tracee: Tracee, call: Call) -> ExitHook | None:
-            is_watched = (
-                call[flags] & _AT_EMPTY_PATH and call[1] & _LOW_32 in tracee.process.watched
-            )
-            if is_watched and (not call[2] or tracee.read(call[2], 1) == b"\0"):
-                self._question(tracee, call[1])
-                return None
-            return handler(tracee, call)
-
-        return handle
 
     def _lock(self, tracee: Tracee, call: Call) -> None:
         self._has_locked = True
         self.use(tracee, call[1])
 
     def _seek(self, tracee: Tracee, call: Call) -> ExitHook | None:
-        self._question(tracee, call[1])
+        self.question(tracee, call[1])
         if not call[2] and call[3] & _LOW_32 == os.SEEK_CUR:
             return None
         return lambda result: self.use(tracee, call[1]) if result >= 0 else None

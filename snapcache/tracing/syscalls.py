@@ -94,6 +94,9 @@ PROCESSES: Table = {
     "ptrace": (101, 117),
     "clone": (56, 220),
     "kill": (62, 129),
+    "tkill": (200, 130),
+    "tgkill": (234, 131),
+    "pidfd_send_signal": (424, 424),
     "ioctl": (16, 29),
     "shmget": (29, 194),
     "semget": (64, 190),
@@ -128,7 +131,7 @@ UNFOLLOWED: Table = {
     "add_key": (248, 217),
 }
 
-# These stop only when the command has inherited a stream that a replay could not stand in for.
+# These stop only on the descriptors that the command has inherited.
 READS: Table = {
     "read": (0, 63),
     "readv": (19, 65),
@@ -160,11 +163,9 @@ WAITS: Table = {"select": (23, None), "pselect6": (270, 72), "poll": (7, None), 
 DUPLICATES: Table = {"dup": (32, 23), "dup2": (33, None), "dup3": (292, 24), "fcntl": (72, 25)}
 CLOSES: Table = {"close": (3, 57), "close_range": (436, 436), "dup2": (33, None), "dup3": (292, 24)}
 
-# A subtask's filter stops at these too, since they tell what a descriptor is.
+# These tell what a descriptor is.
 QUESTIONS: Table = {
     "fstat": (5, 80),
-    "newfstatat": (262, 79),
-    "statx": (332, 291),
     "ioctl": (16, 29),
     "lseek": (8, 62),
 }

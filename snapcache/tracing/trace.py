@@ -24,7 +24,20 @@ READS_LISTINGS = 1 << 5  # anything but a program that lists parents only to fin
 BUILDER = 1 << 6  # compares timestamps to decide what to build
 TESTS_AGES = 1 << 7  # compares timestamps with the clock
 RESOLVES_TO_OPEN = 1 << 8  # asks whether a path is a link only before it opens it
-FIRST_FREE_ROLE = 1 << 9
+READS_FILE_NAMES = 1 << 9  # anything but a program that lists folders only to find packages
+HEEDS_SIZES = 1 << 10  # anything but a program that only asks what kind of file its old report is
+COMPILES_C = 1 << 11
+LISTS_VARIABLES = 1 << 12
+# It may put that path into an output, where no search would find it.
+HIDES_WORKSPACE = 1 << 13
+HIDES_HOME = 1 << 14
+KNOWS_SOURCE_PATHS = 1 << 15  # likewise, but only if a source asks for its own path
+MEASURES_BYTES = 1 << 16  # counts, hashes or encodes its input
+FIRST_FREE_ROLE = 1 << 17
+# These say something of the whole run, so they are noted on the workspace's own touch.
+ROLES_OF_THE_RUN = (
+    LISTS_VARIABLES | HIDES_WORKSPACE | HIDES_HOME | KNOWS_SOURCE_PATHS | MEASURES_BYTES
+)
 COMPARES_TIMES = COMPARER | SHELL | BUILDER
 
 # What the command learned of a path's earlier state.
@@ -56,6 +69,10 @@ LISTED_BY_WRITER = 1 << 20  # only its own overwriter, or a remover, had listed 
 
 SHARED = 1 << 21  # first opened to add to it, as one does a log or a lock that others use too
 DISTURBED = 1 << 22  # written by someone whom this tracer did not see, who may be a sibling
+LOCKED = 1 << 23  # it took a lock on the file, or asked about one
+BUSY = 1 << 24  # and found it held
+BYTES_USED = 1 << 25  # its earlier bytes were read or kept, and not just counted by a stat
+MADE_PRIVATE = 1 << 26  # made exclusively and for its owner alone, as by mkstemp and mkdtemp
 
 
 class Stamp(NamedTuple):
@@ -218,6 +235,12 @@ class Trace:
         self.unaccepted = 0
         # The processes whose signals it got. 0 is the terminal.
         self.senders: set[int] = set()
+        # Those that SIGKILL ended, which no tracer is shown; and those to which it sent that.
+        self.killed: set[int] = set()
+        self.doomed: set[int] = set()
+        # The inherited descriptors that it used or asked about, and closed ones that it tried.
+        self.asked: set[int] = set()
+        self.has_asked_width = False
         self.spans: list[Span] = []
 
     def receive_touches(self, sent: Iterable[Any]) -> None:
@@ -234,12 +257,14 @@ class Trace:
             {others: tuple(contact) for others, contact in self.contacts.items()},
             self.unaccepted,
             self.senders,
+            (self.killed, self.doomed, self.asked, self.has_asked_width),
             list(map(tuple, self.spans)),
         )
 
     def receive_summary(self, sent: Any) -> None:
         self.doubts, comparisons, self.relinked, self.owned, contacts, *rest = sent
-        self.unaccepted, self.senders, spans = rest
+        self.unaccepted, self.senders, more, spans = rest
+        self.killed, self.doomed, self.asked, self.has_asked_width = more
         self.comparisons = list(map(Comparison._make, comparisons))
         self.contacts = {others: Contact._make(contact) for others, contact in contacts.items()}
         self.spans = list(map(Span._make, spans))
@@ -262,6 +287,11 @@ class Trace:
         self.contacts = {}
         if self.unaccepted < 0:
             self.doubts.setdefault("NETWORK", "a client that it had not started")
+
+    @property
+    def was_signalled(self) -> bool:
+        """From outside: by a user, a CI runner, a limit, or the kernel when memory ran out."""
+        return bool(self.senders - self.owned or self.killed - self.doomed)
 
     def _owns(self, other: int | bytes) -> bool:
         pipe = self.touches.get(other) if isinstance(other, bytes) else None

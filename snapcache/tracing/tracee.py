@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     Handler = Callable[..., ExitHook | None]
 
 AT_FDCWD = 0xFFFFFF9C
-AT_NO_FOLLOW, AT_FOLLOW = 0x100, 0x400
+AT_NO_FOLLOW, AT_FOLLOW, AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 RENAME_NO_REPLACE, RENAME_EXCHANGE = 1, 2
 _LOW_32 = 0xFFFFFFFF
 _WITHOUT_TAG = (1 << 56) - 1  # aarch64 ignores a pointer's top byte
@@ -90,6 +90,10 @@ class Tracee:
         if descriptor == AT_FDCWD:
             return self._folder_link
         return b"/proc/%d/fd/%d" % (self.tid, descriptor)
+
+    def names_descriptor(self, folder: int, address: int) -> bool:
+        """Whether a path argument is empty, beside a descriptor."""
+        return folder & _LOW_32 != AT_FDCWD and (not address or self.read(address, 1) == b"\0")
 
     def path(self, folder: int, address: int) -> bytes:
         """A path argument made absolute. An empty one stands for the descriptor's own file."""

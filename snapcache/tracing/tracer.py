@@ -64,7 +64,7 @@ class Tracer:
 
     def serve(self, tid: int, status: int) -> None:
         if status & 0xFF != 0x7F:
-            self._remove(tid)
+            self._end(tid, status)
             return
         tracee = self.tracees.get(tid) or self._adopt(tid)
         delivered = 0
@@ -94,7 +94,7 @@ class Tracer:
                     self._observer.on_signal(tracee, delivered)
         except EndedError as error:
             self.lost[tid] = error.status
-            self._remove(tid)
+            self._end(tid, error.status)
             return
         except (BadCallError, ProcessLookupError):
             pass
@@ -162,6 +162,14 @@ class Tracer:
             self._observer.recorder.trace.owned.add(tid)
         tracee = self.tracees[tid] = Tracee(tid, process)
         return tracee
+
+    def _end(self, tid: int, status: int) -> None:
+        # The first thread is the last to be reported, and only its id is the process's.
+        tracee = self.tracees.get(tid)
+        is_last = tracee is not None and len(tracee.process.threads) == 1
+        if self._observer and status == signal.SIGKILL and is_last:
+            self._observer.recorder.trace.killed.add(tid)
+        self._remove(tid)
 
     def _remove(self, tid: int) -> None:
         if tracee := self.tracees.pop(tid, None):

@@ -70,7 +70,7 @@ class _Sides:
     def __init__(self, stage: Stage, task: Task, recipe: Recipe) -> None:
         self._stage = stage
         self._task = task
-        self._streams = streams_of(key_of(task).parts)
+        self._streams = streams_of(key_of(task))
         self._recipe = Recipe()
         self._recipe.setup = list(map(stage.moved, recipe.setup))
         self._recipe.setup_folder = stage.moved(recipe.setup_folder)

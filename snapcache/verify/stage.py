@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from snapcache.backends.scratch import Scratch
 from snapcache.paths import is_within, record_path, some_of
 from snapcache.places import Places
 from snapcache.process.descriptors import NULL, PIPE
+from snapcache.records.roots import Roots
 from snapcache.records.task import Task
 from snapcache.tracing.nesting import is_observed
 from snapcache.verify.check import CannotCompareError, Rule, describe_error
@@ -49,9 +49,6 @@ class Stage:
             if is_within(root, task.workspace)
         ]
         self._numbers = count()
-        self._own_path = re.compile(
-            rb"(?:(?<![\w.@~)}\]*-])|(?<=-[IL]))%s(?![\w-]|\.\w)" % re.escape(task.workspace)
-        )
 
     def __enter__(self) -> Self:
         return self
@@ -120,9 +117,7 @@ class Stage:
         )
 
     def moved(self, text: bytes) -> bytes:
-        if not self.obstacle or self.workspace not in text:
-            return text
-        return self._own_path.sub(lambda _: self.copy, text)
+        return Roots(self.workspace).moved(text, Roots(self.seen_at))
 
     def reset(self) -> None:
         self._used.refresh()

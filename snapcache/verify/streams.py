@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 import select
 import termios
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from snapcache.process.descriptors import CLOSED, FILE, NULL, PIPE, TERMINAL
-from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.records.key import OUTPUT_PARTS, STDIN_KIND, WIDTHS, Key, digests_of
+from snapcache.records.record import Record
+from snapcache.records.terms import terms_of
 from snapcache.verify.check import OUTPUT, STDERR, STDOUT
 
-_STDIN = "the kind of stdin"
 _STDOUT, _STDERR, _JOINED = OUTPUT_PARTS
 # The parts of a key that stand-ins can meet, whatever our own streams are.
-STREAM_PARTS = frozenset((_STDIN, *OUTPUT_PARTS))
+STREAM_PARTS = frozenset((STDIN_KIND, *OUTPUT_PARTS, *WIDTHS))
 
-_USUAL_ROWS = 24
+_USUAL_ROWS, _USUAL_COLUMNS = 24, 80
 _OUTPUT_FLAGS = 1
 # A terminal's end of input lasts for one read, where a pipe's lasts for ever.
 _END_OF_INPUT = b"\x04" * 64
@@ -36,20 +36,23 @@ class Streams(NamedTuple):
     joined: bool
 
 
-def streams_of(parts: Mapping[str, bytes]) -> Streams:
-    """A key holds only digests, so each possible value is tried."""
+def streams_of(key: Key, record: Record | None = None) -> Streams:
+    """The record's, where it has used them. There are only digests, so each value is tried."""
+    parts = {**key.parts, **key.streams}
+    if record:
+        parts |= {**record.parts, **terms_of(record).streams}
 
     def value_of(name: str, values: Iterable[Value], default: Value) -> Value:
-        found = (v for v in values if Key((), b"", {name: v}).parts[name] == parts[name])
+        found = (v for v in values if digests_of({name: v})[name] == parts[name])
         return next(found, default) if name in parts else default
 
-    def output(name: str) -> str | int:
-        widths: Iterable[str | int] = chain([False, CLOSED], range(1 << 16))
-        value = value_of(name, widths, False)
-        return PIPE if value is False else value
+    def output(name: str, width: str) -> str | int:
+        kind = value_of(name, (TERMINAL, CLOSED), PIPE)
+        return value_of(width, range(1 << 16), _USUAL_COLUMNS) if kind == TERMINAL else kind
 
-    stdin = value_of(_STDIN, (NULL, PIPE, TERMINAL, FILE, CLOSED), NULL)
-    return Streams(stdin, output(_STDOUT), output(_STDERR), value_of(_JOINED, [True], False))
+    stdin = value_of(STDIN_KIND, (NULL, PIPE, TERMINAL, FILE, CLOSED), NULL)
+    stdout, stderr = map(output, (_STDOUT, _STDERR), WIDTHS)
+    return Streams(stdin, stdout, stderr, value_of(_JOINED, [True], False))
 
 
 class StandIns:

@@ -6,7 +6,7 @@ import os
 
 from snapcache.capture.policy import Policy
 from snapcache.capture.tools import bytecode
-from snapcache.engine.command.key import key_of
+from snapcache.engine.command.key import key_of, with_stdin
 from snapcache.engine.command.kind import CommandKind, on_any_backend
 from snapcache.engine.jobs import job_for
 from snapcache.engine.kind import Kind
@@ -14,8 +14,16 @@ from snapcache.engine.recording import run_and_record
 from snapcache.places import Places
 from snapcache.records.disk import Disk
 from snapcache.records.explanations import differing_parts
-from snapcache.records.key import Key
-from snapcache.records.lookup import MAX_TRIES, Match, Miss, all_failures, binding_of
+from snapcache.records.key import STDIN_FILE, Key
+from snapcache.records.lookup import (
+    MAX_TRIES,
+    Match,
+    Miss,
+    all_failures,
+    binding_of,
+    differing_streams,
+    known_variables,
+)
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import load_record
@@ -53,22 +61,32 @@ class Subject:
         for name, _ in store.refs.last_uses(self._key.command_prefix)[:MAX_TRIES]:
             try:
                 match = Match(name, load_record(store, name))
-                differing = differing_parts(match.record.parts, self._key.parts)
-                if STREAM_PARTS.issuperset(differing) and self.holds(self.task, match, store, disk):
+                if self._has_key_of(match.record) and self.holds(self.task, match, store, disk):
                     found.append(match)
             except DamagedError:
                 continue
         return found
 
+    def _has_key_of(self, record: Record) -> bool:
+        """But for what stand-ins can meet."""
+        key = (STDIN_FILE in record.parts and with_stdin(self._key)) or self._key
+        return STREAM_PARTS.issuperset(
+            (*differing_parts(record.parts, key.parts), *differing_streams(record, key))
+        )
+
     def streams(self, record: Record | None) -> Streams:
-        return streams_of(record.parts if record else self._key.parts)
+        return streams_of(self._key, record)
 
     def placed(self, stage: Stage, places: Places) -> Task:
         return stage.placed(self.task, places)
 
     def holds(self, task: Task, match: Match, store: Store, disk: Disk) -> bool:
         failures = all_failures(match.record, disk, task.environment, strict=task.options.strict)
-        return not next(failures, None) and not binding_of(store, match.name, match.record, disk)
+        return not (
+            next(failures, None)
+            or binding_of(store, match.name, match.record, disk, task.environment)
+            or known_variables(store, match, self._key, disk, task.environment, task.options.strict)
+        )
 
     def record(self, task: Task) -> Outcome:
         return on_any_backend(task, lambda _: run_and_record(self.kind_of(task), Miss()))

@@ -32,7 +32,7 @@ def verify_write_back(task: Task, rules: Rules) -> Check:
                 check.notes.append("there is no overlay here, so the copy backend was checked")
         placed = stage.placed(task, stage.throwaway_places())
         placed.options.backend = check.backend
-        streams = streams_of(key_of(task).parts)
+        streams = streams_of(key_of(task))
 
         stage.reset()
         outcome, files = stage.call(

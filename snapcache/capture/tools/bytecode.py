@@ -1,7 +1,7 @@
 """Where Python keeps the bytecode of the modules that it imports."""
 
 FOLDER = b"__pycache__"
-ENDING = b".pyc"
+SOURCE, ENDING = b".py", b".pyc"
 # As a user would write it in a list of paths to ignore.
 PATTERN = "**/__pycache__"
 

@@ -18,16 +18,17 @@ from snapcache.settings.context import Context
 @options.json_option
 @click.pass_obj
 def command(context: Context, /, task: str | None, as_json: bool) -> None:
-    """Show each setting and where it came from, the named tasks, and the built-in lists.
+    """Show each setting and where it came from, the named tasks, and the tools' profiles.
 
     \b
     Examples:
       snapcache config
       snapcache config build     the settings as the task `build` has them
     """
-    places, values, tasks, built_in = configuration(context, task)
+    places, values, tasks, built_in, profiles = configuration(context, task)
     if as_json:
-        print_json({**places, "settings": values, "tasks": tasks, "built_in": built_in})
+        known = {"built_in": built_in, "profiles": profiles}
+        print_json({**places, "settings": values, "tasks": tasks, **known})
         return
     for label, path in places.items():
         print_line(f"{label.replace('_', ' ')}: {os.fsdecode(path)}")
@@ -39,13 +40,18 @@ def command(context: Context, /, task: str | None, as_json: bool) -> None:
     if tasks:
         print_line()
         print_table(("task", "command"), ((name, _as_text(line)) for name, line in tasks.items()))
-    for name, entries in built_in.items():
+    for kind in ("noise", "baseline", "volatile"):
         print_line()
-        print_line(f"built in, {name.replace('_', ' ')}:")
-        for entry in [" ".join(entries)] if isinstance(entries[0], str) else entries:
-            words = [entry] if isinstance(entry, str) else entry
-            print_line("  " + "  ".join(w if isinstance(w, str) else " | ".join(w) for w in words))
+        print_line(f"built in, environment {kind}:")
+        print_line("  " + " ".join(built_in[f"environment_{kind}"]))
+    for name, fields in profiles.items():
+        print_line()
+        print_line(f"profile {name}:")
+        for field, value in fields.items():
+            print_line(f"  {field.replace('_', ' ')}: {_as_text(value)}")
 
 
 def _as_text(value: object) -> str:
-    return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+    return (
+        "not set" if value is None else json.dumps(value, ensure_ascii=False, default=os.fsdecode)
+    )

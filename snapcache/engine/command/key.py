@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from snapcache.capture.variables import keyed_variables
-from snapcache.engine.key_parts import host_parts, variable_parts
+from snapcache.engine.key_parts import host_parts, settings_part, variable_parts
 from snapcache.process import descriptors
-from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.records.key import OUTPUT_PARTS, STDIN_FILE, WIDTHS, Key, descriptor_name, digests_of
+from snapcache.records.variables import sorted_variables
 from snapcache_store.digest import digest_bytes, digest_descriptor
 
 TYPE_CHECKING = False
@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 
 
 def key_of(task: Task) -> Key:
-    options, inherited = task.options, descriptors.inherited_descriptors()
+    """As for a run that reads no file on its stdin."""
+    options, roots = task.options, task.roots
+    keyed, volatile = sorted_variables(task.environment, options)
+    outputs = [descriptors.kind_of(stream) for stream in (1, 2)]
+    # Anything else is a pipe to us.
+    kinds = [kind in (descriptors.TERMINAL, descriptors.CLOSED) and kind for kind in outputs]
     parts: dict[str, object] = {
         **host_parts(),
-        **_stream_parts(inherited),
-        **variable_parts(keyed_variables(task.environment, options), task.workspace),
+        **dict(zip(OUTPUT_PARTS, (*kinds, descriptors.outputs_are_joined()), strict=True)),
+        **variable_parts(keyed, roots),
+        **settings_part(options),
         "--allow-network": options.allow_network,
         "--input": sorted(options.inputs),
         "--output": sorted(options.outputs),
@@ -28,30 +34,31 @@ def key_of(task: Task) -> Key:
         "the backend": options.backend == "copy",
         # In a fork the host may be read-only, and the temporary folders are private.
         "whether it runs in a fork": options.fork_backend,
-        "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
     }
-    return Key(task.argv, task.relative_folder, parts)
+    key = Key(task.key_argv, task.relative_folder, parts)
+    key.streams = digests_of(_stream_facts(outputs))
+    key.volatile = digests_of(variable_parts(volatile, roots))
+    return key
 
 
-def _stream_parts(inherited: list[int]) -> dict[str, object]:
-    outputs = (_output_kind(1), _output_kind(2), descriptors.outputs_are_joined())
-    parts: dict[str, object] = {
-        "the kind of stdin": descriptors.kind_of(0),
-        **dict(zip(OUTPUT_PARTS, outputs, strict=True)),
-        "the set of inherited descriptors": inherited,
+def with_stdin(key: Key) -> Key | None:
+    """One command may be given thousands of files, and a key's records are tried one by one."""
+    digest = key.streams.get(STDIN_FILE)
+    return key.with_parts({STDIN_FILE: digest}) if digest else None
+
+
+def _stream_facts(outputs: list[str]) -> dict[str, object]:
+    facts: dict[str, object] = {
+        name: os.get_terminal_size(stream).columns
+        for stream, name, kind in zip((1, 2), WIDTHS, outputs, strict=True)
+        if kind == descriptors.TERMINAL
     }
-    for number in filter(descriptors.is_input_file, inherited):
-        try:
-            content = (digest_descriptor(number), os.lseek(number, 0, os.SEEK_CUR))
-        except OSError:
-            content = (digest_bytes(os.urandom(16)), 0)  # unreadable, so equal to nothing
-        parts[f"the file on descriptor {number}" if number else "the file on stdin"] = content
-    return parts
-
-
-def _output_kind(stream: int) -> object:
-    """As the command finds it: anything but a terminal is a pipe to us."""
-    kind = descriptors.kind_of(stream)
-    if kind == descriptors.TERMINAL:
-        return os.get_terminal_size(stream).columns
-    return kind == descriptors.CLOSED and kind
+    for number in descriptors.inherited_descriptors():
+        facts[descriptor_name(number)] = kind = descriptors.kind_of(number)
+        if kind == descriptors.FILE and descriptors.is_input_file(number):
+            try:
+                content = (digest_descriptor(number), os.lseek(number, 0, os.SEEK_CUR))
+            except OSError:
+                content = (digest_bytes(os.urandom(16)), 0)  # unreadable, so equal to nothing
+            facts[descriptor_name(number) if number else STDIN_FILE] = content
+    return facts

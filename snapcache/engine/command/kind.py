@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from snapcache.engine.command.key import key_of
+from snapcache.engine.command.key import key_of, with_stdin
 from snapcache.engine.kind import Kind
 from snapcache.errors import UnavailableError
 from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     from snapcache.engine.kind import Run
     from snapcache.records.disk import Disk
@@ -21,12 +21,17 @@ if TYPE_CHECKING:
 
 
 class CommandKind(Kind):
+    is_advised = True
+
     @property
     def has_subtasks(self) -> bool:
         return not self.task.options.no_subtasks
 
     def make_key(self) -> Key:
         return key_of(self.task)
+
+    def keys(self) -> Iterable[Key]:
+        return filter(None, (with_stdin(self.key), self.key))
 
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         from snapcache.records.replay.hit import replay
@@ -36,7 +41,7 @@ class CommandKind(Kind):
     def new_run(self, outcome: Outcome) -> Run:
         from snapcache.engine.command.run import CommandRun
 
-        return CommandRun(self.task, outcome)
+        return CommandRun(self, outcome)
 
 
 def on_any_backend(task: Task, perform: Callable[[Kind], Outcome]) -> Outcome:

@@ -9,17 +9,20 @@ from snapcache.backends.choice import open_backend
 from snapcache.capture.declared import declared_outputs, observe_inputs
 from snapcache.capture.log_writer import LogWriter
 from snapcache.capture.policy import Policy
+from snapcache.engine.command.key import with_stdin
 from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
-from snapcache.engine.kind import Run
+from snapcache.engine.kind import Kind, Run
 from snapcache.engine.subtask.performer import run_observed
 from snapcache.errors import UnavailableError
 from snapcache.host.clock import file_clock_after
 from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
+from snapcache.records.key import STDIN_KIND
 from snapcache.records.outcome import MISS
 from snapcache.records.subtask_details import HAD_SUBTASKS
+from snapcache.records.terms import terms_of
 from snapcache.tracing.nesting import DECLARED, EXEMPT, is_observed
 from snapcache_store.errors import StoreError
 
@@ -39,9 +42,10 @@ class CommandRun(Run):
     _backend: Backend
     _policy: Policy
 
-    def __init__(self, task: Task, outcome: Outcome) -> None:
+    def __init__(self, kind: Kind, outcome: Outcome) -> None:
         super().__init__(outcome)
-        self._task = task
+        self._kind = kind
+        self._task = task = kind.task
         self._log = LogWriter(task.scratch_parents)
         self._finished = Finished()
         self._is_open = False
@@ -82,6 +86,7 @@ class CommandRun(Run):
         try:
             record = capture(
                 task,
+                self._kind.key,
                 backend,
                 finished,
                 self._policy,
@@ -94,7 +99,9 @@ class CommandRun(Run):
         except UncacheableError as error:
             raise UncacheableError(_true_reason(task, error), error.detail) from None
         if stored:
-            record.details = {HAD_SUBTASKS: len(stored)}
+            record.details = {**record.details, HAD_SUBTASKS: len(stored)}
+        if STDIN_KIND in terms_of(record).streams and (key := with_stdin(self._kind.key)):
+            self._kind.use_key(key)
         if backend.view == backend.workspace:
             finished.trace = None  # large, and needed only for a write-back
         return record

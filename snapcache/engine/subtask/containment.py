@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from snapcache.capture.tools.subtasks import holds_times
 from snapcache.process.subtasks.subtask import Ending
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.record import Record
@@ -15,8 +14,6 @@ from snapcache.tracing.trace import ALTERED, BUILDER, OPENED, TIMES_SET, UNLINKE
 
 def check_run(ending: Ending, run: Trace, use: StreamUse, streams: dict[int, Identity]) -> None:
     """`streams` are its outputs that are files. Raises UncacheableError."""
-    if run.senders - run.owned:
-        raise _open("it got a signal from outside")
     if ending.misuse:
         raise _open(f"it used {ending.misuse}")
     if use.frames is None:
@@ -39,8 +36,6 @@ def check_record(record: Record, run: Trace) -> None:
     if record.orders:
         raise _open("it compares the times of files")
     for change in record.changes:
-        if holds_times(change.path):
-            raise _open(f"{os.fsdecode(change.path)} may hold the times of its sources")
         touch = run.touches.get(os.path.join(record.workspace, change.path))
         if touch and touch.flags & TIMES_SET and os.path.lexists(touch.path):
             raise _open(f"it sets the time of {os.fsdecode(change.path)}")

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from functools import cache
 
 from snapcache.capture.tools.subtasks import (
-    may_hide_its_path,
     tunes_for_this_processor,
     without_job_slots,
 )
-from snapcache.capture.variables import keyed_variables
-from snapcache.engine.key_parts import host_parts, variable_parts
+from snapcache.engine.key_parts import host_parts, settings_part, variable_parts
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import record_path
+from snapcache.process.descriptors import TERMINAL
 from snapcache.process.subtasks.start_state import StartState
-from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.records.key import OUTPUT_PARTS, WIDTHS, Key, digests_of
 from snapcache.records.task import Task
+from snapcache.records.variables import sorted_variables
 
 # Those that a shell sets for each program.
 _SHELL_VARIABLES = (b"_", b"OLDPWD", b"SHLVL")
@@ -40,25 +40,26 @@ class KeyMaker:
         self._common = {
             **host_parts(),
             "where it runs": place,
-            "the lists in the settings": (options.ignore, options.overwriters, options.comparers),
+            **settings_part(options),
         }
         # Most subtasks have the variables of the one before.
         self._environment: Mapping[bytes, bytes] | None = None
-        self._digests: Mapping[str, bytes] = {}
+        self._inherited = Key((), b"", {})
 
     def of(self, task: Task, executable: bytes, state: StartState) -> Keys:
         if task.environment != self._environment:
-            variables = without_job_slots(_keyed_variables(task.environment, self._command))
-            parts = self._common | variable_parts(variables, task.workspace)
-            self._environment, self._digests = task.environment, Key((), b"", parts).parts
-        return _keys(task, executable, state, self._digests)
+            keyed, volatile = _sorted_variables(task.environment, self._command)
+            parts = self._common | variable_parts(without_job_slots(keyed), task.roots)
+            self._environment, self._inherited = task.environment, Key((), b"", parts)
+            self._inherited.volatile = digests_of(variable_parts(volatile, task.roots))
+        return _keys(task, executable, state, self._inherited)
 
 
-def _keys(task: Task, executable: bytes, state: StartState, common: Mapping[str, bytes]) -> Keys:
+def _keys(task: Task, executable: bytes, state: StartState, common: Key) -> Keys:
     descriptors = state.descriptors
     parts: dict[str, object] = {
         "the umask": state.umask,
-        "the program": record_path(executable, task.workspace),
+        "the program": task.roots.hidden(record_path(executable, task.workspace)),
         "its limits": state.limits,
         # Paths may begin at such a descriptor, unseen.
         "the inherited folders": sorted(
@@ -69,10 +70,12 @@ def _keys(task: Task, executable: bytes, state: StartState, common: Mapping[str,
     }
     if tunes_for_this_processor(task.argv, task.environment):
         parts["the processor"] = _processor()
-    if may_hide_its_path(task.argv):
-        parts["the checkout"] = task.workspace
-    own = Key(task.argv, task.relative_folder, parts)
-    silent = own.with_parts({**common, **own.parts})
+    own = Key(task.key_argv, task.relative_folder, parts)
+    own.volatile = common.volatile
+    # Its keys hold its streams. These only tell the capture that its log may reach a terminal.
+    terminals = [n in descriptors and descriptors[n].kind == TERMINAL for n in (1, 2)]
+    own.streams = dict.fromkeys(WIDTHS, b"") if any(terminals) else {}
+    silent = own.with_parts({**common.parts, **own.parts})
     outputs = (_kind(state, 1), _kind(state, 2), descriptors.get(1) == descriptors.get(2))
     usual = silent.with_values(dict(zip(OUTPUT_PARTS, outputs, strict=True)))
     others = [
@@ -83,15 +86,18 @@ def _keys(task: Task, executable: bytes, state: StartState, common: Mapping[str,
     return Keys(silent, usual, usual.with_values({"its inherited descriptors": others}))
 
 
-def _keyed_variables(environment: Mapping[bytes, bytes], command: Task) -> dict[bytes, bytes]:
+def _sorted_variables(
+    environment: Mapping[bytes, bytes], command: Task
+) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
     """A variable that is no part of the command's key counts all the same if the command set it."""
     options = command.options.copy()
     options.clean_env = False
-    keyed = keyed_variables(environment, options)
+    keyed, volatile = sorted_variables(environment, options)
     for name in environment.keys() - keyed.keys():
         if environment[name] != command.environment.get(name) and name not in _SHELL_VARIABLES:
             keyed[name] = environment[name]
-    return keyed
+            volatile.pop(name, None)
+    return keyed, volatile
 
 
 def _kind(state: StartState, number: int) -> object:

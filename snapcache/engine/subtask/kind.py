@@ -15,16 +15,18 @@ from snapcache.engine.subtask.reputation import STEADY, UNSTEADY, reputation_of
 from snapcache.engine.subtask.trial import Trial
 from snapcache.process.subtasks.subtask import Subtask
 from snapcache.reasons import Reason
+from snapcache.records.contents import log_of
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
-from snapcache.records.log import read_log
-from snapcache.records.lookup import Match, Miss, find_match, is_from_elsewhere
+from snapcache.records.lookup import Match, Miss, is_from_elsewhere
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
-from snapcache.records.relocation import mentions
+from snapcache.records.relocation import as_seen_here
 from snapcache.records.replay.hit import replay
+from snapcache.records.roots import has_trace
 from snapcache.records.subtask_details import SubtaskDetails, details_of
 from snapcache.records.task import Task
+from snapcache.records.terms import roots_in
 from snapcache_store.store import Store
 
 
@@ -33,7 +35,7 @@ class SubtaskKind(Kind):
         self, task: Task, subtask: Subtask, keys: Keys, standing: str, ledger: Ledger
     ) -> None:
         super().__init__(task, keys.usual)
-        self.trial = Trial(task, subtask, keys, standing, ledger.run, self._use_key)
+        self.trial = Trial(task, subtask, keys, standing, ledger.run, self.use_key)
         # Those of the record that was replayed.
         self.details: SubtaskDetails | None = None
         self._ledger = ledger
@@ -47,31 +49,18 @@ class SubtaskKind(Kind):
         obstacle = self.trial.subtask.state.obstacle
         return (Reason.NOT_SELF_CONTAINED, obstacle) if obstacle else None
 
-    def look_up(self, store: Store, disk: Disk) -> Match | Miss:
-        task, misses = self.task, []
-        for key in self.keys():
-            found = find_match(
-                store,
-                key,
-                disk,
-                task.environment,
-                strict=task.options.strict,
-                refuse=lambda match: self._refusal(store, match),
-            )
-            if isinstance(found, Match):
-                return found
-            misses.append(found)
-        return max(misses, key=lambda miss: (bool(miss.refusal), any(vars(miss).values())))
-
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         subtask, details = self.trial.subtask, details_of(match.record)
         assert details
         told = set(subtask.told)  # if it runs after all, these touches are never sent
-        subtask.trace.touches = replayed_touches.touches_of(match.record, details.uses, disk, told)
+        record, roots = match.record, self.task.roots
+        here = as_seen_here(record, disk, roots) if is_from_elsewhere(record, roots) else record
+        subtask.trace.touches = replayed_touches.touches_of(here, details.uses, disk, told)
         found = replay(self.task, match, store, disk, subtask.write)
         if isinstance(found, Outcome):
             self.details = details
             subtask.told.update(told)
+            subtask.trace.has_asked_width = not match.name.startswith(self.trial.keys.silent.prefix)
             if match.name.startswith(self.trial.keys.inquisitive.prefix):
                 inherited = subtask.state.descriptors.values()
                 subtask.use.asked.update((None, *(d.identity for d in inherited)))
@@ -82,10 +71,7 @@ class SubtaskKind(Kind):
 
         return SubtaskRun(self.trial, outcome)
 
-    def _use_key(self, key: Key) -> None:
-        self._key = key
-
-    def _refusal(self, store: Store, match: Match) -> Reason | None:
+    def refusal(self, store: Store, match: Match) -> Reason | None:
         """The record's observations hold. Claims it, unless there is a reason not to replay it."""
         trial, details = self.trial, details_of(match.record)
         if details is None or not replayed_touches.has_uses(match.record, details.uses):
@@ -116,6 +102,5 @@ class SubtaskKind(Kind):
 
 def _log_names_another_checkout(store: Store, record: Record, task: Task) -> bool:
     """A command's log is for people, and has the path replaced. A subtask's may be data."""
-    if not is_from_elsewhere(record, task.workspace):
-        return False
-    return mentions((data for _, data in read_log(store.blobs, record)), record.workspace)
+    left = roots_in(record).left_for(task.roots)
+    return any(has_trace(log_of(record, store.blobs), root) for root in left)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from stat import S_ISREG
 
 from snapcache.backends.native import Native
 from snapcache.capture.log_writer import LogWriter
@@ -25,7 +24,7 @@ from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import drop_record
 from snapcache.records.subtask_details import SubtaskDetails
-from snapcache.tracing.trace import OPENED, SHARED, WRITTEN
+from snapcache.tracing.trace import OPENED, SHARED
 from snapcache_store.store import Store
 
 
@@ -67,7 +66,7 @@ class SubtaskRun(Run):
         self._apply_profile()
         policy, backend = self._policy(), Native(task.workspace)
         record = capture(
-            task, backend, trial.ending, policy, store, self._log, (), 0, is_awaited=True
+            task, trial.keys.usual, backend, trial.ending, policy, store, self._log, is_subtask=True
         )
         if path := subtask.was_disturbed():
             raise UncacheableError(Reason.CHANGED_DURING_RUN, self._name(path))
@@ -78,13 +77,14 @@ class SubtaskRun(Run):
             self._judge(store, trust.difference(trial.expected.record, record))
         if is_light and reputation_of(store, trial.keys.usual) == STEADY:
             self._grounds = trust.PROVEN
-        record.details = SubtaskDetails(
+        details = SubtaskDetails(
             self._grounds,
             trial.run,
             trial.ending.cpu_seconds,
             subtask.assignment.jobs,
             encode_uses(record, subtask.trace),
-        ).stored()
+        )
+        record.details = {**record.details, **details.stored()}
         trial.use_key(self._key_for(record))
         return record
 
@@ -127,14 +127,6 @@ class SubtaskRun(Run):
         for folder in tools.searched_folders(task.argv):
             if touch := touches.get(os.path.realpath(os.path.join(task.folder, folder))):
                 touch.listing = None
-        sources = (
-            path
-            for path, touch in touches.items()
-            if touch.flags & (OPENED | WRITTEN) == OPENED and S_ISREG(touch.mode)
-        )
-        if source := tools.clock_reader(task.argv, task.environment, sources, task.workspace):
-            how = f"{self._name(source)} asks for the date; set SOURCE_DATE_EPOCH"
-            raise UncacheableError(Reason.NOT_SELF_CONTAINED, how)
 
     def _key_for(self, record: Record) -> Key:
         trial, use = self._trial, self._trial.subtask.use

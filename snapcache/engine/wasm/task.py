@@ -83,6 +83,11 @@ class WasmTask(Task):
         self.root = workspace if is_inside else b"/"
         self._check_folders()
 
+    @property
+    def key_argv(self) -> Sequence[bytes]:
+        """A guest knows no checkout."""
+        return self.argv
+
     def at_root(self) -> Task:
         """With the root as its workspace, and the guest's variables."""
         return Task(

@@ -13,7 +13,7 @@ from snapcache.forks.edits import is_folder
 from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.steps import Installed
 from snapcache.paths import within_any
-from snapcache.records.relocation import mentions
+from snapcache.records.roots import has_trace
 
 _PIECE = 1 << 20
 
@@ -83,7 +83,7 @@ def find_holders(view: bytes, paths: Collection[bytes], workspace: bytes) -> lis
     return sorted(
         path
         for path in paths
-        if not path.endswith(bytecode.ENDING) and mentions(_pieces(view + b"/" + path), workspace)
+        if not path.endswith(bytecode.ENDING) and has_trace(_pieces(view + b"/" + path), workspace)
     )
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from snapcache.backends.stack import Layer, Stack
 from snapcache.capture.tools import installers
-from snapcache.capture.variables import name_matcher, visible_variables
 from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.records.key import Key
+from snapcache.records.roots import Roots
 from snapcache.records.task import Task
+from snapcache.records.variables import name_matcher, visible_variables
 from snapcache_store.errors import DamagedError
 
 TYPE_CHECKING = False
@@ -118,7 +119,7 @@ def step_key(task: Task, backend: str, base: Digest | None, step_before: bytes) 
     }
     parts = {
         **host_parts(),
-        **variable_parts(variables, task.workspace),
+        **variable_parts(variables, Roots(task.workspace)),
         "--clean-env": options.clean_env,
         "--input": sorted(options.inputs),
         "--output": sorted(options.outputs),

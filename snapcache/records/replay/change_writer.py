@@ -18,7 +18,7 @@ from snapcache_store.files import current_umask, staging_name, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Container, Iterable
 
     from snapcache.records.record import Change
 
@@ -29,9 +29,18 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class ChangeWriter:
-    """`root` is the workspace's descriptor. `pieces_of` gives a blob's bytes."""
+    """`root` is the workspace's descriptor. `pieces_of` gives a blob's bytes.
 
-    def __init__(self, root: int, pieces_of: Callable[[bytes], Iterable[bytes]]) -> None:
+    The files at the `sparse` paths get a hole for each block of zeros.
+    """
+
+    def __init__(
+        self,
+        root: int,
+        pieces_of: Callable[[bytes], Iterable[bytes]],
+        sparse: Container[bytes] = (),
+    ) -> None:
+        self._sparse = sparse
         self._root = root
         self._pieces_of = pieces_of
         self._umask = current_umask()
@@ -63,7 +72,7 @@ class ChangeWriter:
                     self._replace(path, action, mode, content)
                 else:
                     self._remove(path, found)
-                    self._create(path, action, mode, content)
+                    self._create(path, action, mode, content, path in self._sparse)
         # Last, since a mode may forbid writing.
         for path, mode in reversed(folder_modes):
             if os.lstat(path, dir_fd=root).st_mode & 0o7777 != mode:
@@ -78,7 +87,7 @@ class ChangeWriter:
             if not S_ISDIR(os.lstat(path, dir_fd=self._root).st_mode):
                 raise
 
-    def _create(self, path: bytes, action: int, mode: int, content: bytes) -> None:
+    def _create(self, path: bytes, action: int, mode: int, content: bytes, is_sparse: bool) -> None:
         if action == MAKE_LINK:
             os.symlink(content, path, dir_fd=self._root)
         elif action == HARD_LINK:
@@ -88,8 +97,7 @@ class ChangeWriter:
         else:
             descriptor = os.open(path, _CREATE, mode, dir_fd=self._root)
             try:
-                for piece in self._pieces_of(content):
-                    write_all(descriptor, piece)
+                self._fill(descriptor, content, is_sparse)
                 if mode & self._umask:
                     os.fchmod(descriptor, mode)
             except OSError:
@@ -102,7 +110,7 @@ class ChangeWriter:
     def _replace(self, path: bytes, action: int, mode: int, content: bytes) -> None:
         fresh = staging_name(os.path.dirname(path))
         try:
-            self._create(fresh, action, mode, content)
+            self._create(fresh, action, mode, content, path in self._sparse)
             os.rename(fresh, path, src_dir_fd=self._root, dst_dir_fd=self._root)
         finally:
             # Renaming one link of a file over another leaves both.
@@ -115,13 +123,21 @@ class ChangeWriter:
         # No O_TRUNC: on ext4 that forces a flush when the file is closed.
         descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=self._root)
         try:
-            for piece in self._pieces_of(content):
-                write_all(descriptor, piece)
+            self._fill(descriptor, content, path in self._sparse)
             os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR))
             if mode is not None and (found & 0o7777 != mode or not found & 0o200):
                 os.fchmod(descriptor, mode)
         finally:
             os.close(descriptor)
+
+    def _fill(self, descriptor: int, content: bytes, is_sparse: bool) -> None:
+        if is_sparse:
+            from snapcache.records.replay.holes import write_with_holes
+
+            write_with_holes(descriptor, self._pieces_of(content))
+            return
+        for piece in self._pieces_of(content):
+            write_all(descriptor, piece)
 
     def _remove(self, path: bytes, found: int) -> None:
         # Never recursive: what a folder holds was observed, and has deletions of its own.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.records import record as kinds
@@ -16,6 +17,7 @@ from snapcache.records.record import (
     is_safe_path,
 )
 from snapcache.records.replay.change_writer import ChangeWriter
+from snapcache.records.terms import terms_of
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
 from snapcache_store.files import remove_tree
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 # Checked blobs are kept for writing up to this much; the rest are read a second time.
 _HELD_BYTES = 64 << 20
 _LARGEST_AT_ONCE = 4 << 20
+_SECOND_NS = 10**9
 _LINKS = (kinds.MAKE_LINK, kinds.HARD_LINK)
 _IN_PLACE = (kinds.REWRITE, OVERWRITE, kinds.SET_MODE)
 
@@ -72,8 +75,28 @@ class Restoration:
         """Returns the number of files restored. Raises OSError if the disk refuses."""
         for path in self._strays:
             remove_tree(self._disk.absolute(path))
-        writer = ChangeWriter(self._disk.root, self._pieces)
+        terms = terms_of(self._record)
+        if terms.bytecode:
+            self._leave_second_of(terms.bytecode)
+        writer = ChangeWriter(self._disk.root, self._pieces, set(terms.sparse))
         return place(self._steps, writer) if place else writer.place(self._with_deletions_last())
+
+    def _leave_second_of(self, caches: Sequence[bytes]) -> None:
+        """Python would take a module of the same size, written in the same second, for the old one.
+
+        The wait is no longer than the real run, which has the same flaw if it is quick.
+        """
+        stale = [
+            row.path for row, _, is_right in self._steps if row.action in WRITES and not is_right
+        ]
+        folders = set(map(os.path.dirname, stale))
+        suspects = [*stale, *(path for path in caches if os.path.dirname(path) in folders)]
+        second = time.time_ns() // _SECOND_NS
+        for status in filter(None, map(self._disk.status, suspects)):
+            if status.st_mtime_ns // _SECOND_NS == second:
+                # The clock that stamps files lags by a tick.
+                time.sleep(max(min(second + 1.01 - time.time(), self._record.seconds), 0))
+                return
 
     def _with_deletions_last(self) -> list[Step]:
         """So that a move on a full disk keeps its source. Only what is in the way goes first."""

@@ -1,0 +1,126 @@
+"""A profile: all that we know of one tool. Each file in `profiles/` lists its own in PROFILES."""
+
+from __future__ import annotations
+
+from snapcache.named_tuple import NamedTuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from snapcache.records.roots import Roots
+
+ALWAYS = ".*"
+OPERAND = r"[^- ]\S*"
+ANYWHERE = ("**",)
+TEMPORARY = ("$TMPDIR", "/tmp")
+NODE, PYTHON = "node", "python"
+# The programs within which a tool of each runtime may run: as a worker, or through its library.
+RUNTIMES = {NODE: "node nodejs bun", PYTHON: "python pypy"}
+
+
+def user_cache(name: str) -> tuple[str, str]:
+    return f"$XDG_CACHE_HOME/{name}", f"~/.cache/{name}"
+
+
+class Cache(NamedTuple):
+    """A tool's own caches and logs: neither input nor change while only their owners use them."""
+
+    # The first whose variable is set counts.
+    folders: Sequence[str]
+    # Within that folder. The last name may be a glob.
+    paths: Sequence[str] = (".",)
+    # By default the profile's programs, or those of its runtime. ALWAYS is anyone.
+    owners: str = ""
+
+
+class TimedCache(NamedTuple):
+    """Entries that the tool trusts by the time and size of their sources, and that may be stale."""
+
+    # A part of each entry's path.
+    marker: bytes
+    # The endings of sources.
+    sources: tuple[bytes, ...] = ()
+    # How finely it compares times.
+    tick_ns: int = 1
+    # Whether an entry's first bytes fit a source of this mtime and size. Without it, an entry is
+    # taken to have served each source that the run did not open.
+    fits: Callable[[bytes, int, int], bool] | None = None
+    # Whether the entry at a path stands for work whose inputs the tool does not check at all.
+    is_unchecked: Callable[[bytes], bool] | None = None
+    # For such an entry.
+    remedy: str = ""
+
+
+class Profile(NamedTuple):
+    """A field that begins "when" is a regular expression for the arguments, joined by spaces.
+
+    Within one argument, a space is written as an underscore.
+    """
+
+    # Names without a version or a compiler's target. The first names the profile.
+    programs: str
+    # The interpreter whose installed script or module it is, if any.
+    runtime: str = ""
+    caches: Sequence[Cache] = ()
+    timed_caches: Sequence[TimedCache] = ()
+
+    # When it probes its outputs, but writes the same whatever it finds there.
+    overwrites: str = ""
+    # When it leaves what it removes absent, whatever it finds there.
+    removes: str = ""
+    # When it replaces reports that it had only asked the kind of, while it looked for sources.
+    reports: str = ""
+    # When it makes its runtime's cache as an output.
+    writes_caches: str = ""
+
+    # When it compares timestamps to decide what to build; and when it does so for other ends.
+    builds: str = ""
+    compares_times: str = ""
+    # When its result depends on the times themselves, which no record holds.
+    tests_ages: str = ""
+    # When it runs scripts, which are searched for -nt and -ot.
+    is_shell: str = ""
+    # When its rewrite of .git/index only refreshes the stat data.
+    refreshes_index: str = ""
+    # Endings of outputs that hold the times of files. A replay gives those files other times.
+    time_holders: tuple[bytes, ...] = ()
+    # Given the text of a file that the builder read, finds the files that it might rebuild.
+    find_targets: Callable[[bytes, Sequence[bytes]], set[bytes]] | None = None
+
+    # When it lists the folders above the workspace only to look for `names_sought`.
+    lists_parents: str = ""
+    # When it lists folders only to find other folders, and `names_sought`.
+    finds_packages: str = ""
+    names_sought: Sequence[str] = ()
+    # Given its argv, the folders that it lists only to find files which it then opens and checks.
+    searched_folders: Callable[[Sequence[bytes]], list[bytes]] | None = None
+    # When it asks whether a path is a link only before it opens it.
+    resolves_to_open: str = ""
+    # When it shows all its variables.
+    lists_variables: str = ""
+    # When it counts, hashes or encodes its input, so that a root in there leaves no trace.
+    measures: str = ""
+
+    # When it compiles C, whose macros can ask for dates and paths.
+    compiles_c: str = ""
+    # Given its argv, the roles that say which roots it may hide from a search of its outputs.
+    hidden_roots: Callable[[Sequence[bytes], Roots], int] | None = None
+    # Endings of its lists of dependencies, in which other roots may take the place of these.
+    depfiles: tuple[bytes, ...] = ()
+
+    # When it is replayed as a subtask however quick it is. What it starts is then never one.
+    is_known: str = ""
+    # When it is never a subtask, though what it starts may be.
+    is_no_subtask: str = ""
+    # When it only becomes the program that it is given.
+    launches: str = ""
+    # Goes on from the address that it reached.
+    network_hint: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.programs.partition(" ")[0]
+
+    def owners_of(self, cache: Cache) -> str:
+        return cache.owners or RUNTIMES.get(self.runtime, self.programs)

@@ -1,0 +1,51 @@
+"""The small programs of every system."""
+
+from snapcache.capture.tools.profile import ALWAYS, OPERAND, Profile
+
+# They are cheap, or tell the time or what changes by itself, or put the times of files into their
+# outputs, or only start other programs.
+_NO_SUBTASKS = (
+    "cat arch awk basename chgrp chmod chown cmp comm cut date dd df diff dirname du echo egrep "
+    "expand expr false fgrep file fold getconf grep head hostname id install join kill ldd ln "
+    "logname mawk mkfifo mktemp nl nproc paste pgrep pkill printf ps pwd readlink realpath rmdir "
+    "sed seq shuf sleep sort split stat stty sync tac tail tee touch tput tr true truncate tty "
+    "uname uniq unlink uuidgen which whoami yes ar ranlib pkg-config pkgconf "
+    "tar cpio gzip pigz zip jar flock nice nohup setsid stdbuf time timeout xargs snapcache"
+)
+_MEASURERS = (
+    "wc cksum sum md5sum sha1sum sha256sum sha512sum b2sum base32 base64 od xxd hexdump rev"
+)
+_UPDATES = r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"
+
+PROFILES = (
+    Profile(_NO_SUBTASKS, is_no_subtask=ALWAYS),
+    Profile(_MEASURERS, measures=ALWAYS, is_no_subtask=ALWAYS),
+    Profile("mkdir", overwrites=rf"({OPERAND} )*(-p|--parents)( {OPERAND})*", is_no_subtask=ALWAYS),
+    Profile(
+        "cp",
+        overwrites=rf"(-f )?{OPERAND}( {OPERAND})+",
+        compares_times=_UPDATES,
+        is_no_subtask=ALWAYS,
+    ),
+    Profile("mv rsync", compares_times=_UPDATES, is_no_subtask=ALWAYS),
+    Profile("rm", removes=rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {OPERAND})+", is_no_subtask=ALWAYS),
+    Profile(
+        "find",
+        compares_times=r"(.* )?-([ac]?newer\w*|f?printf)\b.*",
+        tests_ages=r"(.* )?-([acm]time|[acm]min|used|newer[acm]t)\b.*",
+        is_no_subtask=ALWAYS,
+    ),
+    Profile("test [", compares_times=r".* -[no]t .*", is_no_subtask=ALWAYS),
+    Profile(
+        "ls",
+        compares_times=r"(.* )?(-[a-zA-Z0-9]*t[a-zA-Z0-9]*|--sort=time)( .*)?",
+        is_no_subtask=ALWAYS,
+    ),
+    Profile(
+        "env",
+        lists_variables=r"((-u \S+|-\S*|\S+=\S*)( |$))*",
+        launches=ALWAYS,
+        is_no_subtask=ALWAYS,
+    ),
+    Profile("printenv", lists_variables=r"(-\S+ ?)*", is_no_subtask=ALWAYS),
+)

@@ -1,0 +1,5 @@
+"""Vite."""
+
+from snapcache.capture.tools.profile import NODE, Profile
+
+PROFILES = (Profile("vite", NODE, overwrites="build.*"),)

@@ -1,0 +1,7 @@
+"""Vitest, whose durations of earlier tests only order the next ones."""
+
+from snapcache.capture.tools.profile import ALWAYS, ANYWHERE, NODE, Cache, Profile
+
+_DURATIONS = Cache(ANYWHERE, (".vite/vitest",))
+
+PROFILES = (Profile("vitest", NODE, caches=(_DURATIONS,), reports=ALWAYS),)

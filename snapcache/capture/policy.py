@@ -39,7 +39,10 @@ class Policy:
         self._ignored: dict[bytes, list[tuple[bytes, int]]] = {}
         # The folders above a tool's cache, which the tool makes on first use.
         self._holders: dict[bytes, int] = {}
+        # How the paths of such folders end, for caches that may be anywhere.
+        self._holder_endings: set[bytes] = set()
         self._roots: dict[bytes, Root | None] = {b"": None}
+        self._patterns: dict[bytes, list[tuple[bytes, int]]] = {}
 
         self._real_folders: dict[bytes, bytes] = {}
         for cache, stranger in programs.caches:
@@ -67,7 +70,17 @@ class Policy:
                 while (folder := folder.rpartition(b"/")[0]) and folder not in made_for_caches:
                     made_for_caches.add(folder)
         made_for_caches &= self._holders.keys()
-        return [touch for touch in kept if touch.mode or touch.path not in made_for_caches]
+        kept = [touch for touch in kept if touch.mode or touch.path not in made_for_caches]
+        return self._without_empty_holders(kept)
+
+    def _without_empty_holders(self, touches: list[Touch]) -> list[Touch]:
+        """Such as a node_modules/.cache in which the run used nothing but caches."""
+        endings = tuple(self._holder_endings)
+        empty = {t.path for t in touches if t.path.endswith(endings) and t.listing is None}
+        for touch in touches if empty else ():
+            if touch.mode or touch.flags & WRITTEN:
+                empty.discard(touch.path.rpartition(b"/")[0])
+        return [touch for touch in touches if touch.path not in empty] if empty else touches
 
     def _drop_handled_caches(self, touches: Iterable[Touch]) -> None:
         """Python is no mere user of a __pycache__ that it lists, to copy or to remove it."""
@@ -81,7 +94,7 @@ class Policy:
             for name, stranger in self._ignored.get(_ANYWHERE, ())
             if not stranger or not any(n == name and not roles & stranger for n, roles in listed)
         ]
-        self._roots = {b"": None}
+        self._roots, self._patterns = {b"": None}, {}
 
     def is_ignored(self, touch: Touch, touches: Mapping[bytes, Touch]) -> bool:
         root = self._root_of(touch.path)
@@ -105,6 +118,9 @@ class Policy:
             if not roles & stranger:
                 found = (entry[1:] for entry in entries if fnmatchcase(entry[1:], pattern))
                 names.update(found if _GLOB_BYTES.search(pattern) else [pattern])
+        for ending in self._holder_endings:
+            parent, _, name = ending.rpartition(b"/")
+            names.update([name] if folder.endswith(parent) else ())
         return {name for name in names if not is_within(self._workspace, folder + b"/" + name)}
 
     def _expand(self, pattern: str) -> bytes:
@@ -124,6 +140,8 @@ class Policy:
             path = self._real(path)
         folder, name = os.path.split(path)
         self._ignored.setdefault(folder.rstrip(b"/"), []).append((name, stranger))
+        if folder.startswith(_ANYWHERE) and folder.count(b"/") > 1:
+            self._holder_endings.add(folder.removeprefix(_ANYWHERE))
         while stranger and folder[:1] == b"/" and folder != b"/":
             if not is_within(folder, self._workspace):
                 # A stranger to every cache below it is a stranger to the folder.
@@ -140,7 +158,10 @@ class Policy:
         return self._real_folders[path]
 
     def _patterns_in(self, folder: bytes) -> list[tuple[bytes, int]]:
-        return self._ignored.get(folder, []) + self._ignored.get(_ANYWHERE, [])
+        """A cache that may be anywhere may have one or two folders of its own above it."""
+        *_, outer, inner = (b"", *folder.rsplit(b"/", 2))
+        places = (folder, _ANYWHERE, b"**/" + inner, b"**/%s/%s" % (outer, inner))
+        return [pattern for place in places for pattern in self._ignored.get(place, ())]
 
     def _root_of(self, path: bytes) -> Root | None:
         folder, _, name = path.rpartition(b"/")
@@ -148,7 +169,9 @@ class Policy:
             self._roots[folder] = self._root_of(folder)
         root = self._roots[folder]
         if root is None:
-            for pattern, stranger in self._patterns_in(folder):
+            if folder not in self._patterns:
+                self._patterns[folder] = self._patterns_in(folder)
+            for pattern, stranger in self._patterns[folder]:
                 if name == pattern or _fits_glob(name, pattern):
                     return Root(path, stranger)
         # A workspace within an ignored folder is not ignored, nor are its neighbours.

@@ -11,7 +11,7 @@ from snapcache.capture.tools import bytecode
 from snapcache.capture.tools.catalog import gathered
 from snapcache.records.contents import log_of, outputs_of
 from snapcache.records.key import STDIN_FILE, WIDTHS, Key, descriptor_name
-from snapcache.records.record import WRITES, Record
+from snapcache.records.record import FILE, WRITES, Record
 from snapcache.records.roots import has_word
 from snapcache.records.task import Task
 from snapcache.records.terms import EVERY_VARIABLE, Terms
@@ -40,6 +40,7 @@ def terms_for(
         terms.known = (EVERY_VARIABLE,)
     elif key.volatile:
         terms.known = _variables_shown(task, key, record, blobs)
+    terms.ci_detectors = _ci_detectors(record)
     hidden = "a compiler was given that path, or -g without -ffile-prefix-map"
     terms.bound = (
         hidden if roles & trace.HIDES_WORKSPACE else bound[0],
@@ -97,6 +98,13 @@ def _variables_shown(task: Task, key: Key, record: Record, blobs: Blobs) -> tupl
             window = window[-overlap:] + piece
             unseen -= {value for value in unseen if value in window and has_word([window], value)}
     return tuple(sorted(name for name, value in values.items() if value in sought - unseen))
+
+
+def _ci_detectors(record: Record) -> tuple[bytes, ...]:
+    paths = [b"/%s\0" % row.path for row in record.observations if row.kind == FILE]
+    joined = b"".join(paths)
+    markers = [marker for marker in gathered("ci_detectors") if marker in joined]
+    return tuple(sorted({path[1:-1] for marker in markers for path in paths if marker in path}))
 
 
 def _has_holes(name: bytes, survey: Survey) -> bool:

@@ -74,9 +74,12 @@ def _check_sources(
             is_hidden = not source.flags & OPENED and seen_ns <= _time_of(last) < ctime_ns
             suspects = (entry for entry in [last] if is_hidden)
         for entry in suspects:
+            from shlex import quote
+
             name = _shown(source, survey)
             raise _stale(
-                f"{name} changed after {_shown(entry, survey)}, but kept its time", f"touch {name}"
+                f"{name} changed after {_shown(entry, survey)}, but kept its time",
+                f"touch {quote(name)}",
             )
 
 

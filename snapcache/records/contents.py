@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from snapcache.records.record import Observation, Record
     from snapcache_store.blobs import Blobs
 
-ZIP = b"PK\x03\x04"
-# With gzip, zstd, xz, bzip2, lz4 and 7z. A word inside them can't be seen.
+ZIP, GZIP = b"PK\x03\x04", b"\x1f\x8b"
+# With zstd, xz, bzip2, lz4 and 7z. A word inside them can't be seen.
 COMPRESSED = (
     ZIP,
-    b"\x1f\x8b",
+    GZIP,
     b"\x28\xb5\x2f\xfd",
     b"\xfd7zXZ",
     b"BZh",

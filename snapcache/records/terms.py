@@ -22,6 +22,7 @@ class Terms(Storable):
         ("streams", "streams"),
         ("volatile", "volatile"),
         ("known", "known"),
+        ("ci_detectors", "ci_detectors"),
         ("locks", "locks"),
         ("bound", "bound"),
         ("is_exact", "is_exact"),
@@ -38,6 +39,8 @@ class Terms(Storable):
         # A digest of each volatile variable, and the names of those that it is known to have used.
         self.volatile: Mapping[str, bytes] = {}
         self.known: Sequence[str] = ()
+        # Inputs that name a job's variables without telling one job from the next.
+        self.ci_detectors: Sequence[bytes] = ()
         # Files that it locked, and found free.
         self.locks: Sequence[bytes] = ()
         # Why it serves no other workspace, and no other home folder.

@@ -61,7 +61,7 @@ def _are_terms(terms: Terms) -> bool:
         case ((_, _), (str(), str()), dict(streams), dict(volatile), tuple(known)):
             lists = (terms.roots, terms.locks, terms.depfiles, terms.sparse, terms.bytecode)
             return (
-                all(map(_are_paths, lists))
+                all(map(_are_paths, (*lists, terms.ci_detectors)))
                 and all(isinstance(name, str) for name in (*known, *streams, *volatile))
                 and all(isinstance(each, bytes) for each in (*streams.values(), *volatile.values()))
             )

@@ -41,12 +41,11 @@ NOISE = (
 # What a command sees under --clean-env. These are in the key.
 BASELINE = ("HOME", "LANG", "LC_*", "PATH", "PWD", "TMPDIR", "TZ")
 
-# These name a job, a terminal or a launch. One counts only if the run could have known it.
-VOLATILE = (
+OF_A_JOB = (
     # GitHub Actions
     *("GITHUB_*", "RUNNER_*", "ACTIONS_*", "ImageVersion", "ENABLE_RUNNER_TRACING"),
     # GitLab, Woodpecker and Codeberg
-    *("CI_*", "GITLAB_USER_*", "FF_*"),
+    *("CI_*", "GITLAB_USER_*", "FF_*", "HOSTNAME"),
     # Jenkins, Azure and TeamCity
     *("BUILD_ID", "BUILD_NUMBER", "BUILD_TAG", "BUILD_URL", "BUILD_DISPLAY_NAME", "BUILD_BUILD*"),
     *("BUILD_SOURCE*", "BUILD_VCS_*", "EXECUTOR_NUMBER", "NODE_NAME", "NODE_LABELS", "JOB_NAME"),
@@ -56,6 +55,10 @@ VOLATILE = (
     *("SYSTEM_JOB*", "SYSTEM_PLANID", "SYSTEM_TIMELINEID", "SYSTEM_PULLREQUEST_*"),
     # Other CI services
     *("BUILDKITE_*", "CIRCLE_*", "TRAVIS_*", "BITBUCKET_*", "CODEBUILD_*", "DRONE_*"),
+)
+# These name a job, a terminal or a launch. One counts only if the run could have known it.
+VOLATILE = (
+    *OF_A_JOB,
     # Terminals and prompts
     *("TERM_PROGRAM", "TERM_PROGRAM_VERSION", "VTE_VERSION", "GHOSTTY_*", "WARP_*", "VSCODE_*"),
     *("ITERM_PROFILE", "LC_TERMINAL", "LC_TERMINAL_VERSION", "TERMINATOR_*", "TILIX_ID"),
@@ -64,8 +67,9 @@ VOLATILE = (
     # Launches
     *("INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "MANAGERPID", "MEMORY_PRESSURE_*"),
     *("DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "GIO_LAUNCHED_*", "SESSION_MANAGER"),
-    *("INIT_CWD", "HOSTNAME"),
+    "INIT_CWD",
 )
+_NAMES_THE_SERVICE = b"GITHUB_ACTIONS"
 
 
 def name_matcher(patterns: Iterable[str]) -> Callable[[bytes], bool]:
@@ -96,5 +100,5 @@ def sorted_variables(
         if is_named(name):
             keyed[name] = value
         elif not is_unkeyed(name):
-            (volatile if is_volatile(name) else keyed)[name] = value
+            (volatile if is_volatile(name) and name != _NAMES_THE_SERVICE else keyed)[name] = value
     return keyed, volatile

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import os
 
-from snapcache.records.contents import COMPRESSED, ZIP, inputs_of, log_of, outputs_of, peeked
+from snapcache.records.contents import COMPRESSED, GZIP, ZIP, inputs_of, log_of, outputs_of, peeked
 from snapcache.records.relocation import with_home_moved
 from snapcache.records.roots import has_word, roots_of
 from snapcache.records.terms import EVERY_VARIABLE, roots_in, terms_of
+from snapcache.records.variables import OF_A_JOB, name_matcher
 from snapcache_store.digest import digest_bytes
 from snapcache_store.errors import StoreError
 from snapcache_store.packing import pack, unpack
@@ -33,6 +34,8 @@ _LONGEST_NAME = 128
 # Ends a word from a binary, where the next string may follow with nothing between. Alone, it
 # stands for a file that can't be searched.
 _OPEN_END = b"*"
+# Begins a word from a CI detector. What that says of a pull request, one asks for by this name.
+_IN_A_DETECTOR, _ASKS_DETECTOR = b"?", b"isPR"
 _MEMOS = b"names/"
 # A search of fewer bytes is quicker than keeping its result. Opening a file counts as this many.
 _WORTH_A_MEMO, _COST_OF_A_FILE = 2 << 20, 8 << 10
@@ -56,12 +59,26 @@ def words_in(pieces: Iterable[bytes], stems: Collection[bytes]) -> set[bytes]:
             while at > 0:
                 text = window[at : at + _LONGEST_NAME - 1]
                 rest = text.lstrip(_IN_A_NAME)
+                word = text[: len(text) - len(rest)]
                 # One that the window cuts comes again in the next.
-                is_whole = rest or len(text) == _LONGEST_NAME - 1
-                if is_whole and (is_binary or _begins_word(window, at)):
-                    words.add(text[: len(text) - len(rest)] + _OPEN_END * is_binary)
+                if rest or len(text) == _LONGEST_NAME - 1:
+                    if not is_binary and _begins_word(window, at):
+                        words.add(word)
+                    elif is_binary and _tells_in_binary(word, window[at - 1 : at] + rest[:1]):
+                        words.add(word + _OPEN_END)
                 at = window.find(stem, at + 1)
     return words
+
+
+def _tells_in_binary(word: bytes, neighbours: bytes) -> bool:
+    """A few letters occur there by chance, so a mere beginning must be a string of its own."""
+    is_beginning = word.endswith(b"_") and word.count(b"_") == 1
+    return not is_beginning or neighbours in (b"\0\0", b"\0%")
+
+
+def _is_a_tools_host_name(word: bytes, path: bytes) -> bool:
+    """bash, Node and many packages have that word. The host's name is no input in any case."""
+    return word.startswith(b"HOSTNAME") and (word.endswith(_OPEN_END) or b"node_modules/" in path)
 
 
 def _begins_word(text: bytes, at: int) -> bool:
@@ -102,34 +119,52 @@ class Knowledge:
 
     def of(self, variables: Collection[str]) -> dict[str, str]:
         """Those that the run could have known, each with how. Their names begin with a $."""
-        known = terms_of(self._record).known
-        if EVERY_VARIABLE in known:
+        terms = terms_of(self._record)
+        if EVERY_VARIABLE in terms.known:
             return dict.fromkeys(variables, "it listed its variables")
-        if shown := [variable for variable in variables if variable in known]:
+        if shown := [variable for variable in variables if variable in terms.known]:
             return dict.fromkeys(shown, "its output holds the value")
         names = {variable: os.fsencode(variable[1:]) for variable in variables}
-        stems = sorted(set(map(stem_of, names.values())))
+        stems = sorted(
+            {*map(stem_of, names.values()), *[_ASKS_DETECTOR] * bool(terms.ci_detectors)}
+        )
         places = dict.fromkeys(words_in([b" ".join(self._record.argv)], stems), b"its command")
         for other, value in self._environment.items():
             # A CI service names some of its files after the variables that lead to them.
             if stem_of(other) not in stems:
                 places |= dict.fromkeys(words_in([value], stems), b"$" + other)
         places = self._remembered(self._name, stems, lambda: self._search(stems)) | places
-        return {
-            variable: f"{os.fsdecode(place)} {'may name' if word == _OPEN_END else 'names'} it"
-            for variable, name in names.items()
-            for word, place in places.items()
-            if stands_for(word, name)
-        }
+        is_asked = any(
+            word[:1] != _IN_A_DETECTOR and stands_for(word, _ASKS_DETECTOR) for word in places
+        )
+        found = {}
+        for variable, name in names.items():
+            is_idle = not is_asked and self._is_idle(name, was_set=variable in terms.volatile)
+            for word, place in places.items():
+                if stands_for(word if is_idle else word.removeprefix(_IN_A_DETECTOR), name):
+                    found[variable] = (
+                        f"{os.fsdecode(place)} {'may name' if word == _OPEN_END else 'names'} it"
+                    )
+        return found
+
+    def _is_idle(self, name: bytes, *, was_set: bool) -> bool:
+        """Whether a detector says the same now. Without $CI, it goes by which variables are set."""
+        is_ci_as_before = b"CI" in self._environment or (was_set and name in self._environment)
+        return is_ci_as_before and name_matcher(OF_A_JOB)(name)
 
     def _search(self, stems: list[bytes]) -> Words:
         record, blobs = self._record, self._store.blobs
         places: Words = {}
+        old = roots_in(record)
+        detectors = {old.moved(path, self._roots) for path in terms_of(record).ci_detectors}
         for row, pieces in inputs_of(record, self._disk):
-            found = self._remembered(row.value, stems, self._searcher(row.path, pieces, stems))
-            places |= dict.fromkeys(found.keys() - places.keys(), row.path)
+            words = self._remembered(row.value, stems, self._searcher(row.path, pieces, stems))
+            mark = _IN_A_DETECTOR * (row.path in detectors)
+            for word in words:
+                if not _is_a_tools_host_name(word, row.path):
+                    places.setdefault(mark + word, row.path)
         # A program that it made and ran may name one. A dump of them all holds $PATH too.
-        path = self._roots.moved(self._environment.get(b"PATH", b""), roots_in(record))
+        path = self._roots.moved(self._environment.get(b"PATH", b""), old)
         for place, pieces in (*outputs_of(record, blobs), (b"its log", log_of(record, blobs))):
             found = dict.fromkeys(
                 words_in(self._watching(pieces, path, place, places), stems), place
@@ -151,8 +186,10 @@ class Knowledge:
     ) -> Callable[[], Words]:
         def search() -> Words:
             first, pieces = peeked(stream)
-            if first.startswith(ZIP):
-                pieces = _members(self._disk.absolute(path))
+            if first.startswith((ZIP, GZIP)):
+                pieces = (_members if first.startswith(ZIP) else _inflated)(
+                    self._disk.absolute(path)
+                )
             elif first.startswith(COMPRESSED):
                 return {_OPEN_END: b""}
             try:
@@ -192,3 +229,11 @@ def _members(archive: bytes) -> Iterator[bytes]:
             with opened.open(member) as file:
                 while piece := file.read(1 << 20):
                     yield piece
+
+
+def _inflated(path: bytes) -> Iterator[bytes]:
+    import gzip
+
+    with gzip.open(path) as file:
+        while piece := file.read(1 << 20):
+            yield piece

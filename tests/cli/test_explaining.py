@@ -38,7 +38,7 @@ def test_why_names_every_difference(built):
 def test_why_alone_explains_the_last_run_with_its_options(world):
     assert b"nothing has run" in world.snapcache("why").stderr
     world.run("echo 1 >../outside")
-    assert b"`ignore` in snapcache.toml" in world.snapcache("why").stdout
+    assert b"add `ignore = [" in world.snapcache("why").stdout
     world.run("echo 1", "--clean-env")
     assert world.json("why", env={"UNSEEN": "1"})["would_hit"]
 

@@ -124,3 +124,14 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(world):
         terminal.expect("snapcache: miss")
         terminal.expect("status 0")
     assert (world.work / "end").exists()
+
+
+def test_the_width_counts_only_if_the_command_asks(world):
+    assert play(world, "echo built", size=(24, 80))[1] == "miss"
+    assert play(world, "echo built", size=(24, 132)) == (b"built\r\n", "hit")
+
+
+@pytest.mark.parametrize("query", [r"\033[6n", r"\033[c", r"\033]11;?\007", r"\033[?2026$p"])
+def test_a_question_to_the_terminal_is_never_replayed(world, query):
+    play(world, f"printf 'a{query}b'")
+    assert report(world)["reason_code"] == "asked_terminal"

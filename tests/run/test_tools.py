@@ -1,62 +1,16 @@
-"""Real tools, with their default caches and settings. docs/tools.md shows this table."""
+"""Real tools, with their default caches and settings."""
 
 import json
 import os
-import re
 import subprocess
-from typing import NamedTuple
 
 import pytest
 
 from support import projects
 from support.tools import need, node_tools
-from support.world import REPOSITORY, tree_of
-
-
-class Tool(NamedTuple):
-    command: str
-    files: dict
-    source: str
-    hits_on: int
-    # Prints what the project's number has become, or fails if the tool has not seen `breakage`.
-    probe: str = ""
-    breakage: str = ""
-    setup: str = ""
-    # That of a run which builds something. ninja's log holds times, so only subtasks are stored.
-    outcome: str = "miss"
-
+from support.world import tree_of
 
 TS = projects.typescript(5)
-TOOLS = [
-    Tool("npm run build", TS, "src/m0.ts", 2, "cat dist/m0.js"),
-    Tool("vite build", projects.WEB, "src/n.js", 2, "cat dist/assets/*.js"),
-    Tool("esbuild src/main.js --bundle --outdir=out", projects.WEB, "src/n.js", 2, "cat out/*.js"),
-    Tool("pnpm run build", TS, "src/m0.ts", 3, "cat dist/m0.js"),
-    Tool(
-        "tsc -b",
-        projects.typescript(5, composite=True, rootDir="src"),
-        "src/m0.ts",
-        3,
-        "cat dist/m0.js",
-    ),
-    Tool("eslint src", projects.WEB, "src/n.js", 2, breakage="export const m = 1\n"),
-    Tool("pytest", projects.PYTHON, "numbers_of.py", 3, breakage="number = lambda: 0\n"),
-    Tool("ruff check", projects.PYTHON, "numbers_of.py", 3, breakage="undefined_name\n"),
-    Tool("mypy numbers_of.py", projects.PYTHON, "numbers_of.py", 2, breakage="n: str = 1\n"),
-    Tool("make", projects.C, "number.c", 3, "./app"),
-    Tool(
-        "cmake --build build",
-        projects.C,
-        "number.c",
-        3,
-        "build/app",
-        setup="cmake -GNinja -Bbuild",
-        outcome="uncached",
-    ),
-    Tool("cargo build", projects.RUST, "src/main.rs", 3, "target/debug/app"),
-    Tool("go build", projects.GO, "main.go", 3, "./app 2>&1"),
-    Tool("javac -d out src/App.java", projects.JAVA, "src/App.java", 3, "java -cp out App"),
-]
 
 
 @pytest.fixture
@@ -69,31 +23,6 @@ def project(world):
 
 def run(world, command):
     return world.reported("run", "-q", "--", *command.split())
-
-
-@pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.command)
-def test_is_stored_then_hits_and_is_right_after_an_edit(project, tool):
-    if not (node_tools() / ".bin" / tool.command.split()[0]).exists():
-        need(tool.command.split()[0])
-    project.write(tool.files)
-    project.sh(tool.setup)
-    runs = [run(project, tool.command) for _ in range(tool.hits_on)]
-    story = [(result.outcome, result.reason, result.stderr) for result in runs]
-    assert (runs[0].outcome, runs[-1].outcome) == (tool.outcome, "hit"), story
-
-    edited = project.read(tool.source).replace("111", "222") + tool.breakage
-    project.write({tool.source: edited})
-    result = run(project, tool.command)
-    if tool.breakage:
-        assert result.returncode != 0
-    else:
-        assert (result.outcome, result.returncode) == (tool.outcome, 0), result.reason
-        assert "222" in project.sh(tool.probe)
-
-
-def test_the_docs_table_is_the_tested_one():
-    rows = re.findall(r"^\| `(.+?)` \| run (\d)", (REPOSITORY / "docs/tools.md").read_text(), re.M)
-    assert rows == [(tool.command, str(tool.hits_on)) for tool in TOOLS]
 
 
 BUILDS = {

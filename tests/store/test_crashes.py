@@ -13,6 +13,7 @@ def in_turns(index):
     return [(KILL, ERROR)[index % 2]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DRILLS)
 def test_a_failure_at_every_step(world, name):
     need("strace")

@@ -88,7 +88,7 @@ def test_what_the_parent_sets_is_in_the_key(world, line):
         (
             "trap 'exit 0' TERM; : >up; while :; do sleep 0.05; done",
             "./step & until [ -e up ]; do sleep 0.05; done; kill $!; wait; rm up",
-            "signal from outside",
+            "signalled from outside",
         ),
         (
             "cat a; : >up; until [ -e go ]; do sleep 0.05; done",

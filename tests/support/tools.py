@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -62,3 +63,13 @@ def npm_packages(*packages):
 
 def node_tools():
     return npm_packages(*NODE_PACKAGES)
+
+
+def python_packages(*packages):
+    """The bin folder of a virtual environment with these exact versions."""
+
+    def install(folder):
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
+
+    return made_once(" ".join((sys.version, *packages)), install) / "bin"

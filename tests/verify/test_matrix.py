@@ -137,6 +137,7 @@ class Cells:
             json.dump(others + self.results, file, indent=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_native", [False, True], ids=["plain", "native"])
 @pytest.mark.parametrize("tool", TOOLS)
 def test_equivalences(world, tool, is_native):

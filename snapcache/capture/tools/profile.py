@@ -37,7 +37,7 @@ class Cache(NamedTuple):
 class TimedCache(NamedTuple):
     """Entries that the tool trusts by the time and size of their sources, and that may be stale."""
 
-    # A part of each entry's path.
+    # A part of each entry's path. A NUL stands for its end.
     marker: bytes
     # The endings of sources.
     sources: tuple[bytes, ...] = ()
@@ -99,6 +99,9 @@ class Profile(NamedTuple):
     resolves_to_open: str = ""
     # When it shows all its variables.
     lists_variables: str = ""
+    # Parts of the paths of files that name a CI job's variables only to tell which service it is,
+    # whether it builds a pull request, or to publish.
+    ci_detectors: tuple[bytes, ...] = ()
     # When it counts, hashes or encodes its input, so that a root in there leaves no trace.
     measures: str = ""
 

@@ -11,6 +11,7 @@ PROFILES = (
         "pnpm",
         NODE,
         caches=(_STATE,),
+        ci_detectors=(b"/dist/pnpm.cjs\0", b"/dist/pnpm.mjs\0"),
         finds_packages=rf"(?!(.* )?({_PACKS})( |$)).*",
         names_sought=("package.json", "package.json5", "package.yaml"),
     ),

@@ -1,5 +1,7 @@
-"""Vite."""
+"""Vite, which bundles its settings into a file that it removes again."""
 
-from snapcache.capture.tools.profile import NODE, Profile
+from snapcache.capture.tools.profile import ANYWHERE, NODE, Cache, Profile
 
-PROFILES = (Profile("vite", NODE, overwrites="build.*"),)
+_SCRATCH = Cache(ANYWHERE, ("node_modules/.vite-temp",))
+
+PROFILES = (Profile("vite", NODE, caches=(_SCRATCH,), overwrites="build.*"),)

@@ -2,6 +2,6 @@
 
 from snapcache.capture.tools.profile import ALWAYS, ANYWHERE, NODE, Cache, Profile
 
-_DURATIONS = Cache(ANYWHERE, (".vite/vitest",))
+_DURATIONS = Cache(ANYWHERE, ("node_modules/.vite/vitest",))
 
 PROFILES = (Profile("vitest", NODE, caches=(_DURATIONS,), reports=ALWAYS),)

@@ -10,5 +10,6 @@ PROFILES = (
         "yarn yarnpkg",
         NODE,
         caches=(_LITTER, Cache(("$YARN_CACHE_FOLDER", *user_cache("yarn")))),
+        ci_detectors=(b"/yarn.js\0", b"/yarn/lib/cli.js\0", b"/.yarn/releases/"),
     ),
 )

@@ -1,0 +1,16 @@
+"""c8 and nyc, which empty their folders first. nyc finds instrumented code by its content."""
+
+from snapcache.capture.tools.profile import ANYWHERE, NODE, Cache, Profile
+
+_CLEANS = r"(?!(.* )?(report|check-coverage|merge|instrument|--no-clean|--clean.false)( |$)).*"
+
+PROFILES = (
+    Profile("c8", NODE, overwrites=_CLEANS, removes=_CLEANS),
+    Profile(
+        "nyc",
+        NODE,
+        caches=(Cache(ANYWHERE, ("node_modules/.cache/nyc",)),),
+        overwrites=_CLEANS,
+        removes=_CLEANS,
+    ),
+)

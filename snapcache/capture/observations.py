@@ -101,7 +101,7 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield Fact(kinds.LINK, None, touch.content)
     elif S_ISDIR(mode):
         yield Fact(kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None)
-    elif S_ISREG(mode) and flags & INSPECTED and not _is_old_report(touch, survey):
+    elif S_ISREG(mode) and flags & INSPECTED:
         yield Fact(kinds.FILE, S_IMODE(mode), touch.content)
     elif flags & TRUNCATED:
         yield Fact(kinds.TRUNCATABLE, S_IMODE(mode), None)
@@ -109,16 +109,6 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield Fact(kinds.KIND, S_IFMT(mode), None)
     if S_ISREG(mode) and flags & trace.ALTERED and flags & UNLINKED:
         yield Fact(kinds.SOLE, None, None)
-
-
-def _is_old_report(touch: Touch, survey: Survey) -> bool:
-    """A test runner asked what kind of file it was, and later replaced it unread."""
-    return (
-        touch.path in survey.left
-        and bool(touch.flags & (TRUNCATED | UNLINKED))
-        and not touch.flags & trace.BYTES_USED
-        and not touch.roles & trace.HEEDS_SIZES
-    )
 
 
 def _is_blind_write(touch: Touch, survey: Survey) -> bool:

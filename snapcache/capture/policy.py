@@ -13,7 +13,7 @@ from snapcache.paths import is_within
 from snapcache.records.roots import roots_of
 from snapcache.records.task import Task
 from snapcache.records.variables import visible_variables
-from snapcache.tracing.trace import EXECUTED, UNLINKED, WRITTEN, Touch
+from snapcache.tracing.trace import EXECUTED, HANDLES_CACHES, UNLINKED, WRITTEN, Touch
 
 _ANYWHERE = b"**"
 _GLOB_BYTES = re.compile(rb"[*?\[]")
@@ -87,7 +87,9 @@ class Policy:
         listed = {
             (os.path.basename(touch.path), touch.listing.roles)
             for touch in touches
-            if touch.listing is not None and is_within(touch.path, self._workspace)
+            if touch.listing is not None
+            and is_within(touch.path, self._workspace)
+            and (touch.listing.roles & HANDLES_CACHES or touch.flags & UNLINKED)
         }
         self._ignored[_ANYWHERE] = [
             (name, stranger)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from stat import S_ISDIR, S_ISREG
 
 from snapcache.backends.contract import Backend
 from snapcache.capture.changes import check_changes, store_changes
 from snapcache.capture.declared import check_inputs, declared_outputs
 from snapcache.capture.log_writer import LogWriter
 from snapcache.capture.observations import climbed_paths, observations_of
+from snapcache.capture.old_outputs import settle_old_outputs
 from snapcache.capture.policy import Policy
 from snapcache.capture.run_terms import run_roles, streams_used, terms_for
 from snapcache.capture.stale_caches import check_caches
 from snapcache.capture.survey import Survey
 from snapcache.capture.time_orders import orders_of
-from snapcache.capture.tools import typescript
 from snapcache.capture.untraced import trace_from_differences
 from snapcache.paths import is_within
 from snapcache.process.descriptors import input_files
@@ -29,11 +28,12 @@ from snapcache.records.record import Record
 from snapcache.records.roots import roots_of
 from snapcache.records.task import Task
 from snapcache.records.terms import TERMS
-from snapcache.tracing.trace import CLEARED, COMPILES_C, LISTED_BY_WRITER, OPENED
+from snapcache.tracing.trace import COMPILES_C
 from snapcache_store.store import Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from snapcache.capture.outside_writes import Leak
     from snapcache.records.record import Observation
 
 
@@ -72,7 +72,7 @@ def capture(
     check_changes(survey, task.environment)
     check_caches(survey, task.workspace)
     bound = _check_sources(survey, task, is_subtask)
-    _count_outputs_that_may_be_sources(survey)
+    settle_old_outputs(survey, task)
     own_writes = {survey.name(path) for path in survey.left} if declared else set()
     check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
     with store.blobs.writer() as writer:
@@ -87,7 +87,7 @@ def capture(
         workspace=backend.seen_at,
         seconds=finished.seconds,
         observations=[*declared, *observations_of(survey)],
-        orders=orders_of(survey),
+        orders=orders_of(survey, task),
         climbed=climbed_paths(survey),
         changes=changes,
         outputs=outputs,
@@ -110,9 +110,9 @@ def capture(
     return record
 
 
-def _drop_leaks(survey: Survey, task: Task) -> dict[bytes, bytes]:
+def _drop_leaks(survey: Survey, task: Task) -> list[Leak]:
     if task.options.strict or all(is_within(path, survey.workspace) for path in survey.left):
-        return {}
+        return []
     from snapcache.capture.outside_writes import drop_leaks
 
     return drop_leaks(survey, task)
@@ -131,20 +131,3 @@ def _check_input_files(numbers: Iterable[int], finished: Finished) -> None:
     for number in numbers:
         if os.fstat(number).st_ctime_ns >= finished.started_ns:
             raise UncacheableError(Reason.CHANGED_DURING_RUN, f"the file on descriptor {number}")
-
-
-def _count_outputs_that_may_be_sources(survey: Survey) -> None:
-    made = [
-        touch
-        for path, (mode, _) in survey.left.items()
-        if S_ISDIR(mode) and (touch := survey.touches[path]).flags & LISTED_BY_WRITER
-    ]
-    for path, touch in survey.touches.items() if made else ():
-        if touch.flags & OPENED and S_ISREG(touch.mode) and typescript.is_settings_file(path):
-            with open(survey.source(path), "rb") as file:
-                settings = file.read()
-            for folder in made:
-                if not folder.flags & CLEARED and typescript.may_take_for_sources(
-                    folder.path, path, settings
-                ):
-                    folder.flags &= ~LISTED_BY_WRITER

@@ -9,6 +9,7 @@ from stat import S_ISREG
 from snapcache.capture.survey import Survey
 from snapcache.capture.tools import bytecode
 from snapcache.capture.tools.catalog import gathered
+from snapcache.paths import is_within
 from snapcache.records.contents import log_of, outputs_of
 from snapcache.records.key import STDIN_FILE, WIDTHS, Key, descriptor_name
 from snapcache.records.record import FILE, WRITES, Record
@@ -46,7 +47,7 @@ def terms_for(
         hidden if roles & trace.HIDES_WORKSPACE else bound[0],
         hidden if roles & trace.HIDES_HOME else bound[1],
     )
-    terms.is_exact = bool(roles & trace.MEASURES_BYTES)
+    terms.is_exact = bool(roles & trace.MEASURES_BYTES) or _has_measured_a_root(task, survey)
     locked = (path for path, touch in survey.touches.items() if touch.flags & trace.LOCKED)
     terms.locks = tuple(map(survey.name, locked))
     files = [change for change in record.changes if change.action in WRITES]
@@ -105,6 +106,22 @@ def _ci_detectors(record: Record) -> tuple[bytes, ...]:
     joined = b"".join(paths)
     markers = [marker for marker in gathered("ci_detectors") if marker in joined]
     return tuple(sorted({path[1:-1] for marker in markers for path in paths if marker in path}))
+
+
+def _has_measured_a_root(task: Task, survey: Survey) -> bool:
+    roots = [root for root in (survey.workspace, task.roots.home) if root]
+    for path, touch in survey.touches.items():
+        if (
+            touch.roles & trace.MEASURES_FILES
+            and S_ISREG(touch.mode)
+            and touch.flags & (trace.INSPECTED | trace.EXECUTED) == trace.INSPECTED
+        ):
+            for piece in survey.pieces(path) if is_within(path, survey.workspace) else ():
+                if b"\0" in piece:
+                    break
+                if any(root in piece for root in roots):
+                    return True
+    return False
 
 
 def _has_holes(name: bytes, survey: Survey) -> bool:

@@ -11,6 +11,7 @@ from snapcache.capture.tools.catalog import built_in_profiles
 from snapcache.capture.tools.programs import compares_times
 from snapcache.paths import is_within
 from snapcache.records.record import Group
+from snapcache.records.task import Task
 from snapcache.tracing.trace import BUILDER, COMPARER, EXECUTED, OPENED, Touch
 
 TYPE_CHECKING = False
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _LONGEST_SCRIPT = 4 << 20
 
 
-def orders_of(survey: Survey) -> list[Order]:
+def orders_of(survey: Survey, task: Task) -> list[Order]:
     orders: dict[Order, None] = {}
     scripts: dict[bytes, bool] = {}
     for roles, inspected, opened in survey.trace.comparisons:
@@ -34,7 +35,7 @@ def orders_of(survey: Survey) -> list[Order]:
         read = opened if not survey.left else {t.path for t in touches if t.flags & OPENED}
         if roles & BUILDER:
             read = read - _possible_targets(
-                [t.path for t in touches if t.path in read], opened, survey
+                [t.path for t in touches if t.path in read], opened, survey, task
             )
         pivots = {
             survey.name(touch.path)
@@ -66,7 +67,7 @@ def order_around(pivots: Container[bytes], times: Mapping[bytes, int]) -> Order:
 
 
 def _possible_targets(
-    paths: Sequence[bytes], opened: Collection[bytes], survey: Survey
+    paths: Sequence[bytes], opened: Collection[bytes], survey: Survey, task: Task
 ) -> set[bytes]:
     """Those that the builder would make again if they were too old: binaries, and its rules'."""
     paths = [
@@ -78,8 +79,10 @@ def _possible_targets(
         for path in sorted(opened if paths else ())
         if b"\0" not in _head_of(path, survey)
     )
+    given = [*task.argv, *(b"=".join(variable) for variable in task.environment.items())]
+    definitions = b"\n\t".join([b"", *(word.replace(b"\n", b" ") for word in given)])
     finders = (profile.find_targets for profile in built_in_profiles())
-    return targets.union(*(find(rules, paths) for find in finders if find and rules))
+    return targets.union(*(find(rules + definitions, paths) for find in finders if find and rules))
 
 
 def _head_of(path: bytes, survey: Survey) -> bytes:

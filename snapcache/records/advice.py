@@ -54,7 +54,9 @@ def _ever_new_variables(records: list[Record], key: Key, miss: Miss) -> list[str
     are_new = all(
         name[0] == "$" and len({each.get(name) for each in values}) == len(values) for name in names
     )
-    return names if are_new else []
+    command, shown = os.fsdecode(b" ".join(records[0].argv)), terms_of(records[0]).known
+    is_used = any(name in shown or name[1:] in command for name in names)
+    return names if are_new and not is_used else []
 
 
 def _restless_paths(record: Record, task: Task, disk: Disk) -> set[bytes]:

@@ -56,8 +56,11 @@ def binding(store: Store, name: bytes, record: Record, disk: Disk, new: Roots) -
         return os.fsdecode(known.note)
     verdict = _output_with_root(store.blobs, record, [*old.left_for(new), *neighbours], new)
     verdict = verdict or _input_with_root(here, disk, old, new, moved)
-    if not verdict and os.path.basename(old.workspace) != os.path.basename(new.workspace):
-        verdict = _holder_of_name(store.blobs, here, disk)
+    for folder, counterpart in zip(
+        map(os.path.basename, old), map(os.path.basename, new), strict=True
+    ):
+        if not verdict and counterpart and folder != counterpart:
+            verdict = _holder_of_name(store.blobs, here, disk, folder)
     try:
         store.refs.set(ref_name, Ref(note=os.fsencode(verdict)))
     except StoreError:
@@ -70,6 +73,11 @@ def _known_at_capture(record: Record, old: Roots, new: Roots) -> str:
     for root, verdict in zip(old, terms.bound, strict=True):
         if root in old.left_for(new) and verdict:
             return verdict
+    for path, action, _, text, _ in record.changes:
+        if action == kinds.MAKE_LINK and old.home:
+            target = os.path.normpath(os.path.join(old.workspace, os.path.dirname(path), text))
+            if is_within(target, old.home) and not is_within(target, old.workspace):
+                return f"{os.fsdecode(path)} leads into that home folder"
     is_named = any(old.moved(word, new) != word for word in record.argv)
     return (
         "its command names that path"
@@ -141,10 +149,9 @@ def _input_with_root(here: Record, disk: Disk, old: Roots, new: Roots, moved: se
     return ""
 
 
-def _holder_of_name(blobs: Blobs, record: Record, disk: Disk) -> str:
-    """Tools name things after the workspace's folder. Suspect that if no input explains it."""
-    old = roots_in(record)
-    name, depfiles = os.path.basename(old.workspace), terms_of(record).depfiles
+def _holder_of_name(blobs: Blobs, record: Record, disk: Disk, name: bytes) -> str:
+    """Tools name things after a root's folder. Suspect that if no input explains it."""
+    old, depfiles = roots_in(record), terms_of(record).depfiles
     if len(name) < _SHORTEST_TELLING_NAME or has_word([old.hidden(b" ".join(record.argv))], name):
         return ""
     for path, *_ in record.changes:

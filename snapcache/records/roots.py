@@ -21,6 +21,7 @@ _IN_A_NAME = _IN_A_WORD + b"-+@~" + bytes(range(128, 256))
 # After these a slash goes on with a longer path, as in ./app, $(OUT)/app or */app.
 _BEFORE_A_TAIL = _IN_A_NAME + b"./)}]*\\%"
 _LONGEST_OPTION = 16
+_LAST_PLACE = b":/node_modules"
 _SLASH = rb"(?:/|%2[fF]|\\(?:u00|x)2[fF]|&#x2[fF];|&#47;)"
 _SEPARATOR = rb"(?:%\w\w|\\u\w{4}|\\x\w\w|\\\d{3}|&#?\w{2,6};|[^a-zA-Z0-9]){1,24}?"
 # Escapes make no byte longer than this.
@@ -43,6 +44,9 @@ class Roots(NamedTuple):
             self.workspace not in text and not (self.home and self.home in text)
         ):
             return text
+        if _LAST_PLACE in text and (places := _places_of_modules(self.workspace)) in text:
+            pieces = [self.moved(piece, new) for piece in text.split(places)]
+            return _places_of_modules(new.workspace).join(pieces)
         # The workspace may be within the home folder, so it has the first claim.
         pieces = _split(text, self.workspace)
         if self.home and new.home:
@@ -66,6 +70,13 @@ def roots_of(workspace: bytes, environment: Mapping[bytes, bytes]) -> Roots:
     if home not in _real_homes:
         _real_homes[home] = os.path.realpath(home) == home
     return Roots(workspace, home if _real_homes[home] else b"")
+
+
+def _places_of_modules(workspace: bytes) -> bytes:
+    """The node_modules of each folder from there up. pnpm's shims put them all in $NODE_PATH."""
+    names = workspace.split(b"/")
+    folders = [b"/".join(names[:count]) for count in range(len(names), 0, -1)]
+    return b":".join(folder + _LAST_PLACE[1:] for folder in folders)
 
 
 def _split(text: bytes, root: bytes) -> list[bytes]:

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import os
 
+from snapcache.process.descriptors import input_files
 from snapcache.records.contents import COMPRESSED, GZIP, ZIP, inputs_of, log_of, outputs_of, peeked
+from snapcache.records.key import descriptor_name
 from snapcache.records.relocation import with_home_moved
 from snapcache.records.roots import has_word, roots_of
 from snapcache.records.terms import EVERY_VARIABLE, roots_in, terms_of
@@ -36,6 +38,9 @@ _LONGEST_NAME = 128
 _OPEN_END = b"*"
 # Begins a word from a CI detector. What that says of a pull request, one asks for by this name.
 _IN_A_DETECTOR, _ASKS_DETECTOR = b"?", b"isPR"
+_INSTALLED = (b"node_modules/", b"site-packages/", b".yarn/")
+# Of a package's files, these only describe its code.
+_NEVER_RUN = (b".d.ts", b".d.mts", b".d.cts", b".map", b".pyi", b".md")
 _MEMOS = b"names/"
 # A search of fewer bytes is quicker than keeping its result. Opening a file counts as this many.
 _WORTH_A_MEMO, _COST_OF_A_FILE = 2 << 20, 8 << 10
@@ -128,7 +133,14 @@ class Knowledge:
         stems = sorted(
             {*map(stem_of, names.values()), *[_ASKS_DETECTOR] * bool(terms.ci_detectors)}
         )
-        places = dict.fromkeys(words_in([b" ".join(self._record.argv)], stems), b"its command")
+        command = _spelled_out([b" ".join(self._record.argv)], stems)
+        places = dict.fromkeys(words_in(command, stems), b"its command")
+        for number in input_files():
+            if (stream := descriptor_name(number)) in terms.streams:
+                text = _spelled_out(_read(number), stems)
+                places |= dict.fromkeys(
+                    words_in(text, stems), b"stdin" if not number else stream.encode()
+                )
         for other, value in self._environment.items():
             # A CI service names some of its files after the variables that lead to them.
             if stem_of(other) not in stems:
@@ -158,7 +170,11 @@ class Knowledge:
         old = roots_in(record)
         detectors = {old.moved(path, self._roots) for path in terms_of(record).ci_detectors}
         for row, pieces in inputs_of(record, self._disk):
-            words = self._remembered(row.value, stems, self._searcher(row.path, pieces, stems))
+            is_own = row.path[:1] != b"/" and not any(part in row.path for part in _INSTALLED)
+            if not is_own and row.path.endswith(_NEVER_RUN):
+                continue
+            search = self._searcher(row.path, pieces, stems, is_own=is_own)
+            words = self._remembered(row.value + b"own" * is_own, stems, search)
             mark = _IN_A_DETECTOR * (row.path in detectors)
             for word in words:
                 if not _is_a_tools_host_name(word, row.path):
@@ -182,7 +198,7 @@ class Knowledge:
             yield (last := piece)
 
     def _searcher(
-        self, path: bytes, stream: Iterator[bytes], stems: list[bytes]
+        self, path: bytes, stream: Iterator[bytes], stems: list[bytes], *, is_own: bool
     ) -> Callable[[], Words]:
         def search() -> Words:
             first, pieces = peeked(stream)
@@ -192,6 +208,8 @@ class Knowledge:
                 )
             elif first.startswith(COMPRESSED):
                 return {_OPEN_END: b""}
+            elif is_own and b"\0" not in first:
+                pieces = _spelled_out(pieces, stems)
             try:
                 return dict.fromkeys(words_in(self._counted(pieces), stems), b"")
             except Exception:  # a damaged archive raises errors of many kinds
@@ -218,6 +236,25 @@ class Knowledge:
                 except StoreError:
                     pass
         return _searched[memo]
+
+
+def _spelled_out(pieces: Iterable[bytes], stems: Collection[bytes]) -> Iterator[bytes]:
+    """The project's own text may give a name in lower case, or a prefix without its underscore."""
+    import re
+
+    # $CI is a variable of its own.
+    bare = b"|".join(re.escape(stem[:-1]) for stem in stems if stem[-1:] == b"_" and stem != b"CI_")
+    for piece in pieces:
+        text = re.sub(rb"""(?<=["'^(|])(%s)(?=["'|)/])""" % bare, rb"\1_", piece) if bare else piece
+        # So that a name may go on in the next piece, this one's own end comes last.
+        yield from (text[:_LONGEST_NAME], b" ", text.upper(), b" ", text)
+
+
+def _read(descriptor: int) -> Iterator[bytes]:
+    offset = 0
+    while piece := os.pread(descriptor, 1 << 20, offset):
+        offset += len(piece)
+        yield piece
 
 
 def _members(archive: bytes) -> Iterator[bytes]:

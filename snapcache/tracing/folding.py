@@ -52,6 +52,7 @@ _ANY_TIME = (
     | trace.TIMES_SET
     | trace.LOCKED
     | trace.BUSY
+    | trace.NAME_GIVEN
     | MODE_USED
     | DISTURBED
     | UNLINKED

@@ -26,8 +26,10 @@ from snapcache.tracing.trace import (
     MADE_PRIVATE,
     MAY_CREATE,
     MODE_USED,
+    NAME_GIVEN,
     OPENED,
     OVERWRITER,
+    PLACES_FILES,
     REMOVER,
     RENAMED_OVER,
     SEEN,
@@ -128,6 +130,7 @@ class Recorder:
             self._write(
                 touch, program, first=MADE_EXCLUSIVELY | (0 if mode & 0o77 else MADE_PRIVATE)
             )
+            touch.flags |= NAME_GIVEN if program.roles & PLACES_FILES else 0
         return is_absent
 
     def if_created(self, touch: Touch, program: Program) -> ExitHook:

@@ -25,7 +25,7 @@ BUILDER = 1 << 6  # compares timestamps to decide what to build
 TESTS_AGES = 1 << 7  # compares timestamps with the clock
 RESOLVES_TO_OPEN = 1 << 8  # asks whether a path is a link only before it opens it
 READS_FILE_NAMES = 1 << 9  # anything but a program that lists folders only to find packages
-HEEDS_SIZES = 1 << 10  # anything but a program that only asks what kind of file its old report is
+HEEDS_SIZES = 1 << 10  # anything but a test runner, which only asks the kind of its old report
 COMPILES_C = 1 << 11
 LISTS_VARIABLES = 1 << 12
 # It may put that path into an output, where no search would find it.
@@ -33,7 +33,11 @@ HIDES_WORKSPACE = 1 << 13
 HIDES_HOME = 1 << 14
 KNOWS_SOURCE_PATHS = 1 << 15  # likewise, but only if a source asks for its own path
 MEASURES_BYTES = 1 << 16  # counts, hashes or encodes its input
-FIRST_FREE_ROLE = 1 << 17
+MEASURES_FILES = 1 << 17  # likewise, but only files that it names itself
+PLACES_FILES = 1 << 18  # makes files only under names that it was given
+MAY_CLEAN = 1 << 19  # an overwriter and a remover, unless its settings say otherwise
+HANDLES_CACHES = 1 << 20  # anything but a program that only passes through a cache that it lists
+FIRST_FREE_ROLE = 1 << 21
 # These say something of the whole run, so they are noted on the workspace's own touch.
 ROLES_OF_THE_RUN = (
     LISTS_VARIABLES | HIDES_WORKSPACE | HIDES_HOME | KNOWS_SOURCE_PATHS | MEASURES_BYTES
@@ -73,6 +77,7 @@ LOCKED = 1 << 23  # it took a lock on the file, or asked about one
 BUSY = 1 << 24  # and found it held
 BYTES_USED = 1 << 25  # its earlier bytes were read or kept, and not just counted by a stat
 MADE_PRIVATE = 1 << 26  # made exclusively and for its owner alone, as by mkstemp and mkdtemp
+NAME_GIVEN = 1 << 27  # made exclusively by a program that makes up no names
 
 
 class Stamp(NamedTuple):

@@ -23,6 +23,7 @@ def assert_hits_again(world, line, **options):
         ("mkdir -p ~/.tool/logs; echo ran >~/.tool/logs/$$.log", '["~/.tool"]'),
         ("cat ~/.other/rc; mkdir -p ~/.other/logs; : >~/.other/logs/$$", '["~/.other/logs"]'),
         ('echo ran >~/"it\'s \\"é\\" $(date +%s%N)"', r"""["~/it's \"é\" *"]"""),
+        ("mkdir -p ~/.local/bin; echo 1 >~/.local/bin/tool", '["~/.local/bin/tool"]'),
         ("echo 1 >>~/a.log; echo 2 >>~/b.log", '["~/a.log", "~/b.log"]'),
     ],
 )
@@ -35,8 +36,20 @@ def test_writes_outside(world, line, setting):
 
 def test_a_temporary_file_that_the_log_names(world):
     world.env["TMPDIR"] = str(world.root)
-    follow(world, world.run("mktemp -t report.XXXXXXXX").reason)
+    setting = follow(world, world.run("mktemp -t report.XXXXXXXX").reason)
+    assert setting == f'ignore = ["{world.root}/report.*"]'
     assert_hits_again(world, "mktemp -t report.XXXXXXXX")
+
+
+def test_a_file_that_a_variable_names(world):
+    world.write({"node_modules/ci-info/summary.sh": "echo passed >>$GITHUB_STEP_SUMMARY"})
+    results = []
+    for name in "abc":
+        world.env["GITHUB_STEP_SUMMARY"] = str(world.root / name)
+        results.append(world.run("sh node_modules/ci-info/summary.sh"))
+        if name == "a":
+            assert follow(world, results[0].reason) == 'ignore = ["$GITHUB_STEP_SUMMARY"]'
+    assert results[-1].outcome == "hit", results[-1].reason
 
 
 def test_the_network(world):
@@ -59,10 +72,17 @@ def test_a_file_that_each_run_changes(world, line):
 
 @pytest.mark.parametrize("name", ["JOB_NONCE", "GITHUB_RUN_ID"])
 def test_a_variable_that_is_new_on_every_run(world, name):
-    line = f"# {name}"
+    line = "sh build.sh"
+    world.write({"build.sh": f"# {name}"})
     reasons = [world.run(line, env={name: str(number)}).reason for number in range(3)]
     assert follow(world, reasons[2]) == f'ignore-env = ["{name}"]'
     assert [world.run(line, env={name: value}).outcome for value in "ab"][1] == "hit"
+
+
+def test_a_variable_that_the_command_uses_gets_no_advice(world):
+    for number in range(3):
+        result = world.run("echo $GITHUB_SHA", env={"GITHUB_SHA": str(number)})
+        assert "every run" not in result.reason
 
 
 def test_edits_get_no_advice(world):

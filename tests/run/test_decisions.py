@@ -7,6 +7,7 @@ from snapcache.capture.tools.names import profiles_of
 from snapcache.records.roots import Roots, has_trace
 from snapcache.records.volatile import words_in
 
+ALL = "a.c b.c a.h gen.h gen.txt"
 OLD, NEW = Roots(b"/home/a/app", b"/home/a"), Roots(b"/w", b"/h")
 
 
@@ -18,6 +19,10 @@ OLD, NEW = Roots(b"/home/a/app", b"/home/a"), Roots(b"/w", b"/h")
         ("-I/home/a/app --root=/home/a/app.", "-I/w --root=/w."),
         ("file:///home/a/app/x \x1b[96m/home/a/app", "file:///w/x \x1b[96m/w"),
         ("/home/a/app-2 /home/a/app.old /home/a/appé", "/h/app-2 /h/app.old /h/appé"),
+        (
+            "/home/a/app/node_modules:/home/a/node_modules:/home/node_modules:/node_modules:/home/a",
+            "/w/node_modules:/node_modules:/h",
+        ),
         ("mirror/home/a/app ./home/a $(OUT)/home/a re-x/home/a", None),
     ],
 )
@@ -72,12 +77,17 @@ def test_a_tool_is_known_by_its_real_name(line, profile):
         ("$(patsubst %.c,%.o,$(wildcard *.c)): a.h\n% : RCS/%\n", ""),
         ("$(srcdir)/a.h b.c &: \\\n gen.txt\n", "a.h b.c"),
         ("OUT := $(MORE)\nMORE += a.h\n$(OUT): x\n", "a.h"),
+        ("ifndef G\n\tG = gen.h\nendif\n$(G): x\n", "gen.h"),
+        ("all:\n\t$(MAKE) G=gen.h\n$(G): x\n", "gen.h"),
+        ("G = $(T:.in=)\n$(G): %: %.in\n", ALL),
+        ("$(N).$(E): x\n", ALL),
+        ("$(shell cat list): x\n", ALL),
         ("%.h: %.txt\n", "gen.h"),
         (".txt.h:\n\tcp $< $@\n", "gen.h"),
     ],
 )
 def test_a_makefiles_targets(makefile, targets):
-    names = [b"src/" + name for name in b"a.c b.c a.h gen.h gen.txt".split()]
+    names = [b"src/" + name for name in ALL.encode().split()]
     found = possible_targets(makefile.encode(), names)
     assert found == {b"src/" + name for name in targets.encode().split()}
 

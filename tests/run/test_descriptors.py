@@ -51,3 +51,10 @@ def test_the_pipes_that_a_runner_leaks_do_not_count(world):
 def test_a_descriptor_that_was_closed_when_it_was_tried_counts(world, script, number):
     assert run(world, script, "") == "miss"
     assert run(world, script, f"{number}>&1") != "hit"
+
+
+def test_a_file_on_stdin_may_name_a_volatile_variable(world):
+    world.write({"in": "echo $BUILD_NUMBER"})
+    for number in "12":
+        world.env["BUILD_NUMBER"] = number
+        assert run(world, "sh", "<in") == "miss"

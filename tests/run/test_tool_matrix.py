@@ -103,3 +103,10 @@ def test_the_docs_table_is_the_tested_one():
     rows = re.findall(r"^\| (`.+?) \| run (\d) \| (hit|subtasks|no)\b", page, re.M)
     kinds = [tool.elsewhere if tool.elsewhere in ("hit", "subtasks") else "no" for tool in TOOLS]
     assert rows == [(t.label, str(t.hits_on), kind) for t, kind in zip(TOOLS, kinds, strict=True)]
+
+
+@pytest.mark.slow
+def test_c8_adds_to_its_old_data_if_its_settings_say_so(world):
+    here = Checkout(world, next(t for t in TOOLS if t.command.startswith("c8")), "work", 1)
+    world.write({".c8rc.json": '{"clean": false}'})
+    assert "hit" not in [here.run().outcome for _ in range(3)]

@@ -98,3 +98,21 @@ def test_cargo_makes_its_home_on_first_use(project):
     project.write(projects.RUST)
     project.env["CARGO_HOME"] = str(project.root / "home/.cargo")
     assert run(project, "cargo build").reason == "no record of this command yet"
+
+
+def test_a_file_that_a_test_fills_in_is_no_report(project):
+    test = "import os\ndef test_a():\n    os.stat('a.txt')[6] > 4 or open('a.txt', 'w')"
+    project.write({"test_a.py": test, "a.txt": "todo"})
+    assert run(project, "pytest -q").outcome == "miss"
+    project.write({"a.txt": "my own work"})
+    project.sh("rm -r .pytest_cache")
+    assert (run(project, "pytest -q").outcome, project.read("a.txt")) == ("miss", "my own work")
+
+
+def test_pythons_tools_pass_over_each_others_caches(project):
+    project.write(projects.PYTHON)
+    project.sh("mkdir ../other; cp -r . ../other/work")
+    for folder, outcome in ((".", "miss"), ("../other/work", "hit")):
+        for command in ("ruff check", "mypy numbers_of.py", "pytest -q", "ruff format --check"):
+            result = project.reported("run", "--", *command.split(), cwd=folder)
+            assert result.outcome == outcome, (command, result.reason)

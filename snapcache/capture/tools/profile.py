@@ -69,8 +69,14 @@ class Profile(NamedTuple):
     overwrites: str = ""
     # When it leaves what it removes absent, whatever it finds there.
     removes: str = ""
+    # When it does both, unless its settings turn that off. A run must then show it removing.
+    cleans: str = ""
+    # When it makes files only under the names that it is given.
+    places_files: str = ""
     # When it replaces reports that it had only asked the kind of, while it looked for sources.
     reports: str = ""
+    # When it lists caches only on its way to sources, as a glob for `**/*.py` does.
+    passes_caches: str = ""
     # When it makes its runtime's cache as an output.
     writes_caches: str = ""
 
@@ -100,10 +106,12 @@ class Profile(NamedTuple):
     # When it shows all its variables.
     lists_variables: str = ""
     # Parts of the paths of files that name a CI job's variables only to tell which service it is,
-    # whether it builds a pull request, or to publish.
+    # whether it builds a pull request, to publish, or to link to it in a summary.
     ci_detectors: tuple[bytes, ...] = ()
     # When it counts, hashes or encodes its input, so that a root in there leaves no trace.
     measures: str = ""
+    # When it does that only to the files that it opens or examines itself.
+    measures_files: str = ""
 
     # When it compiles C, whose macros can ask for dates and paths.
     compiles_c: str = ""

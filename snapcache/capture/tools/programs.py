@@ -24,7 +24,11 @@ _TIME_TESTS = (b"-nt", b"-ot")
 _ROLES = {
     "overwrites": trace.OVERWRITER,
     "removes": trace.REMOVER,
+    "cleans": trace.OVERWRITER | trace.REMOVER | trace.MAY_CLEAN,
+    "places_files": trace.PLACES_FILES,
+    "measures_files": trace.MEASURES_FILES,
     "reports": trace.HEEDS_SIZES,
+    "passes_caches": trace.HANDLES_CACHES,
     "builds": trace.BUILDER,
     "compares_times": trace.COMPARER,
     "tests_ages": trace.TESTS_AGES,
@@ -39,7 +43,11 @@ _ROLES = {
 }
 # A program has these roles unless its profile says otherwise.
 _INVERSE_ROLES = (
-    trace.CHANGES_INDEX | trace.READS_LISTINGS | trace.READS_FILE_NAMES | trace.HEEDS_SIZES
+    trace.CHANGES_INDEX
+    | trace.READS_LISTINGS
+    | trace.READS_FILE_NAMES
+    | trace.HEEDS_SIZES
+    | trace.HANDLES_CACHES
 )
 
 

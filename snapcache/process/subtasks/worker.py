@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from stat import S_ISLNK
 
+from snapcache.host.signals import signal
 from snapcache.process import messages
 from snapcache.process.subtasks import protocol
 from snapcache.process.subtasks.pool import Pool
@@ -76,7 +77,10 @@ class _Worker:
                 raise
         except EndedError as error:
             subtask.status, subtask.is_replayed = error.status, False
-            subtask.trace.doubts.setdefault("INTERRUPTED", "a program was killed at its start")
+            subtask.trace.killed.add(subtask.assignment.pid)
+            # A replay has its touches before it makes its changes.
+            if subtask.trace.touches or error.status != signal.SIGKILL:
+                subtask.trace.doubts.setdefault("INTERRUPTED", "a program was killed at its start")
             return None, 0.0
 
     def _delegator(self, assignment: Assignment) -> Callable[[Observer], Delegation]:

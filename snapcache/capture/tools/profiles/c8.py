@@ -5,12 +5,11 @@ from snapcache.capture.tools.profile import ANYWHERE, NODE, Cache, Profile
 _CLEANS = r"(?!(.* )?(report|check-coverage|merge|instrument|--no-clean|--clean.false)( |$)).*"
 
 PROFILES = (
-    Profile("c8", NODE, overwrites=_CLEANS, removes=_CLEANS),
+    Profile("c8", NODE, cleans=_CLEANS),
     Profile(
         "nyc",
         NODE,
         caches=(Cache(ANYWHERE, ("node_modules/.cache/nyc",)),),
-        overwrites=_CLEANS,
-        removes=_CLEANS,
+        cleans=_CLEANS,
     ),
 )

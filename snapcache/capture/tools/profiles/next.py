@@ -5,8 +5,4 @@ from snapcache.capture.tools.profile import ANYWHERE, NODE, Cache, Profile
 # Each build rewrites these. The packs that they point into hold the modules, and stay inputs.
 _INDEXES = [f"{part}-production/index.pack*" for part in ("client", "server", "edge-server")]
 
-PROFILES = (
-    Profile(
-        "next", NODE, caches=(Cache(ANYWHERE, _INDEXES),), overwrites="build.*", removes="build.*"
-    ),
-)
+PROFILES = (Profile("next", NODE, caches=(Cache(ANYWHERE, _INDEXES),), cleans="build.*"),)

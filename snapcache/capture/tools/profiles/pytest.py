@@ -7,6 +7,7 @@ PROFILES = (
         "pytest py.test",
         PYTHON,
         caches=(Cache(TEMPORARY, ("pytest-of-*",), ALWAYS),),
+        passes_caches=ALWAYS,
         reports=ALWAYS,
     ),
 )

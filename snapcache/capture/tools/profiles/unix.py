@@ -19,6 +19,8 @@ _UPDATES = r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"
 
 PROFILES = (
     Profile(_NO_SUBTASKS, is_no_subtask=ALWAYS),
+    Profile("install ln mv rsync mkdir cp tar unzip", places_files=ALWAYS),
+    Profile("stat du ls cmp diff find", measures_files=ALWAYS),
     Profile(_MEASURERS, measures=ALWAYS, is_no_subtask=ALWAYS),
     Profile("mkdir", overwrites=rf"({OPERAND} )*(-p|--parents)( {OPERAND})*", is_no_subtask=ALWAYS),
     Profile(

@@ -1,6 +1,16 @@
 """uv. It builds a local project again only if the time of its pyproject.toml has moved."""
 
-from snapcache.capture.tools.profile import TEMPORARY, Cache, Profile, TimedCache, user_cache
+from snapcache.capture.tools.profile import (
+    ANYWHERE,
+    TEMPORARY,
+    Cache,
+    Profile,
+    TimedCache,
+    user_cache,
+)
+
+# The ctimes that a project was installed at. With others uv installs it again, which is seen.
+_BUILT_AT = Cache(ANYWHERE, ("uv_cache.json",))
 
 
 def _is_local_wheel(entry: bytes) -> bool:
@@ -10,7 +20,11 @@ def _is_local_wheel(entry: bytes) -> bool:
 PROFILES = (
     Profile(
         "uv uvx",
-        caches=(Cache(("$UV_CACHE_DIR", *user_cache("uv"))), Cache(TEMPORARY, ("uv-*.lock",))),
+        caches=(
+            Cache(("$UV_CACHE_DIR", *user_cache("uv"))),
+            Cache(TEMPORARY, ("uv-*.lock",)),
+            _BUILT_AT,
+        ),
         timed_caches=(
             TimedCache(b"/sdists-v", is_unchecked=_is_local_wheel, remedy="give uv --reinstall"),
         ),

@@ -4,4 +4,6 @@ from snapcache.capture.tools.profile import ALWAYS, ANYWHERE, NODE, Cache, Profi
 
 _DURATIONS = Cache(ANYWHERE, ("node_modules/.vite/vitest",))
 
-PROFILES = (Profile("vitest", NODE, caches=(_DURATIONS,), reports=ALWAYS),)
+PROFILES = (
+    Profile("vitest", NODE, caches=(_DURATIONS,), reports=ALWAYS, ci_detectors=(b"/vitest/dist/",)),
+)

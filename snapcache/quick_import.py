@@ -1,11 +1,12 @@
 """Loads our own modules from their bytecode, with less ceremony than importlib.
 
-A hit loads seventy small modules. Without this it takes 2.3 times a bare Python, and with it 1.8;
+A hit loads sixty small modules. Without this it takes 2.3 times a bare Python, and with it 1.8;
 the limit is 2. That is worth the use of CPython's private interfaces. The modules that it loads
 import through it in turn, and no others do. Anything unusual is left to importlib: missing or
 outdated bytecode, -O, -X importtime, and a process with threads, which would need its locks.
 """
 
+import _collections_abc
 import _thread
 import builtins
 import marshal
@@ -21,9 +22,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 _OURS = ("snapcache.", "snapcache_store.")
-_LARGEST_BYTECODE = 1 << 16
+# Bytecode is at most this many times its source. A buffer that is far too large costs page faults.
+_GROWTH = 3
 _ENDING = f"{sys.implementation.cache_tag}.pyc"
 _IS_UNUSUAL = sys.flags.optimize or sys.pycache_prefix or "importtime" in sys._xoptions
+# The compiler has dealt with the first. The second only passes on what `os` has loaded already.
+_STAND_INS = {"__future__": type(sys)("__future__"), "collections.abc": _collections_abc}
+vars(_STAND_INS["__future__"])["annotations"] = None
 _plain_import = builtins.__import__
 
 
@@ -39,7 +44,7 @@ def _import(
     fromlist: "Sequence[str] | None" = (),
     level: int = 0,
 ) -> "Any":
-    module = None if level else sys.modules.get(name) or _load_ours(name)
+    module = None if level else _STAND_INS.get(name) or sys.modules.get(name) or _load_ours(name)
     if module is not None and fromlist and not _thread._count():
         names = vars(module)
         for wanted in fromlist:
@@ -62,12 +67,15 @@ def _load_ours(name: str) -> "Any":
     if name in sys.modules:
         return None  # its package has just imported it
     for place in getattr(package, "__path__", ())[:1]:
-        for folder, stem in ((place, leaf), (f"{place}/{leaf}", "__init__")):
-            source = f"{folder}/{stem}.py"
-            if code := _current_code(source, f"{folder}/__pycache__/{stem}.{_ENDING}"):
-                module = _execute(name, source, code, [folder] if folder != place else None)
-                setattr(package, leaf, module)
-                return module
+        source, folder = f"{place}/{leaf}.py", f"{place}/{leaf}"
+        if code := _current_code(source, f"{place}/__pycache__/{leaf}.{_ENDING}"):
+            module = _execute(name, source, code, None)
+        elif os.access(source := f"{folder}/__init__.py", os.F_OK):
+            module = _execute(name, source, None, [folder])  # it holds only a docstring
+        else:
+            break
+        setattr(package, leaf, module)
+        return module
     return None
 
 
@@ -76,20 +84,20 @@ def _current_code(source: str, cached: str) -> "CodeType | None":
         status = os.stat(source)
         descriptor = os.open(cached, os.O_RDONLY)
         try:
-            data = os.read(descriptor, _LARGEST_BYTECODE)
+            data = os.read(descriptor, room := status.st_size * _GROWTH + 1024)
         finally:
             os.close(descriptor)
     except OSError:
         return None
     # PEP 552: no flags, then the source's mtime and size.
     stamp = (int(status.st_mtime) & 0xFFFFFFFF) << 32 | status.st_size << 64
-    if data[:16] != MAGIC_NUMBER + stamp.to_bytes(12, "little") or len(data) == _LARGEST_BYTECODE:
+    if data[:16] != MAGIC_NUMBER + stamp.to_bytes(12, "little") or len(data) == room:
         return None
     code: CodeType = marshal.loads(data[16:])
     return code
 
 
-def _execute(name: str, source: str, code: "CodeType", path: "list[str] | None") -> "Any":
+def _execute(name: str, source: str, code: "CodeType | None", path: "list[str] | None") -> "Any":
     module = sys.modules[name] = type(sys)(name)
     spec = ModuleSpec(name, SourceFileLoader(name, source), origin=source)
     names = vars(module)
@@ -98,7 +106,8 @@ def _execute(name: str, source: str, code: "CodeType", path: "list[str] | None")
         names["__path__"] = spec.submodule_search_locations = path
     names["__package__"] = spec.parent
     try:
-        exec(code, names)
+        if code:
+            exec(code, names)
     except BaseException:
         del sys.modules[name]
         raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from enum import Enum
+from snapcache.light_enum import Enum
 
 
 class Reason(Enum):

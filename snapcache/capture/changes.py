@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.contract import Backend
@@ -103,8 +102,14 @@ def _left_in_workspace(survey: Survey) -> Iterator[tuple[Touch, State]]:
 
 def _inode_finder(backend: Backend) -> Callable[[bytes], int]:
     """An overlay may show two numbers for one file. Its upper layer has the real one."""
-    sources = cache(lambda: dict(backend.differences()))
-    return lambda name: os.lstat(sources().get(name) or backend.view + b"/" + name).st_ino
+    sources: dict[bytes, bytes | None] = {}
+
+    def inode_of(name: bytes) -> int:
+        if not sources:
+            sources.update([(b"", None), *backend.differences()])
+        return os.lstat(sources.get(name) or backend.view + b"/" + name).st_ino
+
+    return inode_of
 
 
 def is_written_in_place(touch: Touch) -> bool:

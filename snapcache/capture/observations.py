@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.survey import GONE, Survey
-from snapcache.capture.tools.catalog import built_in_profiles
+from snapcache.capture.tools.catalog import BUILT_IN
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within
 from snapcache.records import record as kinds
@@ -190,7 +190,7 @@ def _listing(touch: Touch, survey: Survey, uncounted: set[bytes]) -> Iterator[Ob
 
 
 def _names_sought(field: str) -> set[bytes]:
-    listers = (profile for profile in built_in_profiles() if getattr(profile, field))
+    listers = (profile for profile in BUILT_IN if getattr(profile, field))
     return {os.fsencode(name) for profile in listers for name in profile.names_sought}
 
 

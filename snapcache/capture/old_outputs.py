@@ -6,7 +6,6 @@ import os
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.capture.survey import Survey
-from snapcache.capture.tools import typescript
 from snapcache.records.task import Task
 from snapcache.tracing import trace
 from snapcache.tracing.trace import CLEARED, LISTED_BY_WRITER, OPENED, STRICT, UNLINKED
@@ -55,7 +54,11 @@ def _count_outputs_that_may_be_sources(survey: Survey) -> None:
         for path, (mode, _) in survey.left.items()
         if S_ISDIR(mode) and (touch := survey.touches[path]).flags & LISTED_BY_WRITER
     ]
-    for path, touch in survey.touches.items() if made else ():
+    if not made:
+        return
+    from snapcache.capture.tools import typescript
+
+    for path, touch in survey.touches.items():
         if touch.flags & OPENED and S_ISREG(touch.mode) and typescript.is_settings_file(path):
             with open(survey.source(path), "rb") as file:
                 settings = file.read()

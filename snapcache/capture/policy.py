@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 
 from snapcache.capture.tools.programs import ANY_PROGRAM, Programs
 from snapcache.named_tuple import NamedTuple
@@ -16,7 +14,7 @@ from snapcache.records.variables import visible_variables
 from snapcache.tracing.trace import EXECUTED, HANDLES_CACHES, UNLINKED, WRITTEN, Touch
 
 _ANYWHERE = b"**"
-_GLOB_BYTES = re.compile(rb"[*?\[]")
+_WILD = bytes.maketrans(b"?[", b"**")
 
 
 class Root(NamedTuple):
@@ -53,7 +51,8 @@ class Policy:
             self._ignore(self._expand(pattern), ANY_PROGRAM)
         for root in task.places.roots:
             folder, name = os.path.split(root)
-            self._ignored.setdefault(folder, []).append((_GLOB_BYTES.sub(rb"[\g<0>]", name), 0))
+            escaped = name.replace(b"[", b"[[]").replace(b"*", b"[*]").replace(b"?", b"[?]")
+            self._ignored.setdefault(folder, []).append((escaped, ANY_PROGRAM))
 
     def select(self, touches: Mapping[bytes, Touch], left_out: tuple[bytes, ...]) -> list[Touch]:
         """Those that count. `left_out` are beginnings of paths, each ending in a slash."""
@@ -118,8 +117,8 @@ class Policy:
         names: set[bytes] = set()
         for pattern, stranger in self._patterns_in(folder):
             if not roles & stranger:
-                found = (entry[1:] for entry in entries if fnmatchcase(entry[1:], pattern))
-                names.update(found if _GLOB_BYTES.search(pattern) else [pattern])
+                found = (entry[1:] for entry in entries if _fits_glob(entry[1:], pattern))
+                names.update(found if b"*" in pattern.translate(_WILD) else [pattern])
         for ending in self._holder_endings:
             parent, _, name = ending.rpartition(b"/")
             names.update([name] if folder.endswith(parent) else ())
@@ -184,5 +183,9 @@ class Policy:
 
 def _fits_glob(name: bytes, pattern: bytes) -> bool:
     """Compiling a glob is slow, and its plain beginning rules out nearly every name."""
-    wild = _GLOB_BYTES.search(pattern)
-    return bool(wild and name.startswith(pattern[: wild.start()]) and fnmatchcase(name, pattern))
+    beginning, wild, _ = pattern.translate(_WILD).partition(b"*")
+    if not wild or not name.startswith(beginning):
+        return False
+    from fnmatch import fnmatchcase
+
+    return fnmatchcase(name, pattern)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
-from operator import attrgetter
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.policy import Policy
@@ -78,7 +77,7 @@ class Survey:
         self._started_ns = started_ns
         kept = policy.select(trace.touches, tuple(path + b"/" for path in left_out))
         # Sorted, so each folder comes before its content.
-        self.touches = {touch.path: touch for touch in sorted(kept, key=attrgetter("path"))}
+        self.touches = {path: trace.touches[path] for path in sorted([t.path for t in kept])}
         # What is now at each path that the command changed.
         self.left: dict[bytes, State] = {}
         # Unchanged files that may have gained a hard link.

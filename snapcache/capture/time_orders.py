@@ -7,7 +7,7 @@ from itertools import groupby
 from stat import S_ISDIR, S_ISREG
 
 from snapcache.capture.survey import Survey
-from snapcache.capture.tools.catalog import built_in_profiles
+from snapcache.capture.tools.catalog import BUILT_IN
 from snapcache.capture.tools.programs import compares_times
 from snapcache.paths import is_within
 from snapcache.records.record import Group
@@ -81,7 +81,7 @@ def _possible_targets(
     )
     given = [*task.argv, *(b"=".join(variable) for variable in task.environment.items())]
     definitions = b"\n\t".join([b"", *(word.replace(b"\n", b" ") for word in given)])
-    finders = (profile.find_targets for profile in built_in_profiles())
+    finders = (profile.find_targets for profile in BUILT_IN)
     return targets.union(*(find(rules + definitions, paths) for find in finders if find and rules))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from snapcache.capture.tools.catalog import built_in_profiles, gathered
+from snapcache.capture.tools.catalog import BUILT_IN, gathered
 from snapcache.capture.tools.profile import ALWAYS, Profile
 from snapcache.capture.tools.profiles import cc
 from snapcache.errors import UsageError
@@ -55,26 +55,30 @@ def configuration(context: Context, task: str | None) -> Configuration:
     tasks = {
         name: named.command or str(named.table["wasm"]) for name, named in settings.tasks.items()
     }
-    profiles = {profile.name: _described(profile) for profile in built_in_profiles()}
+    profiles = {profile.name: _described(profile) for profile in BUILT_IN}
     return Configuration(places, values, tasks, _built_in_lists(), profiles)
 
 
 def _described(profile: Profile) -> dict[str, Any]:
-    """The fields that it sets. What only a function can say is shown as true."""
+    """The fields that it sets."""
     fields: dict[str, Any] = dict(zip(profile._fields, profile, strict=True))
     fields["caches"] = [
         f"{' or '.join(cache.folders)}: {' '.join(cache.paths)}" for cache in profile.caches
     ]
     fields["timed_caches"] = [cache.marker.rstrip(b"\0") for cache in profile.timed_caches]
-    return {name: callable(value) or value for name, value in fields.items() if value}
+    return {name: _shown(value) for name, value in fields.items() if value}
+
+
+def _shown(value: Any) -> Any:
+    return (value.__doc__ or "yes") if callable(value) else value
 
 
 def _built_in_lists() -> dict[str, Any]:
     """The profiles once more, by what they say."""
-    profiles = built_in_profiles()
+    profiles = BUILT_IN
     rules = {
         name: [
-            (profile.programs, "" if when == ALWAYS else when)
+            (profile.programs, "" if when == ALWAYS else _shown(when))
             for profile in profiles
             if (when := getattr(profile, field))
         ]

@@ -6,7 +6,6 @@ import ctypes
 import os
 import select
 from collections.abc import Collection
-from functools import cache
 from time import monotonic
 
 from snapcache.host.kernel import checked, libc
@@ -75,8 +74,12 @@ def readable(descriptors: Collection[int], *, or_a_stop: bool, seconds: float | 
     return ready
 
 
-@cache
+_signal_descriptors: dict[int, int] = {}
+
+
 def _stop_signals(pid: int) -> int:
     """One for each process, since a worker closes what it inherits."""
-    mask = (ctypes.c_ulong * 16)(1 << signal.SIGCHLD - 1)
-    return checked(libc.signalfd(-1, mask, os.O_CLOEXEC))
+    if pid not in _signal_descriptors:
+        mask = (ctypes.c_ulong * 16)(1 << signal.SIGCHLD - 1)
+        _signal_descriptors[pid] = checked(libc.signalfd(-1, mask, os.O_CLOEXEC))
+    return _signal_descriptors[pid]

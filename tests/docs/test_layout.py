@@ -25,7 +25,9 @@ def imports():
 
 def allowed_in(folder):
     """The top folders that its docstring lets it import."""
-    line = ast.get_docstring(ast.parse((PACKAGE / folder / "__init__.py").read_text()))
+    module = ast.parse((PACKAGE / folder / "__init__.py").read_text())
+    assert len(module.body) == 1, "quick_import runs no folder's __init__.py"
+    line = ast.get_docstring(module)
     job, _, rule = line.partition(" May import ")
     assert job and rule and "\n" not in line
     named = set(re.findall(r"`(\w+)`", rule))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import cache
 
 from snapcache.capture.tools import profiles
 from snapcache.capture.tools.profile import ALWAYS, Cache, Profile
@@ -14,12 +13,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-@cache
-def built_in_profiles() -> tuple[Profile, ...]:
+def _load_profiles() -> tuple[Profile, ...]:
     files = sorted(os.listdir(profiles.__path__[0]))
     names = [file[:-3] for file in files if file.endswith(".py") and file[0] != "_"]
     modules = (__import__(f"{profiles.__name__}.{name}", fromlist=["PROFILES"]) for name in names)
     return tuple(profile for module in modules for profile in module.PROFILES)
+
+
+BUILT_IN = _load_profiles()
+_gathered: dict[str, tuple[Any, ...]] = {}
 
 
 def user_profiles(options: Options) -> list[Profile]:
@@ -55,8 +57,9 @@ def _from_words(field: str, words: str) -> Profile:
     return Profile(name)._replace(**{field: pattern})  # type: ignore[arg-type]
 
 
-@cache
 def gathered(field: str) -> tuple[Any, ...]:
     """The entries of a list in all the built-in profiles."""
-    entries = (entry for profile in built_in_profiles() for entry in getattr(profile, field))
-    return tuple(dict.fromkeys(entries))
+    if field not in _gathered:
+        entries = (entry for profile in BUILT_IN for entry in getattr(profile, field))
+        _gathered[field] = tuple(dict.fromkeys(entries))
+    return _gathered[field]

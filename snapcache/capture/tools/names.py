@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 
-from snapcache.capture.tools.catalog import built_in_profiles
+from snapcache.capture.tools.catalog import BUILT_IN
 from snapcache.capture.tools.profile import ALWAYS, NODE, PYTHON, Profile
 from snapcache.capture.tools.profiles.cc import CROSS_TOOLS
 from snapcache.named_tuple import NamedTuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from snapcache.capture.tools.profile import When
 
 # The runtime of a script that is the project's own, whatever it is called.
 OWN_SCRIPT = "own"
@@ -55,17 +57,21 @@ class Index:
                     yield profile, arguments
 
 
-@cache
-def built_in_index() -> Index:
-    return Index(built_in_profiles())
+BUILT_IN_INDEX = Index(BUILT_IN)
 
 
 def profiles_of(argv: Sequence[bytes]) -> list[tuple[Profile, str]]:
-    return list(built_in_index().find(identities_of(argv)))
+    return list(BUILT_IN_INDEX.find(identities_of(argv)))
 
 
-def fits(pattern: str, arguments: str) -> bool:
-    return pattern == ALWAYS or bool(pattern and re.fullmatch(pattern, arguments, re.DOTALL))
+def fits(when: When, arguments: str) -> bool:
+    if callable(when):
+        return when(arguments.split(" ") if arguments else [])
+    if when in ("", ALWAYS):
+        return bool(when)
+    import re
+
+    return bool(re.fullmatch(when, arguments, re.DOTALL))
 
 
 def identities_of(argv: Sequence[bytes]) -> list[Identity]:

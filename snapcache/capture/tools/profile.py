@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
     from snapcache.records.roots import Roots
 
+    When = str | Callable[[Sequence[str]], bool]
+
 ALWAYS = ".*"
-OPERAND = r"[^- ]\S*"
 ANYWHERE = ("**",)
 TEMPORARY = ("$TMPDIR", "/tmp")
 NODE, PYTHON = "node", "python"
@@ -53,9 +54,10 @@ class TimedCache(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """A field that begins "when" is a regular expression for the arguments, joined by spaces.
+    """A `When` is a regular expression for the arguments, joined by spaces, or a test of them.
 
-    Within one argument, a space is written as an underscore.
+    Within one argument, a space is written as an underscore. The programs of the smallest commands
+    have tests, since importing `re` is a tenth of a small miss.
     """
 
     # Names without a version or a compiler's target. The first names the profile.
@@ -66,66 +68,66 @@ class Profile(NamedTuple):
     timed_caches: Sequence[TimedCache] = ()
 
     # When it probes its outputs, but writes the same whatever it finds there.
-    overwrites: str = ""
+    overwrites: When = ""
     # When it leaves what it removes absent, whatever it finds there.
-    removes: str = ""
+    removes: When = ""
     # When it does both, unless its settings turn that off. A run must then show it removing.
-    cleans: str = ""
+    cleans: When = ""
     # When it makes files only under the names that it is given.
-    places_files: str = ""
+    places_files: When = ""
     # When it replaces reports that it had only asked the kind of, while it looked for sources.
-    reports: str = ""
+    reports: When = ""
     # When it lists caches only on its way to sources, as a glob for `**/*.py` does.
-    passes_caches: str = ""
+    passes_caches: When = ""
     # When it makes its runtime's cache as an output.
-    writes_caches: str = ""
+    writes_caches: When = ""
 
     # When it compares timestamps to decide what to build; and when it does so for other ends.
-    builds: str = ""
-    compares_times: str = ""
+    builds: When = ""
+    compares_times: When = ""
     # When its result depends on the times themselves, which no record holds.
-    tests_ages: str = ""
+    tests_ages: When = ""
     # When it runs scripts, which are searched for -nt and -ot.
-    is_shell: str = ""
+    is_shell: When = ""
     # When its rewrite of .git/index only refreshes the stat data.
-    refreshes_index: str = ""
+    refreshes_index: When = ""
     # Endings of outputs that hold the times of files. A replay gives those files other times.
     time_holders: tuple[bytes, ...] = ()
     # Given the text of a file that the builder read, finds the files that it might rebuild.
     find_targets: Callable[[bytes, Sequence[bytes]], set[bytes]] | None = None
 
     # When it lists the folders above the workspace only to look for `names_sought`.
-    lists_parents: str = ""
+    lists_parents: When = ""
     # When it lists folders only to find other folders, and `names_sought`.
-    finds_packages: str = ""
+    finds_packages: When = ""
     names_sought: Sequence[str] = ()
     # Given its argv, the folders that it lists only to find files which it then opens and checks.
     searched_folders: Callable[[Sequence[bytes]], list[bytes]] | None = None
     # When it asks whether a path is a link only before it opens it.
-    resolves_to_open: str = ""
+    resolves_to_open: When = ""
     # When it shows all its variables.
-    lists_variables: str = ""
+    lists_variables: When = ""
     # Parts of the paths of files that name a CI job's variables only to tell which service it is,
     # whether it builds a pull request, to publish, or to link to it in a summary.
     ci_detectors: tuple[bytes, ...] = ()
     # When it counts, hashes or encodes its input, so that a root in there leaves no trace.
-    measures: str = ""
+    measures: When = ""
     # When it does that only to the files that it opens or examines itself.
-    measures_files: str = ""
+    measures_files: When = ""
 
     # When it compiles C, whose macros can ask for dates and paths.
-    compiles_c: str = ""
+    compiles_c: When = ""
     # Given its argv, the roles that say which roots it may hide from a search of its outputs.
     hidden_roots: Callable[[Sequence[bytes], Roots], int] | None = None
     # Endings of its lists of dependencies, in which other roots may take the place of these.
     depfiles: tuple[bytes, ...] = ()
 
     # When it is replayed as a subtask however quick it is. What it starts is then never one.
-    is_known: str = ""
+    is_known: When = ""
     # When it is never a subtask, though what it starts may be.
-    is_no_subtask: str = ""
+    is_no_subtask: When = ""
     # When it only becomes the program that it is given.
-    launches: str = ""
+    launches: When = ""
     # Goes on from the address that it reached.
     network_hint: str = ""
 

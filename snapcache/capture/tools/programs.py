@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from snapcache.capture.tools.catalog import built_in_profiles, user_profiles
+from snapcache.capture.tools.catalog import BUILT_IN, user_profiles
 from snapcache.capture.tools.names import (
+    BUILT_IN_INDEX,
     OWN_SCRIPT,
     Index,
-    built_in_index,
     fits,
     identities_of,
     plain_name,
@@ -62,7 +62,7 @@ class Programs:
         self._owned: dict[str, int] = {}
         self._owned_by_scripts: dict[str, int] = {}
         strangers = {ALWAYS: ANY_PROGRAM}
-        for profile in (*built_in_profiles(), *users):
+        for profile in (*BUILT_IN, *users):
             for cache in profile.caches:
                 owners = profile.owners_of(cache)
                 role = strangers.setdefault(owners, trace.FIRST_FREE_ROLE << len(strangers))
@@ -79,7 +79,7 @@ class Programs:
             listed |= self._owned_by_scripts.get(name, 0)
             listed |= self._owned.get(name, 0) if runtime != OWN_SCRIPT else 0
         for profile, arguments in (
-            *built_in_index().find(identities),
+            *BUILT_IN_INDEX.find(identities),
             *self._users.find(identities),
         ):
             for field, role in _ROLES.items():

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
 from snapcache.capture.tools.catalog import user_profiles
-from snapcache.capture.tools.names import Index, built_in_index, fits, identities_of, profiles_of
+from snapcache.capture.tools.names import BUILT_IN_INDEX, Index, fits, identities_of, profiles_of
 from snapcache.capture.tools.profiles import make
 from snapcache.records.task import Options
 
@@ -28,7 +27,7 @@ class Standings:
             return NEVER
         if is_declared or any(fits(profile.is_known, arguments) for profile, arguments in users):
             return DECLARED
-        ours = list(built_in_index().find(identities))
+        ours = list(BUILT_IN_INDEX.find(identities))
         if any(fits(profile.is_known, arguments) for profile, arguments in ours):
             return KNOWN
         is_never = any(fits(profile.is_no_subtask, arguments) for profile, arguments in ours)
@@ -46,6 +45,8 @@ def searched_folders(argv: Sequence[bytes]) -> list[bytes]:
 
 def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     """How many jobs run at once is no input of one."""
+    import re
+
     kept = dict(variables)
     for name in make.JOB_VARIABLES:
         flags, dashes, definitions = kept.pop(name, b"").partition(b" -- ")
@@ -57,6 +58,8 @@ def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
 
 
 def without_job_options(line: bytes) -> bytes:
+    import re
+
     return re.sub(_JOB_OPTIONS, b"", line)
 
 

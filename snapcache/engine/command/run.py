@@ -6,9 +6,8 @@ import os
 import time
 
 from snapcache.backends.choice import open_backend
-from snapcache.capture.declared import declared_outputs, observe_inputs
 from snapcache.capture.log_writer import LogWriter
-from snapcache.capture.policy import Policy
+from snapcache.capture.tools.programs import Programs
 from snapcache.engine.command.key import with_stdin
 from snapcache.engine.endings import check_end
 from snapcache.engine.jobs import job_for, note_end
@@ -21,6 +20,7 @@ from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
 from snapcache.records.key import STDIN_KIND
 from snapcache.records.outcome import MISS
+from snapcache.records.roots import roots_of
 from snapcache.records.subtask_details import HAD_SUBTASKS
 from snapcache.records.terms import terms_of
 from snapcache.tracing.nesting import DECLARED, EXEMPT, is_observed
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from snapcache.backends.contract import Backend
     from snapcache.backends.unwritten import Unwritten
+    from snapcache.capture.policy import Policy
     from snapcache.records.outcome import Outcome
     from snapcache.records.record import Observation, Record
     from snapcache.records.task import Options, Task
@@ -60,7 +61,10 @@ class CommandRun(Run):
             outcome.backend = "native"  # the outer tracer could not follow a mount
         if outcome.kind != MISS:
             return self._run_plainly()
-        declared_outputs(self._task)  # refuses a bad one before anything runs
+        if options.outputs:
+            from snapcache.capture.declared import declared_outputs
+
+            declared_outputs(self._task)  # refuses a bad one before anything runs
         if not untraceable:
             try:
                 return self._run_observed(is_traced=True)
@@ -133,14 +137,19 @@ class CommandRun(Run):
             self._run_plainly()
             return
         self._open_backend(may_trace=is_traced)
-        self._policy = Policy(task, self._backend.seen_at)
+        programs = Programs(task.options, roots_of(self._backend.seen_at, task.environment))
         job = job_for(task)
-        job.listener, job.classify = self._log.add, self._policy.classify if is_traced else None
-        job.meanwhile = lambda: __import__("snapcache.capture.run_record")
+        job.listener, job.classify = self._log.add, programs.classify if is_traced else None
+        job.meanwhile = self._prepare_capture
         place = task.options.fork_backend
         self._note_finished(run_observed(task, job, self._backend, self.outcome, place))
         note_end(task, self._finished, self.outcome)
         check_end(task, self._finished)
+
+    def _prepare_capture(self) -> None:
+        from snapcache.capture import policy, run_record  # noqa: F401
+
+        self._policy = policy.Policy(self._task, self._backend.seen_at)
 
     def _note_finished(self, finished: Finished) -> None:
         self._finished = finished
@@ -149,6 +158,8 @@ class CommandRun(Run):
 
     def _observe_declared(self, *, with_program: bool) -> None:
         if self._task.options.inputs:
+            from snapcache.capture.declared import observe_inputs
+
             self._declared_ns = file_clock_after(time.time_ns())
             with self._task.places.open_cache() as store:
                 disk = Disk(self._task.workspace, store.stat_cache)

@@ -1,6 +1,8 @@
 """The small programs of every system."""
 
-from snapcache.capture.tools.profile import ALWAYS, OPERAND, Profile
+from collections.abc import Sequence
+
+from snapcache.capture.tools.profile import ALWAYS, Profile
 
 # They are cheap, or tell the time or what changes by itself, or put the times of files into their
 # outputs, or only start other programs.
@@ -15,22 +17,46 @@ _NO_SUBTASKS = (
 _MEASURERS = (
     "wc cksum sum md5sum sha1sum sha256sum sha512sum b2sum base32 base64 od xxd hexdump rev"
 )
-_UPDATES = r"(.* )?(-[a-zA-Z]*u[a-zA-Z]*|--update\S*)( .*)?"
+
+
+def _options(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word[:1] in "-"]
+
+
+def _makes_parents(words: Sequence[str]) -> bool:
+    """-p, and no other option"""
+    return _options(words) in (["-p"], ["--parents"])
+
+
+def _copies_plainly(words: Sequence[str]) -> bool:
+    """no option but -f"""
+    return _options(words) in ([], ["-f"])
+
+
+def _updates(words: Sequence[str]) -> bool:
+    """-u or --update"""
+    return any(w.startswith("--update") or (w[:2] != "--" and "u" in w) for w in _options(words))
+
+
+def _removes_all(words: Sequence[str]) -> bool:
+    """-rf, and no other option"""
+    return "".join(_options(words)).replace("-", "").replace("R", "r") in ("rf", "fr")
+
 
 PROFILES = (
     Profile(_NO_SUBTASKS, is_no_subtask=ALWAYS),
     Profile("install ln mv rsync mkdir cp tar unzip", places_files=ALWAYS),
     Profile("stat du ls cmp diff find", measures_files=ALWAYS),
     Profile(_MEASURERS, measures=ALWAYS, is_no_subtask=ALWAYS),
-    Profile("mkdir", overwrites=rf"({OPERAND} )*(-p|--parents)( {OPERAND})*", is_no_subtask=ALWAYS),
+    Profile("mkdir", overwrites=_makes_parents, is_no_subtask=ALWAYS),
     Profile(
         "cp",
-        overwrites=rf"(-f )?{OPERAND}( {OPERAND})+",
-        compares_times=_UPDATES,
+        overwrites=_copies_plainly,
+        compares_times=_updates,
         is_no_subtask=ALWAYS,
     ),
-    Profile("mv rsync", compares_times=_UPDATES, is_no_subtask=ALWAYS),
-    Profile("rm", removes=rf"(-[rR]f|-f[rR]|-r -f|-f -r)( --)?( {OPERAND})+", is_no_subtask=ALWAYS),
+    Profile("mv rsync", compares_times=_updates, is_no_subtask=ALWAYS),
+    Profile("rm", removes=_removes_all, is_no_subtask=ALWAYS),
     Profile(
         "find",
         compares_times=r"(.* )?-([ac]?newer\w*|f?printf)\b.*",

@@ -1,15 +1,8 @@
-"""The entry point."""
+"""`python -m snapcache`."""
 
-import gc
+from snapcache.quick_import import start as main
 
-from snapcache.quick_import import load
-
-
-def main() -> None:
-    # A hit makes little garbage and lives for milliseconds.
-    gc.disable()
-    load("snapcache.cli.entry").main()
-
+__all__ = ["main"]
 
 if __name__ == "__main__":
     main()

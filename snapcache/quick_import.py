@@ -7,8 +7,10 @@ outdated bytecode, -O, -X importtime, and a process with threads, which would ne
 """
 
 import _collections_abc
+import _imp
 import _thread
 import builtins
+import gc
 import marshal
 import os
 import sys
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _OURS = ("snapcache.", "snapcache_store.")
+_EXTENSIONS = ("blake3.blake3", "lmdb.cpython")
 # Bytecode is at most this many times its source. A buffer that is far too large costs page faults.
 _GROWTH = 3
 _ENDING = f"{sys.implementation.cache_tag}.pyc"
@@ -35,6 +38,28 @@ _plain_import = builtins.__import__
 def load(name: str) -> "Any":
     """The module of that full name."""
     return _import(name, fromlist=("__name__",))
+
+
+def start() -> None:
+    """The command line. A hit makes little garbage and lives for milliseconds."""
+    gc.disable()
+    for name in _EXTENSIONS if not _IS_UNUSUAL else ():
+        _load_extension(name)
+    load("snapcache.cli.entry").main()
+
+
+def _load_extension(name: str) -> None:
+    """If it is installed beside us. Its package then finds it without a search of its folder."""
+    path = f"{__file__.rsplit('/', 2)[0]}/{name.replace('.', '/')}{_imp.extension_suffixes()[0]}"
+    if name in sys.modules or not os.access(path, os.F_OK):
+        return
+    package_name, _, leaf = name.partition(".")
+    folder = path.rpartition("/")[0]
+    source = f"{folder}/__init__.py"
+    if code := _current_code(source, f"{folder}/__pycache__/__init__.{_ENDING}"):
+        extension = sys.modules[name] = _imp.create_dynamic(ModuleSpec(name, None, origin=path))
+        _imp.exec_dynamic(extension)
+        _execute(package_name, source, code, [folder], {leaf: extension})
 
 
 def _import(
@@ -58,17 +83,21 @@ def _import(
 _BUILTINS = {**vars(builtins), "__import__": _import}
 
 
-def _load_ours(name: str) -> "Any":
+def _load_ours(name: str, *, is_folder: bool = False) -> "Any":
     """None if it is not ours to load."""
     if not name.startswith(_OURS) or name in sys.modules or _thread._count() or _IS_UNUSUAL:
         return None
     package_name, _, leaf = name.rpartition(".")
-    package = sys.modules.get(package_name) or load(package_name)
+    package = (
+        sys.modules.get(package_name)
+        or _load_ours(package_name, is_folder=True)
+        or load(package_name)
+    )
     if name in sys.modules:
         return None  # its package has just imported it
     for place in getattr(package, "__path__", ())[:1]:
         source, folder = f"{place}/{leaf}.py", f"{place}/{leaf}"
-        if code := _current_code(source, f"{place}/__pycache__/{leaf}.{_ENDING}"):
+        if code := not is_folder and _current_code(source, f"{place}/__pycache__/{leaf}.{_ENDING}"):
             module = _execute(name, source, code, None)
         elif os.access(source := f"{folder}/__init__.py", os.F_OK):
             module = _execute(name, source, None, [folder])  # it holds only a docstring
@@ -97,10 +126,17 @@ def _current_code(source: str, cached: str) -> "CodeType | None":
     return code
 
 
-def _execute(name: str, source: str, code: "CodeType | None", path: "list[str] | None") -> "Any":
+def _execute(
+    name: str,
+    source: str,
+    code: "CodeType | None",
+    path: "list[str] | None",
+    children: "dict[str, Any] | None" = None,
+) -> "Any":
     module = sys.modules[name] = type(sys)(name)
     spec = ModuleSpec(name, SourceFileLoader(name, source), origin=source)
     names = vars(module)
+    names.update(children or ())
     names.update(__spec__=spec, __loader__=spec.loader, __file__=source, __builtins__=_BUILTINS)
     if path:
         names["__path__"] = spec.submodule_search_locations = path

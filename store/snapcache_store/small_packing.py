@@ -119,13 +119,20 @@ class _Reader:
         data, start = self._data, self.offset + 1
         tag, self.offset = data[start - 1], start
         kind: type
+        # Short texts and digests are most of a record.
+        if 0xA0 <= tag < 0xC0:
+            end = self.offset = start + tag - 0xA0
+            return data[start:end].decode("utf-8", "surrogateescape")
+        if tag == 0xC4:
+            end = self.offset = start + 1 + data[start]
+            return data[start + 1 : end]
         if tag < 0x80 or tag >= 0xE0:
             return tag if tag < 0x80 else tag - 0x100
         if tag in _SIZED:
             kind, width = _SIZED[tag]
             size = int.from_bytes(self._take(width), "big")
-        elif tag < 0xC0:
-            kind = dict if tag < 0x90 else tuple if tag < 0xA0 else str
+        elif tag < 0xA0:
+            kind = dict if tag < 0x90 else tuple
             size = tag - _TAGS[kind][0]
         elif tag in _CONSTANTS:
             return _CONSTANTS[tag]

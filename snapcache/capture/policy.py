@@ -40,7 +40,8 @@ class Policy:
         # How the paths of such folders end, for caches that may be anywhere.
         self._holder_endings: set[bytes] = set()
         self._roots: dict[bytes, Root | None] = {b"": None}
-        self._patterns: dict[bytes, list[tuple[bytes, int]]] = {}
+        # By folder: its ignored names, and those of them that are globs.
+        self._patterns: dict[bytes, tuple[dict[bytes, int], list[tuple[bytes, int]]]] = {}
 
         self._real_folders: dict[bytes, bytes] = {}
         for cache, stranger in programs.caches:
@@ -171,9 +172,14 @@ class Policy:
         root = self._roots[folder]
         if root is None:
             if folder not in self._patterns:
-                self._patterns[folder] = self._patterns_in(folder)
-            for pattern, stranger in self._patterns[folder]:
-                if name == pattern or _fits_glob(name, pattern):
+                patterns = self._patterns_in(folder)
+                globs = [each for each in patterns if b"*" in each[0].translate(_WILD)]
+                self._patterns[folder] = dict(reversed(patterns)), globs
+            names, globs = self._patterns[folder]
+            if name in names:
+                return Root(path, names[name])
+            for pattern, stranger in globs:
+                if _fits_glob(name, pattern):
                     return Root(path, stranger)
         # A workspace within an ignored folder is not ignored, nor are its neighbours.
         elif root.path == folder and is_within(self._workspace, path):

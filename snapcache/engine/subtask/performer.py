@@ -54,8 +54,9 @@ class SubtaskPerformer(Performer):
         return (self._runner.ledger.descriptor,)
 
     def get_ready(self) -> None:
-        for module in ("msgpack", "snapcache.engine.subtask_history"):
-            __import__(module)
+        for module in ("engine.subtask_history", "capture.c_sources", "capture.tools.makefiles"):
+            __import__(f"snapcache.{module}")
+        __import__("msgpack")
 
     def perform(self, subtask: Any) -> tuple[Any, float]:
         return self._runner.perform(subtask)

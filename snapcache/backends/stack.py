@@ -16,17 +16,23 @@ if TYPE_CHECKING:
 class Layer:
     """`removed` are paths of the layers beneath. `holders` hold the workspace's own path.
 
+    `changed` are files of the base that it has its own version of.
     One with an empty `folder` only removes, and can't be mounted.
     """
 
-    __slots__ = ("folder", "holders", "removed")
+    __slots__ = ("changed", "folder", "holders", "removed")
 
     def __init__(
-        self, folder: bytes, removed: Collection[bytes] = (), holders: Collection[bytes] = ()
+        self,
+        folder: bytes,
+        removed: Collection[bytes] = (),
+        holders: Collection[bytes] = (),
+        changed: Collection[bytes] = (),
     ) -> None:
         self.folder = folder
         self.removed = removed
         self.holders = holders
+        self.changed = changed
 
 
 class Stack:

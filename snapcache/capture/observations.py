@@ -185,7 +185,8 @@ def _listing(touch: Touch, survey: Survey, uncounted: set[bytes]) -> Iterator[Ob
         uncounted = uncounted | survey.policy.uncounted_names(touch.path, roles, entries)
         if not roles & trace.READS_FILE_NAMES:
             yield from _absences(touch, survey, _names_sought("finds_packages"))
-            uncounted = uncounted | {kinds.ONLY_FOLDERS}
+            # .git is a folder in a clone and a file in a worktree, and no package in either.
+            uncounted = uncounted | {kinds.ONLY_FOLDERS, b".git"}
     yield listing_observation(survey.name(touch.path), entries, uncounted)
 
 

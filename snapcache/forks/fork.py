@@ -9,9 +9,10 @@ from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.pipeline import Pipeline
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
 from snapcache.forks.git.view import GitView
-from snapcache.forks.installer_caches import adjusted_environment, read_only_host_for
+from snapcache.forks.installer_caches import read_only_host_for
 from snapcache.forks.private_backend import COPY, OVERLAY, open_private, own_folders
 from snapcache.forks.setup.layers import Layers
+from snapcache.forks.setup.preparation import adjusted, checked_recipe
 from snapcache.forks.setup.setup import Setup
 from snapcache.forks.setup.steps import stack_of
 from snapcache.paths import some_paths
@@ -28,10 +29,6 @@ if TYPE_CHECKING:
     from snapcache.forks.private_backend import Private
     from snapcache.forks.recipe import Recipe
     from snapcache.forks.setup.steps import Step
-
-
-# Each takes up to two of the folders that one page of mount options can name.
-MAX_STEPS = 32
 
 
 class ForkOutcome(Outcome):
@@ -66,7 +63,7 @@ class Fork:
     def __init__(
         self, task: Task, recipe: Recipe, events: Events, pipeline: Pipeline | None = None
     ) -> None:
-        check_recipe(recipe)
+        recipe = checked_recipe(recipe, task)
         self._task = adjusted(task, task.options.copy(), recipe)
         self._setup_task = adjusted(task, Options.from_stored(recipe.setup_options), recipe)
         self._pipeline = pipeline or Pipeline()
@@ -99,7 +96,7 @@ class Fork:
             self._named = named = NamedFork(self._task.places, recipe.name, may_be_new=True)
             if named.exists:
                 named.check_fits(self._task, recipe)
-                if cause := named.staleness():
+                if cause := named.staleness(self._task.environment):
                     self._events.warn(f"{cause}, but fork `{recipe.name}` keeps its first install")
                 note = f"fork `{recipe.name}` was entered again"
                 outcome = ForkOutcome(named.backend_name, (), note)
@@ -124,7 +121,7 @@ class Fork:
         task, recipe = self._task, self._recipe
         setup = Setup(self._setup_task, recipe, self._events, self.layers, backend, self._pipeline)
         is_ready = setup.perform()
-        note = "" if recipe.setup else "there is no setup to cache"
+        note = "" if recipe.setup else _without_setup(task, recipe)
         outcome = ForkOutcome(backend, setup.steps, note)
         if not is_ready:
             failed = setup.steps[-1].outcome
@@ -266,22 +263,12 @@ class Fork:
         self.backend = self._git = self._unwritten = None
 
 
-def adjusted(task: Task, options: Options, recipe: Recipe) -> Task:
-    """The task with those options, and the variables that installers need across a mount."""
-    task = task.with_options(options)
-    task.environment = adjusted_environment(task, recipe.setup)
-    return task
+def _without_setup(task: Task, recipe: Recipe) -> str:
+    from snapcache.forks.setup.suggestion import suggestions
 
-
-def check_recipe(recipe: Recipe) -> None:
-    if recipe.snapshot and (recipe.write_back or recipe.materialize):
-        raise UsageError(
-            "a fork --from a snapshot has nothing in common with the workspace, so it can't be "
-            "written there; use `snapcache snapshot restore`"
-        )
-    if recipe.materialize and (recipe.name or not recipe.setup):
-        raise UsageError("--materialize needs a setup (--setup, or `fork.setup`), and no --name")
-    if recipe.cache and recipe.untraced:
-        raise UsageError("--cache has to trace the command; leave out --untraced")
-    if len(recipe.setup) > MAX_STEPS:
-        raise UsageError(f"a setup has at most {MAX_STEPS} steps; join some with &&")
+    try:
+        found = [] if recipe.snapshot else suggestions(task.folder, task.workspace)[1]
+    except UsageError:
+        found = []
+    hints = " and ".join(f"{step.lockfile} suggests `{step.line}`" for step in found)
+    return "there is no setup to cache" + (f"; {hints}, which --setup auto runs" if found else "")

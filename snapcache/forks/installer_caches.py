@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.capture.tools import installers
+from snapcache.capture.tools.profile import first_of
 from snapcache.paths import is_within
 from snapcache.process.launch import search_path
 from snapcache.records.variables import visible_variables
@@ -39,13 +40,14 @@ def ignored_paths(environment: Environment) -> list[str]:
     """For `Options.ignore`."""
     paths = [
         os.fsdecode(folder) + "/" + path
-        for _, folders, within in installers.INSTALLER_CACHES
-        if (folder := installers.first_of(folders, environment))
-        for path in within
+        for installer in installers.INSTALLERS
+        for cache in installer.caches
+        if (folder := first_of(cache.folders, environment))
+        for path in cache.paths
     ]
     for folder in temporary_folders(environment):
         paths += [f"{os.fsdecode(folder)}/{name}" for name in installers.TEMPORARY_LITTER]
-    return paths
+    return [*paths, *installers.NETWORK_FILES]
 
 
 def adjusted_environment(task: Task, lines: Iterable[bytes]) -> Environment:
@@ -70,10 +72,12 @@ def read_only_host_for(task: Task, *, with_cache: bool) -> ReadOnlyHost:
     writable = []
     for program, folder in installers.writable_caches(environment):
         is_private = any(is_within(folder, other) for other in private)
-        if os.path.isdir(folder) or (not is_private and _make(folder, program, task)):
+        # A folder of the system's is used only if the tool has made it.
+        may_be_made = not is_private and not folder.startswith(b"/usr/")
+        if os.path.isdir(folder) or (may_be_made and _make(folder, program, task)):
             writable.append(os.path.realpath(folder))
     for path in task.options.ignore:
-        if path[:1] in "/~$" and (folder := installers.first_of([path], environment)):
+        if path[:1] in "/~$" and (folder := first_of([path], environment)):
             writable.append(os.path.realpath(folder))
 
     def is_apart(folder: bytes) -> bool:
@@ -91,7 +95,9 @@ def _make(cache: bytes, program: str, task: Task) -> bool:
     """A tool could not make its cache in a fork, where the folder above is read-only."""
     if is_within(cache, task.workspace):
         return False
-    candidates = search_path(program.encode(), task.environment)
+    # corepack may stand in for any of Node's package managers.
+    names = (program.encode(), *[b"corepack"] * (program.encode() in task.argv))
+    candidates = (path for name in names for path in search_path(name, task.environment))
     if not any(os.access(path, os.X_OK) for path in candidates):
         return False
     try:

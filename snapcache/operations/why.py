@@ -53,6 +53,18 @@ def explain(context: Context, words: Sequence[str], flags: Flags, events: Events
     return _explain_task(context, task, new_plan(RUN, Settings(context), {}).remote, events)
 
 
+def explain_setup(context: Context, flags: Flags) -> dict[str, Any]:
+    """About the first step that would run, or else the last."""
+    from snapcache.forks.recipe import Recipe
+    from snapcache.forks.setup.diagnosis import diagnose_setup
+    from snapcache.plans.planning.fork import plan_fork
+
+    plan = plan_fork(
+        context, (), {**flags, "chosen_backend": flags["backend"] == "copy" and "copy"}
+    )
+    return _answer(*diagnose_setup(plan.task(context), Recipe.from_stored(plan.recipe)))
+
+
 def _last_run(context: Context) -> dict[str, Any]:
     if run := next(runs_in(context.places, context.workspace), None):
         return run

@@ -130,6 +130,6 @@ def _step_fields(step: Step) -> dict[str, object]:
         },
         "snapshot": step.tree and step.tree.hex(),
         "outputs": list(map(os.fsdecode, step.installed.outputs)),
-        "unlayered": list(map(os.fsdecode, step.installed.unlayered)),
+        "unlayered": sorted(map(os.fsdecode, (*step.installed.changed, *step.installed.unlayered))),
         "seconds": round(step.seconds, 6),
     }

@@ -16,7 +16,7 @@ from snapcache.records.relocation import (
     split_at_parent,
     with_home_moved,
 )
-from snapcache.records.roots import Roots, has_trace, has_word
+from snapcache.records.roots import NOWHERE, Roots, has_trace, has_word
 from snapcache.records.terms import roots_in, terms_of
 from snapcache_store.digest import digest_bytes
 from snapcache_store.errors import StoreError
@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 # A shorter folder name turns up in any binary by chance.
 _SHORTEST_TELLING_NAME = 3
+_LONGEST_IN_SHEBANG = 127 - len("#!/.venv/bin/python3.11")
+_PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
 _VERDICTS = b"binding/"
-# They stand in for the new roots, in a search for what a replay would leave of the old ones.
-_NOWHERE = Roots(b"/!", b"/!")
 # Contents that were searched in vain, each with the root. Hundreds of subtasks share one compiler.
 _free_of_root: set[tuple[bytes, bytes]] = set()
 
@@ -54,12 +54,15 @@ def binding(store: Store, name: bytes, record: Record, disk: Disk, new: Roots) -
     ref_name = _VERDICTS + question.hex().encode()
     if known := store.refs.get(ref_name):
         return os.fsdecode(known.note)
-    verdict = _output_with_root(store.blobs, record, [*old.left_for(new), *neighbours], new)
+    # A setup's files were searched when it ran.
+    is_layered = terms_of(record).is_layered
+    paths = [] if is_layered else [*old.left_for(new), *neighbours]
+    verdict = _output_with_root(store.blobs, record, paths, new)
     verdict = verdict or _input_with_root(here, disk, old, new, moved)
     for folder, counterpart in zip(
         map(os.path.basename, old), map(os.path.basename, new), strict=True
     ):
-        if not verdict and counterpart and folder != counterpart:
+        if not verdict and not is_layered and counterpart and folder != counterpart:
             verdict = _holder_of_name(store.blobs, here, disk, folder)
     try:
         store.refs.set(ref_name, Ref(note=os.fsencode(verdict)))
@@ -73,6 +76,10 @@ def _known_at_capture(record: Record, old: Roots, new: Roots) -> str:
     for root, verdict in zip(old, terms.bound, strict=True):
         if root in old.left_for(new) and verdict:
             return verdict
+    if terms.name_holder and os.path.basename(old.workspace) != os.path.basename(new.workspace):
+        return terms.name_holder
+    if terms.is_layered and record.details.get("holders") and not _can_stand_in(old, new):
+        return "a script would quote one of the two paths"
     for path, action, _, text, _ in record.changes:
         if action == kinds.MAKE_LINK and old.home:
             target = os.path.normpath(os.path.join(old.workspace, os.path.dirname(path), text))
@@ -83,6 +90,14 @@ def _known_at_capture(record: Record, old: Roots, new: Roots) -> str:
         "its command names that path"
         if old.workspace == b"/" or (is_named and terms.is_exact)
         else ""
+    )
+
+
+def _can_stand_in(old: Roots, new: Roots) -> bool:
+    """Installers write a path with odd characters, or too long for a `#!` line, in other ways."""
+    paths = (*old.left_for(new), *new.left_for(old))
+    return all(
+        len(path) < _LONGEST_IN_SHEBANG and not path.translate(None, _PLAIN) for path in paths
     )
 
 
@@ -112,7 +127,7 @@ def _output_with_root(blobs: Blobs, record: Record, paths: list[bytes], new: Roo
             if output in depfiles:
                 text = b"".join(pieces)
                 can_move = moved_depfile(text, old, new) is not None
-                pieces = iter([old.moved(text, _NOWHERE) if can_move else text])
+                pieces = iter([old.moved(text, NOWHERE) if can_move else text])
             if has_trace(pieces, path) or has_trace([output], path):
                 return f"{os.fsdecode(output)} holds that path"
         if _log_holds(blobs, record, path):
@@ -128,7 +143,7 @@ def _log_holds(blobs: Blobs, record: Record, path: bytes) -> bool:
             return True
         is_binary = is_binary or b"\0" in data
     frames = read_log(blobs, record)
-    left = frames if is_binary else with_roots_moved(frames, roots_in(record), _NOWHERE)
+    left = frames if is_binary else with_roots_moved(frames, roots_in(record), NOWHERE)
     return has_trace((data for _, data in left), path)
 
 
@@ -137,7 +152,7 @@ def _input_with_root(here: Record, disk: Disk, old: Roots, new: Roots, moved: se
     for root in old.left_for(new):
         for row, stream in inputs_of(here, disk):
             if row.path in moved:
-                if has_trace([new.moved(b"".join(stream), _NOWHERE)], root):
+                if has_trace([new.moved(b"".join(stream), NOWHERE)], root):
                     return f"{os.fsdecode(row.path)} holds that path"
             elif (row.value, root) not in _free_of_root:
                 first, pieces = peeked(stream)

@@ -56,7 +56,9 @@ def diagnose(store: Store, task: Task, key: Key, disk: Disk, found: Match | Miss
         return Diagnosis(*explain_miss(store, key, disk, miss), found.name, [])
 
     names = [name for name, _ in store.refs.last_uses(key.prefix)[:_RECORDS_COMPARED]]
-    if not names and (nearest := nearest_key(store, key)):
+    if found.nearest or found.refusal:
+        names = [found.nearest] if found.nearest else []
+    elif not names and (nearest := nearest_key(store, key)):
         names = [nearest[0]]
     compared = [(name, _differences(store, name, task, key, disk)) for name in names]
     name, differences = min(compared, key=lambda pair: len(pair[1]), default=(b"", []))

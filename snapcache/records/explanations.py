@@ -47,7 +47,8 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
         return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
     if miss.stream:
         return Reason.KEY_DIFFERS, miss.stream
-    if nearest := nearest_key(store, key):
+    chosen = miss.nearest and Neighbour(miss.nearest, load_record(store, miss.nearest))
+    if nearest := chosen or nearest_key(store, key):
         recorded = nearest.record.parts
         differing = differing_parts(recorded, key.parts)
         # A subtask's key holds its streams only if they mattered.

@@ -39,6 +39,8 @@ class Miss:
     def __init__(self, *, obstacle: str = "", damage: str = "", unusable: str = "") -> None:
         self.failure: Observation | None = None
         self.is_failure_no_edit = False
+        # The record to compare with, if the task's kind knows better than the latest.
+        self.nearest = b""
         self.binding = ""
         # What differs of the streams that it used; and of the variables that it may have known.
         self.stream = ""

@@ -13,7 +13,7 @@ from snapcache.paths import is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
 _LETTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _IN_A_WORD = _LETTERS + b"0123456789_"
@@ -59,6 +59,9 @@ class Roots(NamedTuple):
 
 
 _MARKS = Roots(b"\0w", b"\0h")
+# They stand in for new roots, in a search for what a move would leave of the old ones.
+NOWHERE = Roots(b"/!", b"/!")
+_traces: dict[bytes, tuple[Callable[[bytes], object], bytes]] = {}
 _real_homes: dict[bytes, bool] = {}
 
 
@@ -110,17 +113,22 @@ def _ends_name(text: bytes, end: int) -> bool:
 
 def has_trace(pieces: Iterable[bytes], root: bytes) -> bool:
     """Whether the root's names occur in a row, however the rest of it is escaped or replaced."""
+    if root not in _traces:
+        _traces[root] = _trace_finder(root)
+    search, longest = _traces[root]
+    windows = _windows(pieces, _MOST_GROWTH * len(root))
+    return any(longest in window and search(window) for window in windows)
+
+
+def _trace_finder(root: bytes) -> tuple[Callable[[bytes], object], bytes]:
+    """A search, and the longest name, without which it need not be made."""
     import re
 
-    names = re.findall(rb"[a-zA-Z0-9]+", root)
-    if not names:
-        return True
+    names = re.findall(rb"[a-zA-Z0-9]+", root) or [b""]
     # One name alone is any word, unless a slash comes before it.
     alone = (_SLASH if root[1:].startswith(names[0]) else b"") + names[0]
     pattern = _SEPARATOR.join(names) if len(names) > 1 else alone
-    search, longest = re.compile(pattern + rb"(?=[^a-zA-Z0-9_])").search, max(names, key=len)
-    windows = _windows(pieces, _MOST_GROWTH * len(root))
-    return any(longest in window and search(window) for window in windows)
+    return re.compile(pattern + rb"(?=[^a-zA-Z0-9_])").search, max(names, key=len)
 
 
 def has_word(pieces: Iterable[bytes], word: bytes, unless_after: bytes = b"") -> bool:

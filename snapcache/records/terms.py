@@ -26,6 +26,8 @@ class Terms(Storable):
         ("locks", "locks"),
         ("bound", "bound"),
         ("is_exact", "is_exact"),
+        ("is_layered", "is_layered"),
+        ("name_holder", "name_holder"),
         ("depfiles", "depfiles"),
         ("sparse", "sparse"),
         ("bytecode", "bytecode"),
@@ -47,6 +49,9 @@ class Terms(Storable):
         self.bound: tuple[str, str] = ("", "")
         # It counted or hashed bytes, so no root stands for another in its command or inputs.
         self.is_exact = False
+        # It is a setup's, whose files a thin layer moves; and why it needs its folder's name.
+        self.is_layered = False
+        self.name_holder = ""
         # Outputs in which other roots may take the place of its own.
         self.depfiles: Sequence[bytes] = ()
         # Outputs that have holes.

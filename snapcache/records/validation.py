@@ -62,7 +62,10 @@ def _are_terms(terms: Terms) -> bool:
             lists = (terms.roots, terms.locks, terms.depfiles, terms.sparse, terms.bytecode)
             return (
                 all(map(_are_paths, (*lists, terms.ci_detectors)))
-                and all(isinstance(name, str) for name in (*known, *streams, *volatile))
+                and all(
+                    isinstance(name, str)
+                    for name in (terms.name_holder, *known, *streams, *volatile)
+                )
                 and all(isinstance(each, bytes) for each in (*streams.values(), *volatile.values()))
             )
     return False

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from snapcache.engine.command.key import key_of
 from snapcache.engine.events import Events
 from snapcache.engine.jobs import job_for
-from snapcache.forks.fork import Fork, check_recipe
+from snapcache.forks.fork import Fork
 from snapcache.forks.installer_caches import adjusted_environment
 from snapcache.forks.recipe import Recipe
+from snapcache.forks.setup.preparation import checked_recipe
 from snapcache.forks.setup.steps import step_task
 from snapcache.process.descriptors import NULL, PIPE
 from snapcache.records.outcome import HIT, UNCACHED
@@ -48,7 +49,7 @@ class _Forked(NamedTuple):
 
 def verify_fork(task: Task, recipe: Recipe, rules: Rules) -> Check:
     """With no command it compares the installs alone. A missing snapshot is made first."""
-    check_recipe(recipe)
+    recipe = checked_recipe(recipe, task)
     setup = list(map(os.fsdecode, recipe.setup))
     check = Check(kinds.FORK_WARM, task.argv, task.relative_folder, setup, recipe.backend)
     with Stage(task) as stage, check.attempted():

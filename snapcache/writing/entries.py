@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_SMALLEST_SPARSE = 64 << 10
 
 
 def copy_entry(
@@ -59,6 +60,15 @@ def copy_content(source: bytes, target: bytes, flags: int) -> None:
 
 
 def transfer(original: int, clone: int, size: int) -> None:
+    if (
+        size > _SMALLEST_SPARSE
+        and os.fstat(original).st_blocks * 512 < size // 2
+        and not os.fstat(clone).st_size
+    ):
+        from snapcache_store.holes import write_with_holes
+
+        write_with_holes(clone, iter(lambda: os.read(original, 1 << 20), b""))
+        return
     if sys.platform == "linux":
         try:
             # This shares blocks where the file system can.

@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from snapcache_store.digest import Digest
 from snapcache_store.entries import INLINE_LIMIT
 from snapcache_store.errors import DamagedError, StoreError, UnsafeTreeError
 from snapcache_store.files import signature, write_all
+from snapcache_store.holes import write_with_holes
 from snapcache_store.store import Store
 from snapcache_store.trees import (
     FILE,
@@ -146,15 +147,22 @@ def _check_room(folder: bytes, size: int) -> None:
 def _create_file(path: bytes, entry: Entry, pieces: Iterable[bytes]) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        remaining = entry.size
-        for piece in pieces:
-            remaining -= len(piece)
-            if remaining < 0:
-                break
-            write_all(descriptor, piece)
-        if remaining:
-            raise DamagedError(f"a tree states the wrong size for {entry.name!r}")
+        if entry.size > INLINE_LIMIT:
+            write_with_holes(descriptor, _sized(pieces, entry))
+        else:
+            write_all(descriptor, b"".join(_sized(pieces, entry)))
         os.fchmod(descriptor, entry.mode)
         os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
     finally:
         os.close(descriptor)
+
+
+def _sized(pieces: Iterable[bytes], entry: Entry) -> Iterator[bytes]:
+    remaining = entry.size
+    for piece in pieces:
+        remaining -= len(piece)
+        if remaining < 0:
+            break
+        yield piece
+    if remaining:
+        raise DamagedError(f"a tree states the wrong size for {entry.name!r}")

@@ -120,24 +120,6 @@ def test_steps_stack_as_the_plain_commands_would(project, backend):
     assert outcomes() == ["miss", "miss"]
 
 
-def test_a_write_to_the_workspaces_own_file_is_reported_and_not_layered(project):
-    setup = ["echo rewritten > lock; rm src/a"]
-    for outcome in ("miss", "hit"):
-        result = project.fork("cat lock src/a", setup=setup)
-        assert (result.outcome, result.text) == (outcome, "1\na\n")
-        assert result.report["setup"][0]["unlayered"] == ["lock", "src/a"]
-        assert b"changes lock, src/a" in result.stderr
-
-
-def test_a_layer_follows_whether_the_workspace_has_the_file(project):
-    setup = ["echo made > gen"]
-    assert project.fork("cat gen", setup=setup).text == "made\n"
-    project.write({"gen": "mine\n"})
-    assert project.fork("cat gen", setup=setup).text == "mine\n"
-    (project.work / "gen").unlink()
-    assert project.fork("cat gen", setup=setup).text == "made\n"
-
-
 def test_runs_again_once_what_it_put_outside_has_gone(project):
     browser = project.root / "browsers/one"
     setup = [f"mkdir -p {browser.parent}; echo b > {browser}"]
@@ -150,15 +132,6 @@ def test_runs_again_once_what_it_put_outside_has_gone(project):
 def test_layers_keep_mtimes(project):
     setup = ["mkdir .venv; touch -d @1000 .venv/m.py"]
     assert project.fork("stat -c %Y .venv/m.py", setup=setup).text == "1000\n"
-
-
-@pytest.mark.parametrize(("line", "outcome"), [("cat lock", "hit"), ("pwd", "miss")])
-def test_serves_another_checkout_unless_it_holds_its_path(project, line, outcome):
-    setup = [f"mkdir .venv; {line} > .venv/f"]
-    project.fork("true", setup=setup)
-    shutil.copytree(project.work, project.root / "other/work")
-    result = project.fork(f"{line} | cmp - .venv/f", setup=setup, cwd="../other/work")
-    assert (result.outcome, result.returncode) == (outcome, 0)
 
 
 def test_the_settings_name_it_and_it_runs_at_the_top(project):
@@ -229,7 +202,7 @@ def test_a_file_that_it_wrote_as_it_was_is_still_watched(project, backend):
     (project.work / "gen").unlink()
     assert show().text == "made\n"
     project.write({"gen": "mine\n"})
-    assert b"changes gen" in show().stderr
+    assert (show().text, project.read("gen")) == ("made\n", "mine\n")
 
 
 def test_the_line_of_a_cold_fork_says_that_the_setup_ran(project):

@@ -83,6 +83,10 @@ def _link_python_tools(folder):
     (folder / "uv").symlink_to(Path(sys.executable).parent / "uv")
 
 
+def bare_python_tools():
+    return made_once(f"bare tools of {sys.executable}", _link_python_tools)
+
+
 def install_project(world, name):
     """Write a project with its lockfile into the workspace, and make its tools usable there.
 
@@ -90,7 +94,7 @@ def install_project(world, name):
     """
     project, tool = PROJECTS[name], name.partition("-")[0]
     caches = made_once("installers' caches", lambda folder: None)
-    folders = [made_once(f"bare tools of {sys.executable}", _link_python_tools)]
+    folders = [bare_python_tools()]
     if tool == "pnpm":
         folders.append(npm_packages("pnpm@10.18.0") / ".bin")
     world.env |= {

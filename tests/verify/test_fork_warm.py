@@ -91,10 +91,10 @@ def test_a_newer_version_is_found_even_if_the_command_removes_the_install(projec
 
 
 def test_a_change_that_no_snapshot_holds_is_a_difference(world):
-    world.write({"lockfile": "old\n"})
-    check = verify(world, "--setup", "echo new > lockfile")
-    assert (check["verdict"], found(check)) == ("wrong", {("content", "lockfile")})
-    assert "lockfile" in check["notes"][0]
+    world.sh("git init -q; echo old > lockfile")
+    check = verify(world, "--setup", "echo new > lockfile; echo new > .git/description")
+    assert (check["verdict"], found(check)) == ("wrong", {("content", ".git/description")})
+    assert ".git/description" in check["notes"][0]
 
 
 def test_a_setup_that_fails_shows_its_last_words(world):

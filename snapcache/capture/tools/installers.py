@@ -1,8 +1,11 @@
-"""What forks know of installers. Programs and caches are written as in `lists`."""
+"""Gathers what the profiles say of installers, and adds what holds for them all."""
 
 from __future__ import annotations
 
 import os
+
+from snapcache.capture.tools.profile import first_of
+from snapcache.capture.tools.profiles import bun, npm, pip, pnpm, poetry, uv, yarn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,8 +15,11 @@ if TYPE_CHECKING:
 
     Environment = Mapping[bytes, bytes]
 
-# Folders that installers fill, at any depth. A setup never sees those of the workspace.
-OUTPUT_NAMES = (b"node_modules", b".venv")
+# Of two for one runtime whose lockfiles are both there, pip's counts last. They are named here
+# because a warm fork has no time to load every profile.
+INSTALLERS = tuple(tool.INSTALLER for tool in (npm, pnpm, yarn, bun, uv, poetry, pip))
+OUTPUT_NAMES = tuple(dict.fromkeys(name for each in INSTALLERS for name in each.outputs))
+LOCKFILES = tuple(name for each in INSTALLERS for name in each.lockfiles)
 
 # The variables in a setup's key. A final * matches any ending.
 INSTALLER_VARIABLES = (
@@ -29,25 +35,6 @@ INSTALLER_VARIABLES = (
     *("JAVA_HOME", "BUNDLE_*", "GEM_HOME", "COMPOSER_*"),
 )
 
-PNPM_HOMES = ("$PNPM_HOME", "$XDG_DATA_HOME/pnpm", "~/.local/share/pnpm")
-
-# Stores and caches that check themselves: no input of a setup, and writable in a fork.
-# (the program that needs it, folders of which the first with its variable set counts, paths)
-INSTALLER_CACHES = (
-    (
-        "npm",
-        ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm"),
-        ("_cacache", "_logs", "_prebuilds", "_libvips", "_update-notifier-last-checked"),
-    ),
-    ("pnpm", PNPM_HOMES, ("store",)),
-    ("pnpm", ("$npm_config_store_dir", "$pnpm_config_store_dir"), (".",)),
-    ("pnpm", ("$npm_config_cache_dir", "$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"), (".",)),
-    ("pnpm", ("$XDG_STATE_HOME/pnpm", "~/.local/state/pnpm"), (".",)),
-    ("yarn", ("$YARN_CACHE_FOLDER", "$XDG_CACHE_HOME/yarn", "~/.cache/yarn"), (".",)),
-    ("python3", ("$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"), (".",)),
-    ("uv", ("$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"), (".",)),
-)
-
 # Writable in a fork too. A setup's trace treats them as `run` does.
 BUILD_CACHES = (
     ("go", ("$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build")),
@@ -58,10 +45,18 @@ BUILD_CACHES = (
 )
 
 # What installers leave in the temporary folder.
-TEMPORARY_LITTER = ("uv-*.lock", "node-compile-cache", "v8-compile-cache-*")
+TEMPORARY_LITTER = ("uv-*.lock", "node-compile-cache", "v8-compile-cache-*", "yarn--*")
+# A setup takes the network's answers to be the same, so how it reaches the network is no input.
+NETWORK_FILES = (
+    *("/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/host.conf", "/etc/gai.conf"),
+    *("/etc/ssl/certs", "/etc/machine-id"),
+)
 
 # These list a folder only to find packages in it, unless they go on to use one of its files...
-PACKAGE_FINDERS = r"(\S*/)?(node(js)? (-\S+ )*(\S*/)?)?(npm(-cli)?|pnpm|yarn|uv)(\.c?js)?( .*)?"
+PACKAGE_FINDERS = (
+    r"(\S*/)?((node(js)?|python[\d.]*) (-\S+ )*(\S*/)?)?"
+    r"(npm(-cli)?|pnpm|yarn(-[\d.]+)?|bun(\.exe)?|uv|poetry)(\.[cm]?js)?( .*)?"
+)
 # ...and these list the working directory only because `python -m` puts it on the import path.
 PYTHON_INSTALLERS = r"(\S*/)?python[\d.]* (-[A-Za-z] )*-m (venv|pip|ensurepip|virtualenv)( .*)?"
 
@@ -69,71 +64,29 @@ PYTHON_INSTALLERS = r"(\S*/)?python[\d.]* (-[A-Za-z] )*-m (venv|pip|ensurepip|vi
 MANIFESTS = (b"package.json", b"package.yaml", b"package.json5", b"binding.gyp", b"pyproject.toml")
 # Installers ask for these by name, so their use says nothing of a listing.
 NAMED_FILES = (
-    r"package(-lock)?\.(json5?|yaml)|npm-shrinkwrap\.json|pnpm-\w+\.yaml|yarn\.lock|\..*"
+    r"package(-lock)?\.(json5?|yaml)|npm-shrinkwrap\.json|pnpm-\w+\.yaml|(yarn|poetry|bun)\.lockb?|(bunfig|poetry)\.toml|\..*"
     r"|pyproject\.toml|uv\.(lock|toml)|.*(requirements|constraints).*\.(txt|in)|README.*"
 )
 
 
 def writable_caches(environment: Environment) -> Iterator[tuple[str, bytes]]:
     """The folders that a fork may write to, each with the program that needs it."""
-    caches = [(program, folders) for program, folders, _ in INSTALLER_CACHES]
+    caches = [(each.program, cache.folders) for each in INSTALLERS for cache in each.caches]
     for program, folders in (*caches, *BUILD_CACHES):
         if folder := first_of(folders, environment):
-            yield program, folder + b"/store" if folders is PNPM_HOMES else folder
+            yield program, folder
 
 
 def variables_for_mount(
     task: Task, lines: Iterable[bytes], environment: Environment
 ) -> dict[bytes, bytes]:
-    """Nothing can be linked into a mount. Then pnpm would move its store into it, and uv warn."""
-    added = {}
+    """Those of each installer that the command or its setup names, or whose lockfile is there."""
+    added: dict[bytes, bytes] = {}
     words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
-
-    def uses(program: bytes, lockfile: bytes) -> bool:
-        folders = {task.workspace, task.folder}
-        return program in words or any(os.path.exists(f + b"/" + lockfile) for f in folders)
-
-    if b"UV_LINK_MODE" not in environment and uses(b"uv", b"uv.lock"):
-        added[b"UV_LINK_MODE"] = b"copy"
-    home = first_of(PNPM_HOMES, environment)
-    if (
-        home
-        and uses(b"pnpm", b"pnpm-lock.yaml")
-        and not _names_a_pnpm_store(task.workspace, environment)
-    ):
-        # The first is for pnpm 10 and earlier.
-        for name in (b"npm_config_store_dir", b"pnpm_config_store_dir"):
-            added[name] = home + b"/store"
+    for installer in INSTALLERS:
+        paths = (f + b"/" + n for f in {task.workspace, task.folder} for n in installer.lockfiles)
+        if installer.variables_for and (
+            installer.program.encode() in words or any(map(os.path.exists, paths))
+        ):
+            added |= installer.variables_for(task.workspace, environment)
     return added
-
-
-def first_of(folders: Iterable[str], environment: Environment) -> bytes:
-    """The first whose variable is set to an absolute path; empty if there is none."""
-    for folder in folders:
-        head, slash, rest = os.fsencode(folder).partition(b"/")
-        if head:
-            head = environment.get(b"HOME" if head == b"~" else head[1:], b"")
-            if head[:1] != b"/":
-                continue
-        return head + slash + rest
-    return b""
-
-
-def _names_a_pnpm_store(workspace: bytes, environment: Environment) -> bool:
-    if any(name.lower().endswith(b"npm_config_store_dir") for name in environment):
-        return True
-    user = first_of(("$XDG_CONFIG_HOME/pnpm", "~/.config/pnpm"), environment)
-    for path in (
-        workspace + b"/.npmrc",
-        workspace + b"/pnpm-workspace.yaml",
-        first_of(("$npm_config_userconfig", "~/.npmrc"), environment),
-        user + b"/rc",
-        user + b"/config.yaml",
-    ):
-        try:
-            with open(path, "rb") as file:
-                if any(line.lstrip().startswith((b"store-dir", b"storeDir")) for line in file):
-                    return True
-        except OSError:
-            continue
-    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 
 MONOREPO_FILES = (b"package.json", b"pnpm-workspace.yaml")
 
@@ -36,3 +37,17 @@ def _version_in(manifest: bytes) -> str:
             return str(json.loads(file.read(_LARGEST_MANIFEST))["version"])
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return "without a version"
+
+
+def with_new_hashes(record: bytes, folder: bytes, contents: Mapping[bytes, bytes]) -> bytes:
+    """A wheel's RECORD, for files with these contents. Its paths start from `folder`."""
+    from base64 import urlsafe_b64encode
+    from hashlib import sha256
+
+    def renew(row: re.Match[bytes]) -> bytes:
+        if (content := contents.get(os.path.normpath(os.path.join(folder, row[1])))) is None:
+            return row[0]
+        digest = urlsafe_b64encode(sha256(content).digest()).rstrip(b"=")
+        return b"%s,sha256=%s,%d" % (row[1], digest, len(content))
+
+    return re.sub(rb"(?m)^([^,\n]+),sha256=[\w-]+,\d+", renew, record)

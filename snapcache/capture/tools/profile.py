@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 from snapcache.named_tuple import NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from snapcache.records.roots import Roots
 
@@ -22,6 +24,30 @@ RUNTIMES = {NODE: "node nodejs bun", PYTHON: "python pypy"}
 
 def user_cache(name: str) -> tuple[str, str]:
     return f"$XDG_CACHE_HOME/{name}", f"~/.cache/{name}"
+
+
+def first_of(folders: Iterable[str], environment: Mapping[bytes, bytes]) -> bytes:
+    """The first whose variable is set to an absolute path; empty if there is none."""
+    for folder in folders:
+        head, slash, rest = os.fsencode(folder).partition(b"/")
+        if head:
+            head = environment.get(b"HOME" if head == b"~" else head[1:], b"")
+            if head[:1] != b"/":
+                continue
+        return head + slash + rest
+    return b""
+
+
+def has_setting(files: Iterable[bytes], names: tuple[bytes, ...]) -> bool:
+    """Whether a line in one of the files begins with one of the names."""
+    for path in files:
+        try:
+            with open(path, "rb") as file:
+                if any(line.lstrip().startswith(names) for line in file):
+                    return True
+        except OSError:
+            continue
+    return False
 
 
 class Cache(NamedTuple):
@@ -51,6 +77,24 @@ class TimedCache(NamedTuple):
     is_unchecked: Callable[[bytes], bool] | None = None
     # For such an entry.
     remedy: str = ""
+
+
+class Installer(NamedTuple):
+    """What forks know of a package manager. Its profile's file names it INSTALLER."""
+
+    program: str
+    runtime: str
+    lockfiles: tuple[bytes, ...]
+    # Given the beginning of a lockfile, the line that installs exactly what it pins.
+    line_for: Callable[[bytes], str]
+    # What it fills, at any depth. A setup never sees those of the workspace.
+    outputs: tuple[bytes, ...]
+    # Those that check themselves by content: no input of a setup, and writable in a fork.
+    caches: Sequence[Cache]
+    # Globs for the texts that it writes a root into, and in which another may take its place.
+    rewritable: tuple[bytes, ...] = ()
+    # Given the workspace and the variables, those that it needs besides in a mount.
+    variables_for: Callable[[bytes, Mapping[bytes, bytes]], dict[bytes, bytes]] | None = None
 
 
 class Profile(NamedTuple):

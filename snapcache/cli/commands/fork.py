@@ -20,7 +20,7 @@ from snapcache.settings.schema import parse_text
     metavar="LINE",
     multiple=True,
     type=options.Parsed("LINE", parse_text),
-    help="A shell line that installs. Repeat it for more steps.",
+    help="A shell line that installs, or `auto` for the lockfile's. Repeat it for more steps.",
 )
 @click.option(
     "--output", "outputs", metavar="PATH", multiple=True, help="Another folder that it makes."

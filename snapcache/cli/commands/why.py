@@ -10,10 +10,12 @@ import click
 from snapcache.cli.console import SpokenEvents
 from snapcache.cli.display import print_json, print_line
 from snapcache.cli.subtask_list import print_subtasks
+from snapcache.errors import UsageError
 from snapcache.flags import options
-from snapcache.operations.why import explain
+from snapcache.operations.why import explain, explain_setup
 from snapcache.records.outcome import HIT, MISS, UNCACHED
 from snapcache.settings.context import Context
+from snapcache.settings.schema import parse_text
 from snapcache.wording import command_line
 
 _DIFFERENCES_SHOWN = 20
@@ -21,6 +23,13 @@ _PAST = {HIT: "hit", MISS: "missed", UNCACHED: "was not stored"}
 
 
 @click.command("why", cls=options.TakesCommand)
+@click.option(
+    "--setup",
+    metavar="LINE",
+    multiple=True,
+    type=options.Parsed("LINE", parse_text),
+    help="Explain a fork's setup instead of a command. Give each step, as to `fork`.",
+)
 @options.task_options
 @options.json_option
 @options.optional_command_argument
@@ -34,8 +43,15 @@ def command(context: Context, /, words: tuple[str, ...], as_json: bool, **flags:
     Examples:
       snapcache why
       snapcache why -- npm run build
+      snapcache why --setup 'npm ci'
     """
-    answer = explain(context, words, flags, SpokenEvents())
+    if flags["setup"] and words:
+        raise UsageError("`why` explains either --setup or a command; leave one of them out")
+    answer = (
+        explain_setup(context, flags)
+        if flags["setup"]
+        else explain(context, words, flags, SpokenEvents())
+    )
     if as_json:
         print_json(answer)
     else:

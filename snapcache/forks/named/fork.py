@@ -95,12 +95,11 @@ class NamedFork:
         self._home.clear()
         with self._places.open_data() as store:
             layers = []
-            for step in setup.steps:
-                tree = step.tree
+            for tree, folder, installed in (each for step in setup.steps for each in step.layers()):
                 if tree is None or not _is_named(store, tree):
                     setup.layers.prove()
-                    tree = _keep(store, step.folder, setup.events)
-                layers.append((tree, step.installed.stored()))
+                    tree = _keep(store, folder, setup.events)
+                layers.append((tree, installed.stored()))
             base = setup.base_tree
             if base and not store.blobs.has(base):
                 # The snapshot was removed and collected while the setup ran.
@@ -258,11 +257,11 @@ class NamedFork:
                 self.remove()
         return skipped
 
-    def staleness(self) -> str:
+    def staleness(self, environment: Mapping[bytes, bytes]) -> str:
         """Why its setup would run again in a new fork. Empty if it would not, or none can say."""
         from snapcache.forks.setup.setup import first_failure
 
-        return first_failure(self._places, self.workspace, self._home.state["records"])
+        return first_failure(self._places, self.workspace, self._home.state["records"], environment)
 
     def commit(
         self,

@@ -24,16 +24,21 @@ from snapcache.errors import EXIT_OWN_FAILURE
 from snapcache.forks.installer_caches import ignored_paths, output_root
 from snapcache.forks.private_backend import COPY, open_private, own_folders
 from snapcache.forks.setup import staleness
-from snapcache.forks.setup.layer_contents import find_holders, find_outputs, sort_changes
+from snapcache.forks.setup.git_edits import edits_between
+from snapcache.forks.setup.holders import find_holders, holder_of_name
+from snapcache.forks.setup.layer_contents import find_outputs, sort_changes
+from snapcache.forks.setup.local_builds import withdraw_local_builds
 from snapcache.forks.setup.records import store_layer
-from snapcache.forks.setup.steps import Step, stack_of
+from snapcache.forks.setup.steps import GIT_CONFIG, GIT_EDITS, Step, stack_of
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import record_path, some_paths
 from snapcache.process.job import Finished, TracingDeniedError
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
 from snapcache.records.outcome import MISS, Outcome
-from snapcache.records.record import Record
+from snapcache.records.record import FILE, Record
+from snapcache.records.roots import Roots
+from snapcache.records.terms import TERMS, Terms
 from snapcache.writing.attributes import user_attributes
 from snapcache_store.errors import StoreError
 from snapcache_store.store import Store
@@ -57,18 +62,19 @@ class Installation(Run):
         self._step = step
         self._task = task = step.task.with_options(step.task.options.copy())
         task.options.ignore = (*task.options.ignore, *ignored_paths(job_for(task).environment))
-        self._declared = declared_outputs(task)
+        self._declared = list(filter(self._may_be_hidden, declared_outputs(task)))
         hidden = find_outputs(setup.base, {*self._declared, *own_folders(task)})
         self._beneath = stack_of(setup.base, setup.installed(), *self._declared, *hidden)
-        self._made_before = {path for step in setup.steps for path in step.installed.made}
+        earlier = [step.installed for step in setup.steps]
+        self._settled = {path for each in earlier for path in (*each.made, *each.changed)}
         self._inputs: Sequence[Observation] = ()
         self._inputs_ns = 0
         self._finished = Finished()
         self._held = ExitStack()
-        # Every path of its layer, and the files that it wrote as they were.
+        # As in `Sorted`.
         self._layered: Collection[bytes] = ()
-        self._rewritten: Sequence[bytes] = ()
-        self._is_layer_settled = False
+        self._written: Sequence[bytes] = ()
+        self._terms: Terms | None = None
 
     def execute(self, untraceable: str) -> None:
         task, outcome = self._task, self.outcome
@@ -94,7 +100,20 @@ class Installation(Run):
 
     def capture(self, store: Store) -> Record:
         record = self._record(store, self._backend, self._finished, self._policy)
-        self._settle_layer()
+        terms, setup, installed = self._settle_layer(), self._setup, self._step.installed
+        inputs = [
+            row.path for row in record.observations if row.kind == FILE and row.path[:1] != b"/"
+        ]
+        terms.roots = (self._task.workspace, self._task.roots.home)
+        terms.name_holder = holder_of_name(
+            self._backend.view, self._layered, self._task.roots, installed, inputs
+        )
+        record.details = {TERMS: terms.stored()}
+        if GIT_CONFIG in self._layered and os.path.isfile(setup.base + b"/" + GIT_CONFIG):
+            sides = (
+                _text_of(folder + b"/" + GIT_CONFIG) for folder in (setup.base, self._backend.view)
+            )
+            record.details = {**record.details, GIT_EDITS: edits_between(*sides)}
         store_layer(store, self._setup, self._step, record, self._backend.view, self._layered)
         view = self._backend.view + b"/"
         if stripped := sorted(path for path in self._layered if user_attributes(view + path)):
@@ -116,7 +135,7 @@ class Installation(Run):
     def close(self) -> None:
         self._held.close()
 
-    def _run(self, *, is_traced: bool, may_trace: bool) -> None:
+    def _run(self, *, is_traced: bool, may_trace: bool, may_repeat: bool = True) -> None:
         task, setup, recipe = self._task, self._setup, self._setup.recipe.copy()
         recipe.untraced = not may_trace
         self._held.close()
@@ -128,12 +147,26 @@ class Installation(Run):
         job.classify = staleness.with_listing_roles(self._policy.classify) if is_traced else None
         with _streams_aside():
             self._finished = run_observed(task, job, backend, self.outcome, SETUP)
-        if self._has_filled_cache(scratch_parent):
+        if self._finished.trace and withdraw_local_builds(self._finished.trace) and may_repeat:
+            setup.events.notice(
+                "uv has used an earlier build of the project, so the step runs again"
+            )
+            self._run(is_traced=is_traced, may_trace=may_trace, may_repeat=False)
+        elif self._has_filled_cache(scratch_parent):
             task.places.is_cache_full = True
             setup.events.warn("the setup has filled the cache's disk, so it runs again on another")
             self._run(is_traced=is_traced, may_trace=may_trace)
         else:
             note_end(task, self._finished, self.outcome)
+
+    def _may_be_hidden(self, output: bytes) -> bool:
+        if os.path.basename(output) not in installers.LOCKFILES:
+            return True
+        self._setup.events.warn(
+            f"{os.fsdecode(output)} is no output, since hiding it would drop your pins; "
+            "a fork shows what the setup does to it, so leave that --output out"
+        )
+        return False
 
     def _has_filled_cache(self, scratch_parent: bytes) -> bool:
         """Whether it failed as the disk that it wrote to ran short, and another has more room."""
@@ -148,20 +181,22 @@ class Installation(Run):
         )
 
     def _sort_changes(self) -> None:
-        self._step.installed, self._layered, self._rewritten = sort_changes(
-            self._backend.differences(), self._beneath, self._declared, self._made_before
+        self._step.installed, self._layered, self._written = sort_changes(
+            self._backend.differences(), self._beneath, self._declared, self._settled
         )
         self._step.installed.outputs = self._outputs(self._backend, self._finished)
 
-    def _settle_layer(self) -> None:
+    def _settle_layer(self) -> Terms:
         """Point what names a copy at the workspace. That spoils the files for a survey."""
-        if self._is_layer_settled:
-            return
-        self._is_layer_settled = True
-        view, seen_at, workspace = self._backend.view, self._backend.seen_at, self._task.workspace
-        holders = self._step.installed.holders = find_holders(view, self._layered, seen_at)
-        if seen_at != workspace and (binaries := rewrite_path(view, holders, seen_at, workspace)):
-            self._setup.events.warn(f"{some_paths(binaries)} will keep the path of a copy")
+        if self._terms is None:
+            view, seen_at, task = self._backend.view, self._backend.seen_at, self._task
+            installed = self._step.installed
+            if seen_at != task.workspace:
+                find_holders(view, self._layered, Roots(seen_at), installed)
+                if binaries := rewrite_path(view, installed.holders, seen_at, task.workspace):
+                    self._setup.events.warn(f"{some_paths(binaries)} will keep the path of a copy")
+            self._terms = find_holders(view, self._layered, task.roots, installed)
+        return self._terms
 
     def _outputs(self, backend: Private, finished: Finished) -> list[bytes]:
         """One that it only looked for counts too: an old install must not show through."""
@@ -176,8 +211,9 @@ class Installation(Run):
         check_inputs(self._inputs, Disk(task.workspace, store.stat_cache), self._inputs_ns, ())
         observations = list(self._inputs)
         record = Record(argv=task.argv, folder=task.relative_folder, workspace=task.workspace)
+        blind: set[bytes] = set()
         if finished.trace:
-            settled = (*installed.outputs, *self._made_before)
+            settled = (*installed.outputs, *self._settled)
             survey = Survey(
                 finished.trace,
                 policy,
@@ -187,7 +223,10 @@ class Installation(Run):
                 started_ns=finished.started_ns,
                 left_out=[backend.seen_at + b"/" + path for path in settled],
             )
-            observations += staleness.traced_observations(survey, task, set(installed.made))
+            observations += staleness.traced_observations(
+                survey, task, set(installed.made), set(self._written)
+            )
+            blind = staleness.blind_writes(survey)
             record.climbed = climbed_paths(survey)
             written = list(filter(os.path.isfile, staleness.outside_writes(survey, task)))
             if written:
@@ -195,7 +234,10 @@ class Installation(Run):
                     f"the setup wrote {some_paths(written)}, outside the workspace; no snapshot "
                     "holds that, so it will run again if that goes"
                 )
-        observations += staleness.own_observations(installed, self._rewritten, self._beneath)
+        observations += staleness.own_observations(installed, self._written, self._beneath, blind)
+        observations += staleness.archive_observations(self._layered, backend.view, backend.seen_at)
+        if path := self._setup.first_edited(self._written):
+            raise UncacheableError(Reason.CHANGED_DURING_RUN, os.fsdecode(path))
         # A snapshot that stands for the workspace is in the key.
         is_fixed = self._setup.base_tree is not None
         record.observations = [row for row in observations if not is_fixed or row.path[:1] == b"/"]
@@ -212,6 +254,11 @@ class Installation(Run):
         with task.places.open_cache() as store:
             disk = Disk(task.workspace, store.stat_cache)
             self._inputs = observe_inputs(task, disk, with_program=False)
+
+
+def _text_of(path: bytes) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.engine.kind import Kind
+from snapcache.forks.setup.fitting import hold_layers
 from snapcache.forks.setup.steps import Installed, Step, step_key
 from snapcache.records.lookup import Miss
 from snapcache.records.outcome import HIT, Outcome
@@ -56,19 +57,26 @@ class StepKind(Kind):
         events = self.setup.events
         return WorkLock(self.task.places, SETUPS, self.key.digest, lambda: events.notice(notice))
 
+    def look_up(self, store: Store, disk: Disk) -> Match | Miss:
+        found = super().look_up(store, disk)
+        if isinstance(found, Miss):
+            from snapcache.forks.setup.kin import miss_among_kin
+
+            return miss_among_kin(store, self.task, self.key, disk, found)
+        return found
+
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         record, step = match.record, self.step
         try:
             if record.snapshot is None:
                 raise DamagedError("a setup's record has no snapshot")
-            installed = Installed.checked(record.details)
-            step.folder = self.setup.layers.hold(store, record.snapshot)
+            step.installed = Installed.checked(record.details)
+            hold_layers(store, self.setup, step, record)
         except DamagedDatabaseError:
             raise
         except DamagedError as error:
             drop_record(store, match.name)
             return Miss(damage=str(error))
-        step.installed, step.tree = installed, record.snapshot
         step.outcome.record_name, step.outcome.command_seconds = match.name, record.seconds
         return step.outcome
 

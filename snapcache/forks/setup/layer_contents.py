@@ -8,14 +8,12 @@ from collections.abc import Collection, Iterator, Sequence
 from snapcache.backends.contract import Difference
 from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Stack
-from snapcache.capture.tools import bytecode, installers
+from snapcache.capture.tools import bytecode
 from snapcache.forks.edits import is_folder
 from snapcache.forks.installer_caches import output_root
-from snapcache.forks.setup.steps import Installed
-from snapcache.paths import within_any
-from snapcache.records.roots import has_trace
-
-_PIECE = 1 << 20
+from snapcache.forks.setup.steps import GIT_CONFIG, Installed
+from snapcache.named_tuple import NamedTuple
+from snapcache.paths import is_within, within_any
 
 
 def find_outputs(base: bytes, skipped: Collection[bytes], prefix: bytes = b"") -> Iterator[bytes]:
@@ -26,76 +24,74 @@ def find_outputs(base: bytes, skipped: Collection[bytes], prefix: bytes = b"") -
         return
     for entry in entries:
         path = prefix + entry.name
-        if entry.name in installers.OUTPUT_NAMES:
+        if output_root(path):
             yield path
         elif entry.is_dir(follow_symlinks=False) and entry.name != b".git" and path not in skipped:
             yield from find_outputs(base, skipped, path + b"/")
+
+
+class Sorted(NamedTuple):
+    installed: Installed
+    # Every path of its layer.
+    layered: set[bytes]
+    # The workspace's paths on whose state it depends: those that it changed, or wrote as they were.
+    written: list[bytes]
 
 
 def sort_changes(
     differences: Sequence[Difference],
     beneath: Stack,
     declared: Sequence[bytes],
-    made_before: Collection[bytes],
-) -> tuple[Installed, set[bytes], list[bytes]]:
-    """What a step installed, every path of its layer, and the files that it wrote as they were.
-
-    `made_before` is by earlier steps.
-    """
+    settled: Collection[bytes],
+) -> Sorted:
+    """`settled` is what earlier steps have made or changed."""
     outputs, layered = set(declared), set[bytes]()
-    made, removed, unlayered = list[bytes](), list[bytes](), list[bytes]()
-    new, gone, rewritten = set(made_before), set[bytes](), list[bytes]()
+    made, removed, changed, unlayered, written = (list[bytes]() for _ in range(5))
+    new, gone = set(settled), set[bytes]()
     for path, source in differences:
-        root = output_root(path, declared)
+        root, folder = output_root(path, declared), path.rpartition(b"/")[0]
         if path == b"." or (not root and _is_by_product(path)):
             continue
         if root:
             outputs.add(root)
         is_own = bool(root or within_any(path, new))
-        if source is None:
-            if path.rpartition(b"/")[0] not in gone:
-                (removed if is_own else unlayered).append(path)
+        before = None if is_own else beneath.find(path)
+        if source and before and is_same(before, source):
+            written += [] if is_folder(before) else [path]
+        elif not is_own and not is_open_to_setups(path):
+            unlayered += [] if within_any(folder, unlayered) else [path]
+        elif source is None:
+            is_top = folder not in gone
+            removed += [path] * is_top
+            changed += [path] * (is_top and not is_own)
+            written += [path] * bool(before)
             gone.add(path)
-        elif is_own:
+        elif before:
+            changed.append(path)
+            written.append(path)
             layered.add(path)
-        elif path.rpartition(b"/")[0] in gone:
-            gone.add(path)
-        elif (before := beneath.find(path)) is None and b"/.git/" not in b"/%s/" % path:
-            made.append(path)
-            new.add(path)
+            if is_folder(before) != is_folder(source):
+                (gone if is_folder(before) else new).add(path)
+        else:
+            if not is_own:
+                made.append(path)
+                new.add(path)
             layered.add(path)
-        elif before is None or not is_same(before, source):
-            unlayered.append(path)
-            # What replaced a file of the workspace is left out whole.
-            if before is None or not is_folder(before):
-                gone.add(path)
-        elif not is_folder(before):
-            rewritten.append(path)
     for path in list(layered):
         while (path := path.rpartition(b"/")[0]) and path not in layered:
             layered.add(path)
-    installed = Installed(outputs=sorted(outputs), made=made, removed=removed, unlayered=unlayered)
-    return installed, layered, rewritten
-
-
-def find_holders(view: bytes, paths: Collection[bytes], workspace: bytes) -> list[bytes]:
-    """Bytecode does not count: Python gives it the path that it finds it at."""
-    return sorted(
-        path
-        for path in paths
-        if not path.endswith(bytecode.ENDING) and has_trace(_pieces(view + b"/" + path), workspace)
+    installed = Installed(
+        outputs=sorted(outputs), made=made, removed=removed, changed=changed, unlayered=unlayered
     )
+    return Sorted(installed, layered, written)
+
+
+def is_open_to_setups(path: bytes) -> bool:
+    """Of git's files, only hooks and settings are plain ones that a layer can hold."""
+    is_hook = is_within(path, b".git/hooks") or is_within(path, b".git/info")
+    return is_hook or path == GIT_CONFIG or b"/.git/" not in b"/%s/" % path
 
 
 def _is_by_product(path: bytes) -> bool:
     """Left by merely importing the workspace's modules, or by `git status`."""
     return bytecode.is_in_cache(path) or (b"/" + path).endswith(b"/.git/index")
-
-
-def _pieces(path: bytes) -> Iterator[bytes]:
-    if os.path.islink(path):
-        yield os.readlink(path)
-    elif os.path.isfile(path):
-        with open(path, "rb", buffering=0) as file:
-            while piece := file.read(_PIECE):
-                yield piece

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from stat import S_IMODE
 
 from snapcache.backends.copy.files import copy_out
+from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Layer, Stack
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installer_caches import output_root
+from snapcache.forks.setup.layer_contents import is_open_to_setups
 from snapcache.forks.setup.materialized_files import check_replaceable, remember_files
 from snapcache.forks.setup.steps import stack_of
 from snapcache.forks.setup.work_lock import WORKSPACES, WorkLock
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def materialize(setup: Setup) -> int:
-    """An output folder is replaced whole; elsewhere nothing is overwritten. Counts the files."""
+    """Counts the files. Beside the output folders, only what the setup changed is overwritten."""
     task = setup.task
     stack = stack_of(setup.base, setup.installed())
     declared = []
@@ -46,6 +49,8 @@ def materialize(setup: Setup) -> int:
         ):
             check_replaceable(task, stack, chosen)
             copier = _Copier(stack, task.workspace, transaction, advance)
+            for path in _changed_paths(setup):
+                copier.change(path)
             copier.fill_in(made, outputs)
             for path in outputs:
                 copier.replace(path)
@@ -54,6 +59,18 @@ def materialize(setup: Setup) -> int:
             return copier.files
     except WriteError as error:
         raise error.advising("the setup's outputs", "run it again") from error
+
+
+def _changed_paths(setup: Setup) -> list[bytes]:
+    """The workspace's files are still those that the setup began with, or nothing is written."""
+    paths = sorted({path for step in setup.steps for path in step.installed.changed})
+    below = (child for path in paths for child, _ in Stack(setup.base).walk(path))
+    if edited := setup.first_edited((*paths, *below)):
+        raise SnapcacheError(
+            f"{os.fsdecode(edited)} was changed while the setup, which changes it too, was under "
+            "way; nothing was written, so run it again"
+        )
+    return paths
 
 
 class _Copier:
@@ -88,20 +105,43 @@ class _Copier:
             elif is_folder(found):
                 pending += rest.entries(path)
 
+    def change(self, path: bytes) -> None:
+        """Of the workspace's own paths."""
+        source, found = self._stack.find(path), status_of(self._root + path)
+        if within_any(path, self._copied) or (source and is_same(source, self._root + path)):
+            return
+        self._check_place(path)
+        if source is None:
+            if found:
+                self._transaction.remove(path, found)
+        elif found and is_folder(found) and is_folder(status := os.lstat(source)):
+            self._transaction.adjust(path, found, mode=S_IMODE(status.st_mode))
+        else:
+            self._transaction.put(path, found, lambda name: self._copy_as_new(path, name))
+            self._copied.add(path)
+
     def replace(self, path: bytes) -> None:
         if within_any(path, self._copied) or self._stack.find(path) is None:
             return
         target = self._root + path
-        folder = os.path.dirname(target)
-        if os.path.realpath(folder) != folder or b"/.git/" in b"/%s/" % path:
-            raise SnapcacheError(
-                f"{os.fsdecode(path)} is in .git or behind a link; run it again with --refresh"
-            )
+        self._check_place(path)
         if target in self._mount_points and os.path.isdir(target):
             self._replace_content(path)
         else:
             self._transaction.put(path, status_of(target), lambda name: self._copy(path, name))
         self._copied.add(path)
+
+    def _check_place(self, path: bytes) -> None:
+        folder = os.path.dirname(self._root + path)
+        if os.path.realpath(folder) != folder or not is_open_to_setups(path):
+            raise SnapcacheError(
+                f"{os.fsdecode(path)} is in .git or behind a link; run it again with --refresh"
+            )
+
+    def _copy_as_new(self, path: bytes, name: bytes) -> None:
+        """With the time of the recorded install, a build tool would not see the change."""
+        self._copy(path, name)
+        os.utime(name, follow_symlinks=False)
 
     def _replace_content(self, folder: bytes) -> None:
         """A volume can't be renamed."""

@@ -13,13 +13,13 @@ from snapcache.forks.setup.state import SetupState
 from snapcache.forks.setup.steps import step_task
 from snapcache.paths import some_paths
 from snapcache.records.disk import Disk
-from snapcache.records.matching import failures
+from snapcache.records.lookup import all_failures
 from snapcache.records.storage import load_record
 from snapcache_store.errors import StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
 
     from snapcache.engine.events import Events
     from snapcache.forks.recipe import Recipe
@@ -66,19 +66,26 @@ class Setup(SetupState):
                 return False
             if step.installed.unlayered:
                 self.events.warn(
-                    f"`{os.fsdecode(line)}` changes {some_paths(step.installed.unlayered)}, but a "
-                    "fork sees the workspace's version; run it there, or name that with --output"
+                    f"`{os.fsdecode(line)}` changes {some_paths(step.installed.unlayered)}, and no "
+                    "fork sees what a setup does to git's history; run that step in the workspace"
                 )
         return True
 
 
-def first_failure(places: Places, workspace: bytes, record_names: Iterable[bytes]) -> str:
+def first_failure(
+    places: Places,
+    workspace: bytes,
+    record_names: Iterable[bytes],
+    environment: Mapping[bytes, bytes],
+) -> str:
     """The first of these records' observations that no longer holds, in words."""
     try:
         with places.open_cache() as store:
             disk = Disk(workspace, store.stat_cache)
             for name in filter(None, record_names):
-                for failure in failures(load_record(store, name), disk, strict=False):
+                for failure in all_failures(
+                    load_record(store, name), disk, environment, strict=False
+                ):
                     from snapcache.records.explanations import describe_failure
 
                     return describe_failure(failure, disk)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from stat import S_IFMT, S_IFREG, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.backends.stack import Stack
 from snapcache.capture.observations import observations_of
 from snapcache.capture.survey import Survey
-from snapcache.capture.tools import installers, packages
+from snapcache.capture.tools import installers, packages, plug_and_play
 from snapcache.forks.installer_caches import temporary_folders
 from snapcache.forks.setup.steps import Installed
 from snapcache.paths import is_within
@@ -19,6 +19,7 @@ from snapcache.records.matching import counted_entries, listing_observation
 from snapcache.records.record import Observation
 from snapcache.records.task import Task
 from snapcache.tracing import trace
+from snapcache.tracing.listings import read_listing
 from snapcache_store.digest import digest_file
 
 # Roles of a program that lists a folder, clear of those that the policy gives out.
@@ -41,14 +42,22 @@ def with_listing_roles(
     return classify_installers
 
 
-def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> list[Observation]:
+def traced_observations(
+    survey: Survey, task: Task, made: Collection[bytes], changed: Collection[bytes]
+) -> list[Observation]:
+    """`own_observations` has those of the paths that it `made` or `changed`."""
     written = {path for path in survey.left if not is_within(path, survey.workspace)}
     written_in = {os.path.dirname(path) for path in written}
     patterns = list(_package_patterns(survey))
     found: list[Observation] = []
     for observation in observations_of(survey):
         path, kind = observation.path, observation.kind
-        if path in written or path in made or (kind == kinds.LISTING and path in written_in):
+        if (
+            path in written
+            or path in made
+            or path in changed
+            or (kind == kinds.LISTING and path in written_in)
+        ):
             continue
         if kind == kinds.LISTING and path[:1] != b"/":
             found += _listing(observation, survey, task, made, patterns)
@@ -58,17 +67,50 @@ def traced_observations(survey: Survey, task: Task, made: Collection[bytes]) -> 
 
 
 def own_observations(
-    installed: Installed, rewritten: Sequence[bytes], beneath: Stack
+    installed: Installed, written: Iterable[bytes], beneath: Stack, blind: Container[bytes]
 ) -> Iterator[Observation]:
-    """A path is layered only if the workspace lacks it, or has it from --materialize."""
+    """Of the workspace's paths that it wrote. Those in `blind` it emptied without a look.
+
+    A new path may be there already, from --materialize.
+    """
     for path in installed.made:
         yield Observation(path, kinds.ABSENT, is_own=True)
     for path in installed.unlayered:
         if found := beneath.find(path):
             yield Observation(path, kinds.KIND, S_IFMT(os.lstat(found).st_mode))
-    for path in rewritten:
-        if found := beneath.find(path):
-            yield _as_it_is(path, found, os.lstat(found).st_mode, with_content=True)
+    for path in written:
+        if not (found := beneath.find(path)):
+            continue
+        mode = os.lstat(found).st_mode
+        if S_ISDIR(mode):
+            yield Observation(path, kinds.FOLDER, S_IMODE(mode))
+            yield listing_observation(path, read_listing(found), ())
+        elif S_ISREG(mode) and path in blind:
+            yield Observation(path, kinds.TRUNCATABLE, S_IMODE(mode))
+        else:
+            yield _as_it_is(path, found, mode, with_content=True)
+
+
+def archive_observations(
+    layered: Iterable[bytes], view: bytes, workspace: bytes
+) -> Iterator[Observation]:
+    """Plug'n'Play loads packages from Yarn's cache, so that must still have them."""
+    for path in layered:
+        folder, name = os.path.split(path)
+        if name in plug_and_play.MAPS and os.path.isfile(view + b"/" + path):
+            with open(view + b"/" + path, "rb") as file:
+                archives = plug_and_play.archives_in(file.read(), os.path.join(workspace, folder))
+            for archive in sorted(archives):
+                if not is_within(archive, workspace) and os.path.isfile(archive):
+                    yield Observation(archive, kinds.KIND, S_IFREG)
+
+
+def blind_writes(survey: Survey) -> set[bytes]:
+    return {
+        survey.name(path)
+        for path, touch in survey.touches.items()
+        if touch.flags & (trace.TRUNCATED | trace.SEEN) == trace.TRUNCATED
+    }
 
 
 def outside_writes(survey: Survey, task: Task) -> list[bytes]:
@@ -116,7 +158,7 @@ def _listing(
     folder = survey.touches[(survey.workspace + b"/" + prefix).rstrip(b"/")]
     assert folder.listing is not None
     roles, entries = folder.listing.roles, list(filter(None, joined.split(b"/")))
-    uncounted = {*uncounted, *installers.OUTPUT_NAMES}
+    uncounted = {*uncounted, *(name.rpartition(b"/")[2] for name in installers.OUTPUT_NAMES)}
     uncounted.update(path[len(prefix) :] for path in made if os.path.dirname(path) == prefix[:-1])
     used = [
         (entry[1:], child)

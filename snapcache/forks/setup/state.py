@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import time
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from snapcache.engine.events import Events
     from snapcache.forks.recipe import Recipe
     from snapcache.forks.setup.layers import Layers
@@ -24,8 +29,20 @@ class SetupState:
         self.layers = layers
         self.backend = backend
         self.steps: list[Step] = []
+        # An edit since then may not have been seen.
+        self.began_ns = time.time_ns()
         self.base = task.workspace
         self.base_tree: Digest | None = None
 
     def installed(self) -> list[tuple[bytes, Installed]]:
-        return [(step.folder, step.installed) for step in self.steps]
+        return [(folder, each) for step in self.steps for _, folder, each in step.layers()]
+
+    def first_edited(self, paths: Iterable[bytes]) -> bytes:
+        """One of the workspace's files that has been changed since the setup began; or empty."""
+        for path in paths if self.base_tree is None else ():
+            try:
+                if os.lstat(self.base + b"/" + path).st_ctime_ns >= self.began_ns:
+                    return path
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+        return b""

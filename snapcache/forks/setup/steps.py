@@ -6,8 +6,8 @@ from snapcache.backends.stack import Layer, Stack
 from snapcache.capture.tools import installers
 from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.records.key import Key
-from snapcache.records.roots import Roots
 from snapcache.records.task import Task
+from snapcache.records.terms import TERMS
 from snapcache.records.variables import name_matcher, visible_variables
 from snapcache_store.errors import DamagedError
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
     from snapcache.records.outcome import Outcome
     from snapcache_store.digest import Digest
+
+GIT_CONFIG = b".git/config"
+# Among a record's details: what it did to that file, whose other lines may hold a password.
+GIT_EDITS = "git_edits"
 
 
 class Installed:
@@ -30,6 +34,8 @@ class Installed:
         ("removed", "removed"),
         ("holders", "holders"),
         ("unlayered", "unlayered"),
+        ("changed", "changed"),
+        ("compiled", "compiled"),
     )
 
     def __init__(
@@ -40,16 +46,21 @@ class Installed:
         removed: Sequence[bytes] = (),
         holders: Sequence[bytes] = (),
         unlayered: Sequence[bytes] = (),
+        changed: Sequence[bytes] = (),
+        compiled: Sequence[bytes] = (),
     ) -> None:
         # Output folders that it made or looked for. The workspace's own are hidden in a fork.
         self.outputs = outputs
         # The topmost of the new paths that it made elsewhere.
         self.made = made
-        # What it removed from earlier steps' layers.
+        # What it removed from the workspace, or from earlier steps' layers.
         self.removed = removed
-        # Files and links that hold the workspace's path.
+        # Files and links that hold a root; and the top paths below which bytecode does.
         self.holders = holders
-        # The workspace's own files that it changed. No fork sees those changes.
+        self.compiled = compiled
+        # The workspace's own paths that it changed or removed.
+        self.changed = changed
+        # What it changed of git's own files, but for hooks and settings. No fork sees that.
         self.unlayered = unlayered
 
     def stored(self) -> dict[str, tuple[bytes, ...]]:
@@ -59,6 +70,7 @@ class Installed:
     def checked(details: Mapping[str, Any]) -> Installed:
         """They may come from a team cache."""
         attributes = dict(Installed._STORED_NAMES)
+        details = {name: paths for name, paths in details.items() if name not in (TERMS, GIT_EDITS)}
         for name, paths in details.items():
             is_known = name in attributes and isinstance(paths, tuple)
             if not is_known or not all(map(_is_plain_path, paths)):
@@ -75,7 +87,14 @@ class Step:
         self.installed = Installed()
         self.tree: Digest | None = None
         self.folder = b""
+        # Over that lies a thin layer of the files that differ in this checkout, if any do.
+        self.thin_tree: Digest | None = None
+        self.thin_folder = b""
         self.seconds = 0.0
+
+    def layers(self) -> list[tuple[Digest | None, bytes, Installed]]:
+        thin = [(self.thin_tree, self.thin_folder, Installed())] if self.thin_tree else []
+        return [(self.tree, self.folder, self.installed), *thin]
 
     @property
     def line(self) -> bytes:
@@ -85,7 +104,10 @@ class Step:
 def stack_of(base: bytes, layers: Sequence[tuple[bytes, Installed]], *hidden: bytes) -> Stack:
     return Stack(
         base,
-        [Layer(folder, installed.removed, installed.holders) for folder, installed in layers],
+        [
+            Layer(folder, installed.removed, installed.holders, installed.changed)
+            for folder, installed in layers
+        ],
         {*hidden, *(path for _, installed in layers for path in installed.outputs)},
     )
 
@@ -119,7 +141,7 @@ def step_key(task: Task, backend: str, base: Digest | None, step_before: bytes) 
     }
     parts = {
         **host_parts(),
-        **variable_parts(variables, Roots(task.workspace)),
+        **variable_parts(variables, task.roots),
         "--clean-env": options.clean_env,
         "--input": sorted(options.inputs),
         "--output": sorted(options.outputs),
@@ -128,7 +150,7 @@ def step_key(task: Task, backend: str, base: Digest | None, step_before: bytes) 
         "the backend": backend,
         "the lists in the settings": options.ignore,
     }
-    return Key(task.argv, task.relative_folder, parts)
+    return Key(task.key_argv, task.relative_folder, parts)
 
 
 def _expands(line: bytes, name: bytes) -> bool:

@@ -132,7 +132,7 @@ class ChangeWriter:
 
     def _fill(self, descriptor: int, content: bytes, is_sparse: bool) -> None:
         if is_sparse:
-            from snapcache.records.replay.holes import write_with_holes
+            from snapcache_store.holes import write_with_holes
 
             write_with_holes(descriptor, self._pieces_of(content))
             return

@@ -1,6 +1,22 @@
 """Bun."""
 
-from snapcache.capture.tools.profile import ALWAYS, Profile
+from snapcache.capture.tools.profile import ALWAYS, NODE, Cache, Installer, Profile
+
+_CACHE = (
+    "$BUN_INSTALL_CACHE_DIR",
+    "$BUN_INSTALL/install/cache",
+    "$XDG_CACHE_HOME/.bun/install/cache",
+    "~/.bun/install/cache",
+)
+
+INSTALLER = Installer(
+    "bun",
+    NODE,
+    (b"bun.lock", b"bun.lockb"),
+    lambda _: "bun install --frozen-lockfile",
+    (b"node_modules",),
+    (Cache(_CACHE),),
+)
 
 PROFILES = (
     Profile(

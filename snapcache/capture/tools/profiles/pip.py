@@ -1,5 +1,21 @@
-"""pip."""
+"""pip, and the virtual environments that every Python installer fills."""
 
-from snapcache.capture.tools.profile import PYTHON, Cache, Profile, user_cache
+from snapcache.capture.tools.profile import PYTHON, Cache, Installer, Profile, user_cache
 
-PROFILES = (Profile("pip", PYTHON, caches=(Cache(("$PIP_CACHE_DIR", *user_cache("pip"))),)),)
+_CACHE = Cache(("$PIP_CACHE_DIR", *user_cache("pip")))
+_IN_PACKAGES = (b"*.pth", b"*.egg-link", b"__editable__*", b"*.dist-info/direct_url.json")
+
+INSTALLER = Installer(
+    "python3",
+    PYTHON,
+    (b"requirements.txt",),
+    lambda _: "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
+    (b".venv",),
+    (_CACHE,),
+    rewritable=(
+        *(b"*/.venv/bin/*", b"*/.venv/pyvenv.cfg", b"*/.git/hooks/*"),
+        *(b"*/site-packages/" + name for name in _IN_PACKAGES),
+    ),
+)
+
+PROFILES = (Profile("pip", PYTHON, caches=(_CACHE,)),)

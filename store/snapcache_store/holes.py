@@ -6,12 +6,18 @@ from collections.abc import Iterable
 from snapcache_store.files import write_all
 
 _BLOCK = 4096
+_ZEROS = bytes(_BLOCK)
 
 
 def write_with_holes(descriptor: int, pieces: Iterable[bytes]) -> None:
     os.ftruncate(descriptor, 0)
     offset = 0
     for piece in pieces:
+        if _ZEROS not in piece:
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            write_all(descriptor, piece)
+            offset += len(piece)
+            continue
         # Pieces begin anywhere, and blocks at multiples of their size.
         starts = range(-(offset % _BLOCK), len(piece), _BLOCK) if piece != bytes(len(piece)) else ()
         for start in starts:

@@ -67,15 +67,8 @@ def read_only_host_for(task: Task, *, with_cache: bool) -> ReadOnlyHost:
     from snapcache.backends.overlay.read_only_host import ReadOnlyHost
 
     environment = visible_variables(task.environment, task.options)
-    shared_memory = (b"/var/tmp", b"/dev/shm")
-    private = sorted({*temporary_folders(environment), *map(os.path.realpath, shared_memory)})
-    writable = []
-    for program, folder in installers.writable_caches(environment):
-        is_private = any(is_within(folder, other) for other in private)
-        # A folder of the system's is used only if the tool has made it.
-        may_be_made = not is_private and not folder.startswith(b"/usr/")
-        if os.path.isdir(folder) or (may_be_made and _make(folder, program, task)):
-            writable.append(os.path.realpath(folder))
+    private = _private_folders(task, environment)
+    writable = make_caches(task)
     for path in task.options.ignore:
         if path[:1] in "/~$" and (folder := first_of([path], environment)):
             writable.append(os.path.realpath(folder))
@@ -89,6 +82,24 @@ def read_only_host_for(task: Task, *, with_cache: bool) -> ReadOnlyHost:
     return ReadOnlyHost(
         list(filter(is_apart, private)), writable, list(filter(is_apart, task.places.roots))
     )
+
+
+def make_caches(task: Task) -> list[bytes]:
+    """Those that are there afterwards. A setup that saw one missing would be stale at once."""
+    environment = visible_variables(task.environment, task.options)
+    private, present = _private_folders(task, environment), []
+    for program, folder in installers.writable_caches(environment):
+        is_private = any(is_within(folder, other) for other in private)
+        # A folder of the system's is used only if the tool has made it.
+        may_be_made = not is_private and not folder.startswith(b"/usr/")
+        if os.path.isdir(folder) or (may_be_made and _make(folder, program, task)):
+            present.append(os.path.realpath(folder))
+    return present
+
+
+def _private_folders(task: Task, environment: Environment) -> list[bytes]:
+    others = (b"/var/tmp", b"/dev/shm", *installers.probed_folders(task, environment))
+    return sorted({*temporary_folders(environment), *map(os.path.realpath, others)})
 
 
 def _make(cache: bytes, program: str, task: Task) -> bool:

@@ -21,6 +21,7 @@ from snapcache.verify.check import CannotCompareError, Check
 from snapcache.verify.comparing import Comparison
 from snapcache.verify.dependencies import dependencies_in
 from snapcache.verify.excerpts import last_lines
+from snapcache.verify.installer_noise import TIME_RULES, excuse_timed_file
 from snapcache.verify.judging import judge
 from snapcache.verify.plain import run_plainly, timed_out
 from snapcache.verify.result import Result, Tree
@@ -58,7 +59,12 @@ def verify_fork(task: Task, recipe: Recipe, rules: Rules) -> Check:
             cached = sides.warm(check)
             # An installer links files to its store, and a snapshot holds no hard links.
             comparison = Comparison(
-                "the fork", stage.start, rules, more_rules=sides.path_rules, hard_links=False
+                "the fork",
+                stage.start,
+                rules,
+                more_rules=[*sides.path_rules, *TIME_RULES],
+                excuse=excuse_timed_file,
+                hard_links=False,
             )
             judge(check, comparison, cached, sides.cold)
             check.notes += stage.notes()

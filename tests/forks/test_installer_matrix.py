@@ -33,6 +33,10 @@ def equip(world, installer, home):
         "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
         "DO_NOT_TRACK": "1",
         "POETRY_KEYRING_ENABLED": "false",
+        # pip asks rustc for its version.
+        "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
+        # With this cache, pnpm itself leaves another tree once its store is warm.
+        "npm_config_side_effects_cache": "false",
         "UV_PYTHON_DOWNLOADS": "never",
         "YARN_ENABLE_TELEMETRY": "0",
         "YARN_NPM_REGISTRY_SERVER": world.sh("npm config get registry").strip().rstrip("/"),
@@ -45,10 +49,10 @@ def equip(world, installer, home):
 def test_cold_warm_bumped_back_and_in_a_second_worktree(world, host_folder, name):
     installer = INSTALLERS[name]
     equip(world, installer, host_folder)
-    old, new = installer.versions
+    (old, new), is_node = installer.versions, "package.json" in installer.files("")
 
     def commit(version):
-        world.write(installer.files(version))
+        world.write(installer.files(version) | {"docs/index.md": ""})
         world.sh(f"{installer.lock}; git clean -qfdX && git add -A && {GIT} commit -qm {version}")
 
     def fork(script):
@@ -67,7 +71,8 @@ def test_cold_warm_bumped_back_and_in_a_second_worktree(world, host_folder, name
     world.sh("git init -q --bare ../repository; git clone -q ../repository .")
     commit(old)
     forks_as_cold(old, "miss")
-    world.write({"notes.md": "", "docs/index.md": ""})
+    # A Python build lists the top folder, for modules and licences.
+    world.write({"docs/more.md": ""} | ({"notes.md": "", "new/a": ""} if is_node else {}))
     forks_as_cold(old, "hit")
     assert fork(installer.add).stdout.lower() == b"true\n"
     commit(new)
@@ -82,3 +87,16 @@ def test_cold_warm_bumped_back_and_in_a_second_worktree(world, host_folder, name
     assert fork(f"grep -rlF {first} . ; find . -lname '{first}*'").stdout == b""
     world.snapcache("fork", "--setup", "auto", "--materialize", check=True)
     assert world.sh(installer.check).split() == [new, new, "42"]
+
+
+def test_a_new_file_does_not_repeat_poetrys_install(world, host_folder):
+    equip(world, INSTALLERS["poetry"], host_folder)
+    settings = '[project]\nname = "sample"\nversion = "1"\ndependencies = ["idna==3.10"]\n'
+    settings += 'requires-python = ">=3.11"\n'
+    world.write({"pyproject.toml": settings, "sample/__init__.py": "import idna\n"})
+    world.sh(f"{INSTALLERS['poetry'].lock} && rm -rf .venv")
+    for outcome, name in (("miss", "one"), ("hit", "two")):
+        world.write({f"{name}.md": "", f"sample/{name}.py": f"print('{name}')\n"})
+        command = ("poetry", "run", "python", "-I", "-m", f"sample.{name}")
+        result = world.reported("fork", "--setup", "auto", "--", *command, check=True)
+        assert (result.outcome, result.stdout.decode()) == (outcome, f"{name}\n"), result.reason

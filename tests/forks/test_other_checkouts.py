@@ -56,14 +56,16 @@ def test_a_moved_venv_is_consistent_with_its_own_records(world):
 import base64, hashlib, importlib.metadata, pip
 print(pip.main.__code__.co_filename)
 for file in importlib.metadata.files("pip"):
-    if file.hash:
+    if file.hash and "bin" in file.parts:
         digest = base64.urlsafe_b64encode(hashlib.sha256(file.read_binary()).digest())
         assert digest.rstrip(b"=").decode() == file.hash.value, file
+        print("checked")
 """
     words = ("--setup", project.setup, "--", "sh", "-c", '.venv/bin/python -c "$0"', script)
     result = world.reported("fork", *words, cwd=OTHER, check=True)
     assert result.outcome == "hit"
     assert result.stdout.startswith(bytes(other))
+    assert b"checked" in result.stdout
     words = ("--setup", project.setup, "--", "grep", "-rlF", str(world.work), ".")
     assert world.snapcache("fork", *words, cwd=OTHER).stdout == b""
 

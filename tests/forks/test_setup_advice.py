@@ -37,6 +37,7 @@ def test_two_lockfiles_for_one_runtime_are_not_guessed_between(world):
 
 def test_a_fork_without_a_setup_suggests_auto_which_works_from_a_subfolder(world):
     project = install_project(world, "npm")
+    world.sh("git init -q")
     hint = b"package-lock.json suggests `npm ci`, which --setup auto runs"
     assert hint in world.snapcache("fork", "--", "true").stderr
     result = world.snapcache("fork", "--setup", "auto", "--", "node", "main.js", cwd="src")

@@ -83,6 +83,16 @@ def test_hooks_and_settings_arrive_and_no_snapshot_holds_the_other_settings(proj
     assert "hunter2" not in str(tree_of(layer, skip=()))
 
 
+@pytest.mark.parametrize(
+    ("line", "outcome"), [("git config a.b c", "hit"), ("git branch --show-current > b", "miss")]
+)
+def test_another_branch_repeats_it_only_if_it_asks_for_the_branch(project, line, outcome):
+    project.sh("git init -q")
+    project.fork("true", setup=[line])
+    project.sh("git checkout -qb other")
+    assert project.fork("true", setup=[line]).outcome == outcome
+
+
 def test_materialize_into_a_volume(project):
     project.write({"node_modules/.keep": ""})
     script = (

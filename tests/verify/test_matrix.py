@@ -38,17 +38,6 @@ PIP_WITHOUT_ITS_OWN_COPY = (
     "python3 -m pip --python .venv/bin/python install -q -r requirements.txt"
 )
 
-# What differs between any two installs by a tool.
-NOISE = {
-    "npm": (),
-    "pnpm": (
-        *("--normalize", r"^prunedAt: .+", "prunedAt: <time>"),
-        *("--normalize", r'"lastValidatedTimestamp": \d+', '"lastValidatedTimestamp": <time>'),
-    ),
-    "pip": ("--ignore", "**/__pycache__"),
-    "uv": (),
-}
-
 
 def small_project(world, tool, is_native):
     project = install_project(world, f"{tool}-native" if is_native else tool)
@@ -82,7 +71,6 @@ class Cells:
     def __init__(self, world, tool, is_native):
         self.world = world
         self.project = small_project(world, tool, is_native)
-        self.noise = NOISE[tool]
         self.names = {"tool": tool, "native_dependencies": is_native}
         self.results = []
         # It reads the install, writes, renames and deletes, and fails if the install is broken.
@@ -101,7 +89,7 @@ class Cells:
         return check
 
     def fork_warm(self, backend):
-        words = (*self.noise, "--setup", self.project.setup, *self.build)
+        words = ("--setup", self.project.setup, *self.build)
         for state, snapshots in zip(STATES, ("first", "second", "second"), strict=True):
             env = caches(self.world, snapcache=f"{backend}-{snapshots}", packages=backend)
             check = self.verify("fork-warm", backend, state, words, env)

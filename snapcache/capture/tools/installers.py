@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
+    from snapcache.capture.tools.profile import Installer
     from snapcache.records.task import Task
 
     Environment = Mapping[bytes, bytes]
@@ -55,16 +56,21 @@ NETWORK_FILES = (
 # These list a folder only to find packages in it, unless they go on to use one of its files...
 PACKAGE_FINDERS = (
     r"(\S*/)?((node(js)?|python[\d.]*) (-\S+ )*(\S*/)?)?"
-    r"(npm(-cli)?|pnpm|yarn(-[\d.]+)?|bun(\.exe)?|uv|poetry)(\.[cm]?js)?( .*)?"
+    r"(npm(-cli)?|pnpm|yarn(-[\d.]+)?|uv|poetry)(\.[cm]?js)?( .*)?"
+    # Given anything else, bun is the runtime of the user's own script.
+    r"|(\S*/)?bun(\.exe)? (install|i|ci|add)( .*)?"
 )
 # ...and these list the working directory only because `python -m` puts it on the import path.
 PYTHON_INSTALLERS = r"(\S*/)?python[\d.]* (-[A-Za-z] )*-m (venv|pip|ensurepip|virtualenv)( .*)?"
+# These read HEAD only to see that they are in a repository.
+GIT_OPTION_SETTERS = r"(\S*/)?git config (--local )?\w+\.\S+ \S+"
 
 # The files that make a folder a package, or change how it is installed.
 MANIFESTS = (b"package.json", b"package.yaml", b"package.json5", b"binding.gyp", b"pyproject.toml")
 # Installers ask for these by name, so their use says nothing of a listing.
 NAMED_FILES = (
-    r"package(-lock)?\.(json5?|yaml)|npm-shrinkwrap\.json|pnpm-\w+\.yaml|(yarn|poetry|bun)\.lockb?|(bunfig|poetry)\.toml|\..*"
+    r"package(-lock)?\.(json5?|yaml)|npm-shrinkwrap\.json|pnpm-\w+\.yaml|(yarn|poetry|bun)\.lockb?"
+    r"|(bunfig|poetry)\.toml|\..*"
     r"|pyproject\.toml|uv\.(lock|toml)|.*(requirements|constraints).*\.(txt|in)|README.*"
 )
 
@@ -84,9 +90,20 @@ def variables_for_mount(
     added: dict[bytes, bytes] = {}
     words = b" ".join((*lines, *task.argv)).replace(b"/", b" ").split()
     for installer in INSTALLERS:
-        paths = (f + b"/" + n for f in {task.workspace, task.folder} for n in installer.lockfiles)
         if installer.variables_for and (
-            installer.program.encode() in words or any(map(os.path.exists, paths))
+            installer.program.encode() in words or _has_lockfile(task, installer)
         ):
             added |= installer.variables_for(task.workspace, environment)
     return added
+
+
+def probed_folders(task: Task, environment: Environment) -> Iterator[bytes]:
+    for installer in INSTALLERS:
+        if installer.probed_folders and _has_lockfile(task, installer):
+            folders = (first_of([folder], environment) for folder in installer.probed_folders)
+            yield from (folder for folder in folders if os.access(folder, os.W_OK))
+
+
+def _has_lockfile(task: Task, installer: Installer) -> bool:
+    folders = {task.workspace, task.folder}
+    return any(os.path.exists(f + b"/" + name) for f in folders for name in installer.lockfiles)

@@ -93,6 +93,13 @@ class Installer(NamedTuple):
     caches: Sequence[Cache]
     # Globs for the texts that it writes a root into, and in which another may take its place.
     rewritable: tuple[bytes, ...] = ()
+    # Globs for the texts in which it may name something after the workspace's folder.
+    named_after_folder: tuple[bytes, ...] = ()
+    # For `verify`: patterns for the times that it writes, and globs for binary files with some.
+    times: tuple[str, ...] = ()
+    timed_files: tuple[str, ...] = ()
+    # It warns if it may write to none of these. So those that exist are private in a fork.
+    probed_folders: tuple[str, ...] = ()
     # Given the workspace and the variables, those that it needs besides in a mount.
     variables_for: Callable[[bytes, Mapping[bytes, bytes]], dict[bytes, bytes]] | None = None
 

@@ -12,7 +12,7 @@ from snapcache_store.files import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Collection, Mapping
 
 # Git replaces these and never writes into them, so a link is as good as a copy.
 _LINKABLE = (b"index", b"packed-refs", b"sharedindex.")
@@ -28,7 +28,8 @@ _ALWAYS_HIDDEN = (b"index", b"index.lock", b"HEAD.lock", *layout.OPERATION)
 class Pinning:
     """Fills a layer that is to lie over `root`. `removed` is what it must hide of the host's."""
 
-    def __init__(self, root: bytes, layer: bytes) -> None:
+    def __init__(self, root: bytes, layer: bytes, stand_ins: Mapping[bytes, bytes] = {}) -> None:
+        self._stand_ins = stand_ins
         self.removed: set[bytes] = set()
         self._root = root
         self._layer = layer
@@ -55,7 +56,7 @@ class Pinning:
     def pin_file(self, path: bytes) -> None:
         self._make_folder(os.path.dirname(path))
         try:
-            _duplicate(path, self._place(path))
+            _duplicate(self._stand_ins.get(path, path), self._place(path))
         except (FileNotFoundError, FileExistsError):
             pass
 

@@ -49,6 +49,8 @@ class Pins:
         self.since_ns = since_ns
         self.repositories: Repositories = {}
         self.areas: list[Area] = []
+        # For a file that a setup has changed, where its version is.
+        self.stand_ins: dict[bytes, bytes] = {}
 
     def load(self) -> bool:
         """Returns whether there are any. A damaged record counts as none, which is safe."""
@@ -71,7 +73,7 @@ class Pins:
             if root not in pinnings:
                 area = self._area(len(pinnings), root, ())
                 os.makedirs(self.folder, 0o700, exist_ok=True)
-                pinnings[root] = Pinning(root, area.layer.folder)
+                pinnings[root] = Pinning(root, area.layer.folder, self.stand_ins)
             pinnings[root].pin(common, repositories[common], may_skimp=may_skimp)
             if os.path.dirname(index) in repositories[common]:
                 pinnings[root].pin_file(index)

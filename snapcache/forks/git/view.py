@@ -35,6 +35,9 @@ class GitView:
         self.hidden = stack.hidden
         self.is_copy = is_copy
         self.pins = Pins(home and home + b"/git", task.workspace, since_ns)
+        for path in (path for layer in stack.layers for path in layer.changed):
+            if path.startswith(b".git/") and (source := stack.find(path)):
+                self.pins.stand_ins[task.workspace + b"/" + path] = source
         self.copies: Copies | None = None
         # What `bringing_back` has had to put aside, in words.
         self.notes: list[str] = []

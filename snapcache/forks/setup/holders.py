@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from stat import S_ISLNK, S_ISREG
 
 from snapcache.capture.tools import bytecode, installers, plug_and_play
+from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.steps import GIT_CONFIG, Installed
 from snapcache.paths import within_any
 from snapcache.records.roots import NOWHERE, Roots, has_trace, has_word
@@ -17,6 +19,7 @@ _PIECE = 1 << 20
 _LARGEST_TEXT = 16 << 20
 _SHORTEST_TELLING_NAME = 3
 _REWRITABLE = [glob for installer in installers.INSTALLERS for glob in installer.rewritable]
+_NAMED = [glob for installer in installers.INSTALLERS for glob in installer.named_after_folder]
 
 
 def find_holders(
@@ -55,7 +58,9 @@ def holder_of_name(
     name, made = os.path.basename(roots.workspace), set(installed.made)
     if len(name) < _SHORTEST_TELLING_NAME:
         return ""
-    for path in sorted({*installed.holders, *(p for p in layered if within_any(p, made))}):
+    named = re.compile(b"|".join(os.fsencode(translate(os.fsdecode(glob))) for glob in _NAMED))
+    generated = {path for path in layered if within_any(path, made) and not output_root(path)}
+    for path in sorted({*generated, *(path for path in layered if named.match(b"/" + path))}):
         if has_word([path, b"\n", roots.hidden(_read(view + b"/" + path)[0])], name):
             is_explained = any(has_word([_read(view + b"/" + each)[0]], name) for each in inputs)
             return "" if is_explained else f"{os.fsdecode(path)} holds that folder's name"

@@ -21,7 +21,7 @@ from snapcache.engine.jobs import job_for, note_end
 from snapcache.engine.kind import Run
 from snapcache.engine.subtask.performer import SETUP, run_observed
 from snapcache.errors import EXIT_OWN_FAILURE
-from snapcache.forks.installer_caches import ignored_paths, output_root
+from snapcache.forks.installer_caches import ignored_paths, make_caches, output_root
 from snapcache.forks.private_backend import COPY, open_private, own_folders
 from snapcache.forks.setup import staleness
 from snapcache.forks.setup.git_edits import edits_between
@@ -79,6 +79,7 @@ class Installation(Run):
     def execute(self, untraceable: str) -> None:
         task, outcome = self._task, self.outcome
         untraceable = "--untraced was given" if self._setup.recipe.untraced else untraceable
+        make_caches(task)
         try:
             self._setup.layers.prove()
             if outcome.kind == MISS and task.options.inputs:

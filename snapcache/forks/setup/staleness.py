@@ -22,9 +22,12 @@ from snapcache.tracing import trace
 from snapcache.tracing.listings import read_listing
 from snapcache_store.digest import digest_file
 
-# Roles of a program that lists a folder, clear of those that the policy gives out.
+# Roles of a program in a setup, clear of those that the policy gives out.
+_SETS_GIT_OPTION = 1 << 58
+_INSTALLS_PYTHON = 1 << 59
 _FINDS_PACKAGES = 1 << 60
 _MAY_USE_ANY_NAME = 1 << 61
+_OWN_ROLES = _SETS_GIT_OPTION | _INSTALLS_PYTHON | _FINDS_PACKAGES | _MAY_USE_ANY_NAME
 _WILDCARD = re.compile(rb"[*?{]")
 _WRITTEN_WHOLE = trace.TRUNCATED | trace.RENAMED_OVER | trace.MADE_EXCLUSIVELY
 
@@ -35,7 +38,9 @@ def with_listing_roles(
     def classify_installers(argv: Sequence[bytes]) -> int:
         words = " ".join(os.fsdecode(word).replace(" ", "_") for word in argv[:8])
         if re.fullmatch(installers.PYTHON_INSTALLERS, words):
-            return classify(argv)
+            return classify(argv) | _INSTALLS_PYTHON
+        if re.fullmatch(installers.GIT_OPTION_SETTERS, words):
+            return classify(argv) | _SETS_GIT_OPTION
         is_finder = re.fullmatch(installers.PACKAGE_FINDERS, words)
         return classify(argv) | (_FINDS_PACKAGES if is_finder else _MAY_USE_ANY_NAME)
 
@@ -61,6 +66,8 @@ def traced_observations(
             continue
         if kind == kinds.LISTING and path[:1] != b"/":
             found += _listing(observation, survey, task, made, patterns)
+        elif path == b".git/HEAD" and kind == kinds.FILE and _is_only_validated(path, survey):
+            found.append(Observation(path, kinds.KIND, S_IFREG))
         else:
             found.append(Observation(path, kind, observation.mode, observation.value))
     return found + [_as_left(path, survey) for path in outside_writes(survey, task)]
@@ -85,7 +92,7 @@ def own_observations(
         if S_ISDIR(mode):
             yield Observation(path, kinds.FOLDER, S_IMODE(mode))
             yield listing_observation(path, read_listing(found), ())
-        elif S_ISREG(mode) and path in blind:
+        elif S_ISREG(mode) and path in blind and path in installed.changed:
             yield Observation(path, kinds.TRUNCATABLE, S_IMODE(mode))
         else:
             yield _as_it_is(path, found, mode, with_content=True)
@@ -128,6 +135,12 @@ def outside_writes(survey: Survey, task: Task) -> list[bytes]:
     return paths
 
 
+def _is_only_validated(head: bytes, survey: Survey) -> bool:
+    """Otherwise husky's install would run again on every branch."""
+    readers = survey.touches[survey.workspace + b"/" + head].roles
+    return readers & _OWN_ROLES == _SETS_GIT_OPTION
+
+
 def _as_left(path: bytes, survey: Survey) -> Observation:
     """No snapshot holds it, so the setup has to run again once it is gone."""
     mode = survey.left[path].mode
@@ -158,7 +171,12 @@ def _listing(
     folder = survey.touches[(survey.workspace + b"/" + prefix).rstrip(b"/")]
     assert folder.listing is not None
     roles, entries = folder.listing.roles, list(filter(None, joined.split(b"/")))
-    uncounted = {*uncounted, *(name.rpartition(b"/")[2] for name in installers.OUTPUT_NAMES)}
+    # .git is a folder in a clone, and a file in a worktree.
+    uncounted = {
+        *uncounted,
+        b".git",
+        *(name.rpartition(b"/")[2] for name in installers.OUTPUT_NAMES),
+    }
     uncounted.update(path[len(prefix) :] for path in made if os.path.dirname(path) == prefix[:-1])
     used = [
         (entry[1:], child)
@@ -168,7 +186,7 @@ def _listing(
     chose_a_file = any(
         not S_ISDIR(child.mode)
         and child.flags & trace.INSPECTED
-        and child.roles & roles & ~_MAY_USE_ANY_NAME
+        and child.roles & roles & (_FINDS_PACKAGES | _INSTALLS_PYTHON)
         and not re.fullmatch(installers.NAMED_FILES, os.fsdecode(entry))
         for entry, child in used
     )

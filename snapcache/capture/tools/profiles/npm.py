@@ -19,6 +19,7 @@ INSTALLER = Installer(
     ),
     # What node-gyp leaves beside an add-on.
     rewritable=(b"*/build/*Makefile", b"*/build/*.gypi", b"*/build/*.mk", b"*/build/*/.deps/*.d"),
+    named_after_folder=(b"*/node_modules/.package-lock.json",),
 )
 
 PROFILES = (

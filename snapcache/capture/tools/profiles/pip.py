@@ -16,6 +16,8 @@ INSTALLER = Installer(
         *(b"*/.venv/bin/*", b"*/.venv/pyvenv.cfg", b"*/.git/hooks/*"),
         *(b"*/site-packages/" + name for name in _IN_PACKAGES),
     ),
+    named_after_folder=(b"*/pyvenv.cfg",),
+    timed_files=("**/site-packages/**/*.pyc",),
 )
 
 PROFILES = (Profile("pip", PYTHON, caches=(_CACHE,)),)

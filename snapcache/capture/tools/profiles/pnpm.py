@@ -53,6 +53,7 @@ INSTALLER = Installer(
         b"*/node_modules/.modules.yaml",
         b"*/node_modules/.pnpm-workspace-state*.json",
     ),
+    times=(r'prunedAt"?: .+', r'"lastValidatedTimestamp": \d+'),
     variables_for=_store_in_place,
 )
 

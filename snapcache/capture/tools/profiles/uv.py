@@ -41,6 +41,7 @@ INSTALLER = Installer(
     lambda _: "uv sync --locked",
     (b".venv",),
     (Cache(("$UV_CACHE_DIR", *user_cache("uv"))),),
+    times=(r'"secs_since_epoch":\d+,"nanos_since_epoch":\d+', r"/uv_cache\.json,sha256=.+"),
     variables_for=_copies,
 )
 

@@ -30,6 +30,9 @@ INSTALLER = Installer(
         Cache(("$YARN_GLOBAL_FOLDER", "$XDG_DATA_HOME/yarn/berry", "~/.yarn/berry")),
     ),
     rewritable=(b"*/node_modules/.yarn-integrity", b"*/node_modules/.yarn-state.yml"),
+    timed_files=("**/.yarn/install-state.gz",),
+    # Where Yarn 1 would put global packages' programs.
+    probed_folders=("/usr/local/bin", "/usr/local/share/.yarn/bin", "~/.yarn/bin"),
 )
 
 PROFILES = (

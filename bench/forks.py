@@ -16,6 +16,7 @@ from harness import (
     ratio_row,
     run_module,
 )
+from support.tools import npm_packages
 
 NPM_PACKAGES = {
     "esbuild": "0.25.10",
@@ -28,6 +29,7 @@ NPM_PACKAGES = {
 }
 PYTHON_PACKAGES = "pandas==2.3.3\nnumpy==2.3.4\n"
 NPM_CI = "npm ci --prefer-offline"
+PNPM_INSTALL = "pnpm install --frozen-lockfile --prefer-offline"
 UV_INSTALL = "uv venv -q && uv pip install -q -r requirements.txt"
 
 
@@ -52,6 +54,7 @@ def measure(folder):
     yield from against_install("uv venv and install", python, UV_INSTALL, ".venv", env, 15, 1 / 2)
     yield from with_more_files(folder, env)
     yield from materializing(node, env)
+    yield from in_second_worktree(folder, manifest, env)
 
 
 def project(folder, files):
@@ -114,6 +117,32 @@ def materializing(folder, env):
     what = f"materialize node_modules, {count_files(modules):,} files"
     yield ratio_row(what, times, "ours", "tar --zstd -x", at_most=1)
     yield ratio_row(what, times, "ours", "cp -a", aim=1)
+
+
+def in_second_worktree(folder, manifest, env):
+    """Each round has a worktree at a new path, so the fork makes a thin layer every time."""
+    env = env | {"XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "xdg")}
+    env["PATH"] = f"{npm_packages('pnpm@10.18.0') / '.bin'}:{env['PATH']}"
+    first, worktrees = project(folder / "first", {"package.json": manifest}), []
+    commit = "git -c user.name=bench -c user.email=bench@example.org commit -qm first"
+    call(f"pnpm install --lockfile-only && git init -q && git add . && {commit}", first, env)
+    fork = [SNAPCACHE, "fork", "--setup", PNPM_INSTALL, "--", "true"]
+    call(fork, first, env)
+
+    def add_worktree():
+        worktrees.append(folder / f"worktree-{len(worktrees)}")
+        call(["git", "worktree", "add", "--detach", worktrees[-1]], first, env)
+
+    def check():
+        line = "node_modules/.bin/tsc -v && ! grep -rF /first/ node_modules/.bin"
+        call([*fork[:-1], "sh", "-c", line], worktrees[-1], env)
+
+    contenders = {
+        "fork": Contender(lambda: call(fork, worktrees[-1], env), add_worktree, "hit", check),
+        "pnpm install": Contender(lambda: call(PNPM_INSTALL, worktrees[-1], env), add_worktree),
+    }
+    what, times = "first fork in a second worktree", race(contenders, 7)
+    yield ratio_row(what, times, "fork", "pnpm install", at_most=0.5, aim=0.2)
 
 
 def remove(folder):

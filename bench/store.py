@@ -156,6 +156,7 @@ def beside_tar(place):
         return Contender(lambda: call(command, place, env), lambda: call(cleared, place, env))
 
     peer = "tar --zstd"
+    goals = {"save": {"at_most": 2, "aim": 1}, "restore": {"at_most": 1.3, "aim": 0.8}}
     for what, ours, theirs, cleared in (
         ("save", "save tree tree", "-cf tree.tar.zst -C tree . && sync tree.tar.zst", "cache"),
         ("restore", "restore tree copy", "-xf tree.tar.zst -C copy", "copy; mkdir copy"),
@@ -164,7 +165,8 @@ def beside_tar(place):
             "ours": contender([SNAPCACHE, "snapshot", *ours.split()], f"rm -rf {cleared}"),
             peer: contender(f"{peer} {theirs}", f"rm -rf {cleared}" if what == "restore" else ":"),
         }
-        yield ratio_row(f"{what} a snapshot of 20,000 files", race(contenders, 3), "ours", peer)
+        times = race(contenders, 7)
+        yield ratio_row(f"{what} a snapshot of 20,000 files", times, "ours", peer, **goals[what])
 
 
 def failures(_place):

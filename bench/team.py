@@ -34,7 +34,7 @@ PACKAGES = {
     "zod": "3.23.8",
 }
 UPGRADE = {"zod": "3.24.1"}
-ROUNDS = 3
+ROUNDS = 5
 CLIENTS, TURNS, BODY_SIZE = 64, 5, 4 << 20
 
 
@@ -92,7 +92,7 @@ def snapshot_rows(folder, url):
     )
     what = f"a node_modules snapshot of {files:,} files from `serve`"
     yield ratio_row(f"pull {what}", times, "pull", peer, at_most=1.5)
-    yield ratio_row(f"pull and unpack {what}", times, "unpack", peer)
+    yield ratio_row(f"pull and unpack {what}", times, "unpack", peer, at_most=2, aim=1)
     tarball = (project / "modules.tar.zst").stat().st_size
     yield figure_row("bytes of its first push, against its tar.zst", round(whole / tarball, 2), "x")
 

@@ -42,5 +42,5 @@ def edits_between(before: Mapping[bytes, object], after: Mapping[bytes, object])
 def without_implied(edits: Iterable[Edit]) -> list[Edit]:
     """A folder that came or went is named only if nothing in it is."""
     ordered = sorted(edits, key=lambda edit: edit[1])
-    parents = {os.path.dirname(path) for _, path in ordered}
+    parents = {path.rpartition(b"/")[0] for _, path in ordered}
     return [(how, path) for how, path in ordered if how == MODIFIED or path not in parents]

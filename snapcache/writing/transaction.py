@@ -125,8 +125,11 @@ class Transaction:
         """For a maker that takes long."""
         self._signals.check()
 
-    def commit(self) -> list[bytes]:
-        """Returns the paths for which `adjust` could not set an extended attribute."""
+    def commit(self, complete: Callable[[], None] = lambda: None) -> list[bytes]:
+        """`complete` does what the makers have put off.
+
+        Returns the paths for which `adjust` could not set an extended attribute.
+        """
         schedule = self._schedule
         if not schedule.steps and not schedule.adjustments:
             return []
@@ -134,7 +137,7 @@ class Transaction:
         self._journal.append(schedule.planned())
         self._is_under_way = True
         try:
-            self._stage()
+            self._stage(complete)
             self._check_expected()
             self._perform()
             self._journal.append(COMMITTED)
@@ -183,12 +186,16 @@ class Transaction:
             del self._expected[target]
         steps.sort(key=lambda step: (step.target in respelled, type(step) is Removal))
 
-    def _stage(self) -> None:
+    def _stage(self, complete: Callable[[], None]) -> None:
         self._schedule.open_folders()
         for step, make in self._makers.items():
             self._signals.check()
             self._current = step.target
             make(step.new)
+        self._current = b""
+        complete()
+        for step in self._makers:
+            self._current = step.target
             step.prepare()
         self._current = b""
         sync_files(self._moved)

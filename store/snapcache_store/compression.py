@@ -24,6 +24,12 @@ def compress(data: bytes | memoryview) -> bytes:
     return frame
 
 
+def compress_all(texts: list[bytes]) -> list[bytes]:
+    """On all cores. None may be empty."""
+    frames = _library().ZstdCompressor(level=_LEVEL).multi_compress_to_buffer(texts, threads=-1)
+    return [frames[number].tobytes() for number in range(len(texts))]
+
+
 def decompress(frame: bytes, size: int) -> bytes:
     """Expand a frame to exactly `size` bytes, and never allocate more."""
     zstandard = _library()

@@ -1,35 +1,42 @@
-"""Moves whole folders between the disk and the store."""
+"""Stores a whole folder as a tree."""
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
 
-from snapcache_store.digest import Digest
+from snapcache_store.digest import READ_FLAGS, Digest, digest_bytes
 from snapcache_store.entries import INLINE_LIMIT
-from snapcache_store.errors import DamagedError, StoreError, UnsafeTreeError
-from snapcache_store.files import signature, write_all
-from snapcache_store.holes import write_with_holes
+from snapcache_store.errors import StoreError, UnsafeTreeError
+from snapcache_store.sharing import share_out
 from snapcache_store.store import Store
 from snapcache_store.trees import (
     FILE,
     FOLDER,
     LINK,
     MAX_DEPTH,
+    MAX_LISTING_SIZE,
     MODE_MASKS,
-    Entry,
+    check_totals,
     encode_tree,
-    measure_tree,
-    read_tree,
 )
-from snapcache_store.writer import BlobWriter
+from snapcache_store.writer import BlobWriter, entry_for
 
 # Called with the size of each file that is done.
 Progress = Callable[[int], None]
 # Asked about each relative path; False leaves it out, with all that is below it.
 Selector = Callable[[bytes, os.stat_result], bool]
+# The fields of an Entry, whose content comes later.
+Row = list[Any]
+
+_CONTENT = 3
+_KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
+# What waits to be read.
+_MOST_FILES, _MOST_BYTES = 10_000, 32 << 20
+_state = attrgetter("st_ino", "st_size", "st_mode", "st_mtime_ns", "st_ctime_ns")
 
 
 def save_folder(
@@ -40,129 +47,116 @@ def save_folder(
     progress: Progress | None = None,
     use_stat_cache: bool = True,
 ) -> Digest:
-    """Store a folder as a tree. Sockets, FIFOs and devices are left out."""
-    # What is reported saved must not rest on a blob that has decayed since it was stored.
-    is_stored = store.blobs.is_sound if store.blobs.durable else store.blobs.has
+    """Sockets, FIFOs and devices are left out."""
+    top: Row = [b"", FOLDER, 0, b""]
+    with store.blobs.writer() as writer:
+        saver = _Saver(store, writer, select, progress, use_stat_cache=use_stat_cache)
+        saver.add_folder(folder + b"/", b"", top)
+        saver.catch_up()
+    return Digest(top[_CONTENT])
 
-    def save_file(writer: BlobWriter, path: bytes, status: os.stat_result) -> Digest:
-        digest = store.stat_cache.lookup(path, status) if use_stat_cache else None
-        if digest is None or not is_stored(digest):
-            digest, after = writer.add_file(path, status.st_size)
-            if signature(after) != signature(status):
-                raise StoreError(f"{os.fsdecode(path)} changed while it was being saved")
-            if use_stat_cache:
-                store.stat_cache.remember(path, status, digest)
-        if progress:
-            progress(status.st_size)
-        return digest
 
-    def save(writer: BlobWriter, prefix: bytes) -> Digest:
+class _Saver:
+    """Small files wait, so that several cores can read them. Their folders wait for them."""
+
+    def __init__(
+        self,
+        store: Store,
+        writer: BlobWriter,
+        select: Selector | None,
+        progress: Progress | None,
+        *,
+        use_stat_cache: bool,
+    ) -> None:
+        self._writer = writer
+        self._select = select
+        self._progress = progress or (lambda size: None)
+        self._stat_cache = store.stat_cache if use_stat_cache else None
+        # What is reported saved must not rest on a blob that has decayed since it was stored.
+        self._is_stored = store.blobs.is_sound if store.blobs.durable else store.blobs.has
+        self._files: list[tuple[bytes, os.stat_result, Row]] = []
+        self._folders: list[tuple[bytes, list[Row], Row]] = []
+        self._waiting_bytes = self._count = self._size = 0
+
+    def add_folder(self, folder: bytes, prefix: bytes, own: Row) -> None:
+        """Both paths end in a slash. It refuses what could never be restored."""
         if prefix.count(b"/") > MAX_DEPTH:
             raise UnsafeTreeError(f"the folder is nested deeper than {MAX_DEPTH} folders")
-        entries = []
-        for name in os.listdir(folder + b"/" + prefix):
-            path = folder + b"/" + prefix + name
-            status = os.lstat(path)
-            content: bytes
-            if select and not select(prefix + name, status):
+        rows, names = [], os.listdir(folder)
+        if self._stat_cache:
+            self._stat_cache.prefetch([folder + name for name in names])
+        for name in names:
+            status = os.lstat(path := folder + name)
+            kind = _KINDS.get(stat.S_IFMT(status.st_mode))
+            if (self._select and not self._select(prefix + name, status)) or not kind:
                 continue
-            if stat.S_ISREG(status.st_mode):
-                kind, content, size = FILE, save_file(writer, path, status), status.st_size
-            elif stat.S_ISDIR(status.st_mode):
-                kind, content, size = FOLDER, save(writer, prefix + name + b"/"), 0
-            elif stat.S_ISLNK(status.st_mode):
-                kind, content, size = LINK, os.readlink(path), 0
+            size = status.st_size if kind == FILE else 0
+            row = [name, kind, status.st_mode & MODE_MASKS[kind], b"", size, status.st_mtime_ns]
+            rows.append(row)
+            if kind == FILE:
+                self._add_file(path, status, row)
+            elif kind == FOLDER:
+                self.add_folder(path + b"/", prefix + name + b"/", row)
             else:
-                continue
-            mode = status.st_mode & MODE_MASKS[kind]
-            entries.append(Entry(name, kind, mode, content, size, status.st_mtime_ns))
-        return writer.add(encode_tree(entries))
+                row[_CONTENT] = os.readlink(path)
+        self._count += len(rows)
+        check_totals(self._count, self._size)
+        self._folders.append((folder, rows, own))
+        if len(self._folders) >= _MOST_FILES:
+            self.catch_up()
 
-    with store.blobs.writer() as writer:
-        tree = save(writer, b"")
-    measure_tree(store.blobs, tree)  # refuse now what could never be restored
-    return tree
+    def catch_up(self) -> None:
+        files = iter(self._files)
 
+        def take(blob: tuple[Digest, bytes]) -> None:
+            self._writer.add_entry(*blob)
+            self._note(*next(files), blob[0])
 
-def restore_tree(
-    store: Store, tree: Digest, folder: bytes, *, progress: Progress | None = None
-) -> None:
-    """Write a tree, with its recorded mtimes, into a folder that holds none of its names.
+        share_out(self._files, _blob_of, take)
+        for folder, rows, own in self._folders:
+            if len(listing := encode_tree(rows)) > MAX_LISTING_SIZE:
+                raise UnsafeTreeError(f"{os.fsdecode(folder)} has too many names for one folder")
+            own[_CONTENT] = self._writer.add(listing)
+        self._files, self._folders, self._waiting_bytes = [], [], 0
 
-    The whole tree is checked first. Everything is created exclusively, so nothing that is there
-    is overwritten or written through.
-    """
-
-    def restore(subtree: Digest, parent: bytes) -> None:
-        entries = read_tree(store.blobs, subtree)
-        small = [entry for entry in entries if entry.kind == FILE and entry.size <= INLINE_LIMIT]
-        contents = store.blobs.get_many([entry.digest for entry in small])
-        for entry in entries:
-            path = parent + b"/" + entry.name
-            times = (entry.mtime_ns, entry.mtime_ns)
-            if entry.kind == FILE:
-                is_small = entry.size <= INLINE_LIMIT
-                pieces = (next(contents),) if is_small else store.blobs.stream(entry.digest)
-                _create_file(path, entry, pieces)
-                if progress:
-                    progress(entry.size)
-            elif entry.kind == LINK:
-                os.symlink(entry.content, path)
-                os.utime(path, ns=times, follow_symlinks=False)
-            else:
-                os.mkdir(path, 0o700)
-                restore(entry.digest, path)
-                os.chmod(path, entry.mode)
-                os.utime(path, ns=times)
-
-    _check_room(folder, measure_tree(store.blobs, tree).size)
-    restore(tree, folder)
-
-
-def restore_entry(
-    store: Store, entry: Entry, path: bytes, *, progress: Progress | None = None
-) -> None:
-    """As `restore_tree`, for one file, link or folder, under a free name."""
-    if entry.kind == FILE:
-        _create_file(path, entry, store.blobs.stream(entry.digest))
-        if progress:
-            progress(entry.size)
-        return
-    if entry.kind == LINK:
-        os.symlink(entry.content, path)
-    else:
-        os.mkdir(path, 0o700)
-        restore_tree(store, entry.digest, path, progress=progress)
-        os.chmod(path, entry.mode)
-    os.utime(path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
-
-
-def _check_room(folder: bytes, size: int) -> None:
-    disk = os.statvfs(folder)
-    # A file system with no limit states no blocks.
-    if disk.f_blocks and size > disk.f_bfree * disk.f_frsize:
-        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} for {size >> 20:,} MiB", folder)
-
-
-def _create_file(path: bytes, entry: Entry, pieces: Iterable[bytes]) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        if entry.size > INLINE_LIMIT:
-            write_with_holes(descriptor, _sized(pieces, entry))
+    def _add_file(self, path: bytes, status: os.stat_result, row: Row) -> None:
+        self._size += status.st_size
+        digest = self._stat_cache and self._stat_cache.lookup(path, status)
+        if digest and self._is_stored(digest):
+            row[_CONTENT] = digest
+            self._progress(status.st_size)
+        elif status.st_size > INLINE_LIMIT:
+            digest, after = self._writer.add_file(path, status.st_size)
+            _check_unchanged(path, status, after)
+            self._note(path, status, row, digest)
         else:
-            write_all(descriptor, b"".join(_sized(pieces, entry)))
-        os.fchmod(descriptor, entry.mode)
-        os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))
+            self._files.append((path, status, row))
+            self._waiting_bytes += status.st_size
+            if len(self._files) >= _MOST_FILES or self._waiting_bytes >= _MOST_BYTES:
+                self.catch_up()
+
+    def _note(self, path: bytes, status: os.stat_result, row: Row, digest: Digest) -> None:
+        row[_CONTENT] = digest
+        if self._stat_cache:
+            self._stat_cache.remember(path, status, digest)
+        self._progress(status.st_size)
+
+
+def _blob_of(file: tuple[bytes, os.stat_result, Row]) -> tuple[Digest, bytes]:
+    path, status, _ = file
+    descriptor = os.open(path, READ_FLAGS | os.O_NOFOLLOW)
+    try:
+        data = os.read(descriptor, status.st_size + 1)
+        while len(data) < status.st_size and (more := os.read(descriptor, status.st_size)):
+            data += more
+        _check_unchanged(path, status, os.fstat(descriptor), is_whole=len(data) == status.st_size)
     finally:
         os.close(descriptor)
+    return digest_bytes(data), entry_for(data)
 
 
-def _sized(pieces: Iterable[bytes], entry: Entry) -> Iterator[bytes]:
-    remaining = entry.size
-    for piece in pieces:
-        remaining -= len(piece)
-        if remaining < 0:
-            break
-        yield piece
-    if remaining:
-        raise DamagedError(f"a tree states the wrong size for {entry.name!r}")
+def _check_unchanged(
+    path: bytes, before: os.stat_result, after: os.stat_result, *, is_whole: bool = True
+) -> None:
+    if _state(before) != _state(after) or not is_whole:
+        raise StoreError(f"{os.fsdecode(path)} changed while it was being saved")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from snapcache_store.digest import DIGEST_SIZE, Digest
 from snapcache_store.errors import UnsafeTreeError
@@ -19,6 +19,8 @@ MAX_NAME = 255
 MAX_LINK_TEXT = 4095
 # Setuid and setgid are never stored for files; folders keep setgid and sticky.
 MODE_MASKS = {FILE: 0o777, FOLDER: 0o3777, LINK: 0o777}
+_ROW_TYPES = (bytes, str, int, bytes, int, int)
+_SLASH, _DOTS = ord("/"), (b".", b"..")
 
 
 class TreeSource(Protocol):
@@ -38,18 +40,20 @@ class Entry(NamedTuple):
         return Digest(self.content)
 
 
-def encode_tree(entries: Iterable[Entry]) -> bytes:
-    return pack([tuple(entry) for entry in sorted(entries)])
+def encode_tree(entries: Iterable[Entry] | Iterable[list[Any]]) -> bytes:
+    import msgpack  # noqa: F401 (`pack` then uses it, and trees are too many for the slow way)
+
+    return pack(sorted(entries))
 
 
 def decode_tree(data: bytes) -> list[Entry]:
-    entries: list[Entry] = []
+    entries, last = [], b""
     for row in unpack_rows(data, len(Entry._fields)):
-        entry = _checked_entry(row)
+        entries.append(_checked_entry(row))
         # Sorted and unique, so a name can't be a link and then a folder written through it.
-        if entries and entry.name <= entries[-1].name:
-            raise UnsafeTreeError(f"a tree repeats or misplaces the name {entry.name!r}")
-        entries.append(entry)
+        if row[0] <= last:
+            raise UnsafeTreeError(f"a tree repeats or misplaces the name {row[0]!r}")
+        last = row[0]
     return entries
 
 
@@ -90,35 +94,36 @@ def measure_tree(blobs: TreeSource, tree: Digest) -> Extent:
             )
         if level > MAX_DEPTH or level + known[folder].depth > MAX_DEPTH:
             raise UnsafeTreeError(f"a tree is nested deeper than {MAX_DEPTH} folders")
-        if known[folder].entries > MAX_ENTRIES:
-            raise UnsafeTreeError(f"a tree has more than {MAX_ENTRIES:,} entries")
-        if known[folder].size > MAX_TREE_SIZE:
-            raise UnsafeTreeError(f"a tree holds more than {MAX_TREE_SIZE >> 40} TiB")
+        check_totals(known[folder].entries, known[folder].size)
         return known[folder]
 
     return measure(tree, 0)
 
 
+def check_totals(entries: int, size: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise UnsafeTreeError(f"a tree has more than {MAX_ENTRIES:,} entries")
+    if size > MAX_TREE_SIZE:
+        raise UnsafeTreeError(f"a tree holds more than {MAX_TREE_SIZE >> 40} TiB")
+
+
 def is_safe_name(name: bytes) -> bool:
-    return (
-        0 < len(name) <= MAX_NAME
-        and name not in (b".", b"..")
-        and b"/" not in name
-        and b"\0" not in name
-    )
+    # Searching for a number is ten times as quick as searching for bytes.
+    return 0 < len(name) <= MAX_NAME and _SLASH not in name and 0 not in name and name not in _DOTS
 
 
-def _checked_entry(row: object) -> Entry:
-    match row:
-        case (bytes(name), str(kind), int(mode), bytes(content), int(size), int(mtime_ns)):
-            if not is_safe_name(name):
-                raise UnsafeTreeError(f"a tree holds the unsafe name {name[:80]!r}")
-            if kind not in MODE_MASKS or mode & ~MODE_MASKS[kind] or size < 0:
-                raise UnsafeTreeError(f"a tree gives {name!r} an unsafe kind or mode")
-            if kind == LINK:
-                well_formed = 0 < len(content) <= MAX_LINK_TEXT and b"\0" not in content
-            else:
-                well_formed = len(content) == DIGEST_SIZE
-            if well_formed:
-                return Entry(name, kind, mode, content, size, mtime_ns)
-    raise UnsafeTreeError("a tree is malformed")
+def _checked_entry(row: Any) -> Entry:
+    if type(row) is not tuple or tuple(map(type, row)) != _ROW_TYPES:
+        raise UnsafeTreeError("a tree is malformed")
+    name, kind, mode, content, size, _ = row
+    if not is_safe_name(name):
+        raise UnsafeTreeError(f"a tree holds the unsafe name {name[:80]!r}")
+    if kind not in MODE_MASKS or mode & ~MODE_MASKS[kind] or size < 0:
+        raise UnsafeTreeError(f"a tree gives {name!r} an unsafe kind or mode")
+    if kind == LINK:
+        is_well_formed = 0 < len(content) <= MAX_LINK_TEXT and 0 not in content
+    else:
+        is_well_formed = len(content) == DIGEST_SIZE
+    if not is_well_formed:
+        raise UnsafeTreeError("a tree is malformed")
+    return tuple.__new__(Entry, row)

@@ -6,7 +6,7 @@ import os
 
 from blake3 import blake3
 
-from snapcache_store.compression import compress
+from snapcache_store.compression import compress, compress_all
 from snapcache_store.digest import READ_FLAGS, Digest, digest_bytes, digest_descriptor
 from snapcache_store.entries import (
     CHUNK_LIMIT,
@@ -47,13 +47,15 @@ if TYPE_CHECKING:
 
 # Below this, compression saves less than loading zstd costs a hit.
 _COMPRESS_FROM = 512
+# From here on, all cores compress.
+_SHARED_FROM = 1 << 20
 _AVERAGE_CHUNK = 1 << 20
 # Cutting by content costs 50 ms to load, and 1 ms for each MiB.
 _CUT_EVENLY_BELOW = 64 << 20
 _COMMIT_BYTES = 8 << 20
 _COMMIT_BLOBS = 2000
 # So many are held in memory. If no more come, they go in one commit, with no spool.
-_HELD_BLOBS = 8000
+_HELD_BLOBS, _BYTES_PER_BLOB = 25_000, 1 << 10
 # A batch with this many blobs below this size starts a spool.
 _SPOOL_BELOW = 32 << 10
 _SPOOL_FROM = 200
@@ -74,8 +76,7 @@ class BlobWriter:
         # Blobs that a ref holds, and that were written or checked a moment ago. A file that is one
         # of them is only hashed.
         self.fresh: Container[Digest] = ()
-        # Someone waits: all cores compress, and a file of a moderate size is cut evenly, which
-        # shares less with its like.
+        # Someone waits: a file of a moderate size is cut evenly, which shares less with its like.
         self.is_urgent = False
 
     def __enter__(self) -> BlobWriter:
@@ -162,7 +163,8 @@ class BlobWriter:
     def _hold(self, digest: Digest, data: bytes, *, is_entry: bool) -> None:
         self._pending[digest] = (data, is_entry)
         self._pending_bytes += len(data)
-        if self._pending_bytes >= _COMMIT_BYTES or len(self._pending) >= _HELD_BLOBS:
+        count = len(self._pending)
+        if self._pending_bytes >= _COMMIT_BYTES + count * _BYTES_PER_BLOB or count >= _HELD_BLOBS:
             self._spill()
             if self._spool and self._spool.is_full():
                 self._drain()
@@ -211,7 +213,7 @@ class BlobWriter:
             for (digest, (data, is_entry)), found in zip(batch.items(), stored, strict=True)
             if not (found and ((is_entry and found == data) or self._is_sound(digest, found)))
         }
-        for digest, entry in zip(lacking, self._entries_for(lacking.values()), strict=True):
+        for digest, entry in zip(lacking, _entries_for(lacking.values()), strict=True):
             if entry[0] == COMPRESSED and len(entry) > INLINE_LIMIT:
                 frame = entry[HEADER_SIZE:]
                 write_atomically(self._blobs.file_path(digest), frame, sync=self._blobs.durable)
@@ -219,14 +221,6 @@ class BlobWriter:
                 file_bytes += len(frame)
             entries[TABLE + digest] = entry
         database.write(entries, counts={FILE_BYTES: file_bytes} if file_bytes else None)
-
-    def _entries_for(self, batch: Collection[Held]) -> Iterable[bytes]:
-        if not self.is_urgent or sum(len(data) for data, _ in batch) < CHUNK_LIMIT:
-            return map(_entry_for, batch)
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            return list(threads.map(_entry_for, batch))
 
     def _is_sound(self, digest: Digest, entry: bytes) -> bool:
         try:
@@ -236,9 +230,20 @@ class BlobWriter:
         return True
 
 
-def _entry_for(held: Held) -> bytes:
-    data, is_entry = held
-    return data if is_entry else make_entry(COMPRESSED, len(data), compress(data))
+def entry_for(data: bytes) -> bytes:
+    """Of a blob that needs no chunks."""
+    is_raw = len(data) < _COMPRESS_FROM
+    return make_entry(RAW if is_raw else COMPRESSED, len(data), data if is_raw else compress(data))
+
+
+def _entries_for(batch: Collection[Held]) -> list[bytes]:
+    texts = [data for data, is_entry in batch if not is_entry]
+    is_large = sum(map(len, texts)) >= _SHARED_FROM
+    frames = iter(compress_all(texts) if is_large else map(compress, texts))
+    return [
+        data if is_entry else make_entry(COMPRESSED, len(data), next(frames))
+        for data, is_entry in batch
+    ]
 
 
 def _check_size(size: int) -> None:

@@ -11,10 +11,11 @@ from snapcache_store.closure import closure
 from snapcache_store.digest import digest_bytes
 from snapcache_store.entries import CHUNK_LIMIT
 from snapcache_store.errors import BusyError, DamagedError, StoreError
-from snapcache_store.folders import restore_tree, save_folder
+from snapcache_store.folders import save_folder
 from snapcache_store.packs import pack_item, read_items, store_items
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
+from snapcache_store.unpacking import restore_tree
 from support.stores import du, flip, noise
 from support.world import tree_of
 

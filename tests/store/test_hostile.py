@@ -23,7 +23,6 @@ from snapcache_store.archives import MAGIC
 from snapcache_store.digest import digest_bytes
 from snapcache_store.entries import CHUNK_LIMIT, CHUNKED, COMPRESSED, RAW, make_entry
 from snapcache_store.errors import DamagedError, StoreError
-from snapcache_store.folders import restore_tree
 from snapcache_store.packing import pack, unpack
 from snapcache_store.packs import read_items, store_items
 from snapcache_store.recovery import salvage
@@ -31,6 +30,7 @@ from snapcache_store.refs import Ref
 from snapcache_store.small_packing import DeclinedError, pack_small, unpack_small
 from snapcache_store.store import Store
 from snapcache_store.trees import decode_tree
+from snapcache_store.unpacking import restore_tree
 from support.faults import places_of
 from support.stores import database_of, noise, snapshot_of
 

@@ -6,8 +6,9 @@ import subprocess
 import tempfile
 
 from snapcache_store.files import remove_tree
-from snapcache_store.folders import restore_tree, save_folder
+from snapcache_store.folders import save_folder
 from snapcache_store.refs import Ref
+from snapcache_store.unpacking import restore_tree
 from support.faults import places_of
 from support.world import need_overlay, tree_of
 

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.writing.attributes import read_attributes, write_attributes
 from snapcache.writing.entries import CREATE, transfer
-from snapcache_store.files import write_all
+from snapcache_store.sharing import share_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable
 
     from snapcache.backends.stack import Stack
 
     Progress = Callable[[int], None]
     Relink = Callable[[bytes], bytes]
-    # A source and its target.
-    Pair = tuple[bytes, bytes]
-
-# Forking costs about as much as copying 30 small files.
-_FILES_PER_WORKER = 300
-_MAX_WORKERS = 8
 
 
 def copy_out(
@@ -60,52 +53,13 @@ def copy_out(
             folders.append(pair)
         elif entry.is_symlink():
             copy_link(*pair, relink)
-    _copy_files(files, progress)
+    share_out(files, lambda pair: _copy_file(*pair), progress)
     for original, folder in reversed(folders):
         status = os.lstat(original)
         write_attributes(folder, read_attributes(original))
         os.chmod(folder, S_IMODE(status.st_mode))
         os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
     return len(files)
-
-
-def _copy_files(files: Sequence[Pair], progress: Progress) -> None:
-    """In processes: with calls this short, threads would spend their time waiting for the GIL."""
-    count = max(1, min(os.cpu_count() or 1, _MAX_WORKERS, len(files) // _FILES_PER_WORKER))
-    share = len(files) // count + 1
-    workers = []
-    try:
-        for start in range(share, len(files), share):
-            workers.append(_start_worker(files[start : start + share]))
-        for pair in files[:share]:
-            progress(_copy_file(*pair))
-    finally:
-        answers = [_await_worker(*worker) for worker in workers]
-    for answer in answers:
-        if not isinstance(answer, int):
-            raise OSError(*answer)
-        progress(answer)
-
-
-def _start_worker(files: Sequence[Pair]) -> tuple[int, int]:
-    reader, writer = os.pipe()
-    if pid := os.fork():
-        os.close(writer)
-        return pid, reader
-    try:
-        write_all(writer, marshal.dumps(sum(_copy_file(*pair) for pair in files)))
-    except OSError as error:
-        write_all(writer, marshal.dumps((error.errno, error.strerror, error.filename)))
-    finally:
-        os._exit(0)
-
-
-def _await_worker(pid: int, reader: int) -> int | tuple[object, ...]:
-    """The bytes that it copied, or the arguments of its OSError."""
-    with open(reader, "rb") as pipe:
-        answer = pipe.read()
-    os.waitpid(pid, 0)
-    return marshal.loads(answer) if answer else (0, "a copying process was killed")
 
 
 def copy_link(source: bytes, target: bytes, relink: Relink) -> None:

@@ -185,7 +185,7 @@ class Layers:
         remove_tree(old)
 
     def _unpack(self, store: Store, tree: Digest, folder: bytes) -> None:
-        from snapcache_store.folders import restore_tree
+        from snapcache_store.unpacking import restore_tree
 
         os.mkdir(folder, 0o755)
         self.has_unpacked = True

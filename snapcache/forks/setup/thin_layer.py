@@ -31,7 +31,7 @@ def thin_tree(
             for path in installed.holders:
                 if (text := snapshot.read(path)) != (moved := _moved(path, text, old, new)):
                     contents[path] = moved
-            contents |= _renewed_records(snapshot, contents)
+            contents |= _renewed_records(snapshot, contents, new.workspace)
         entries = {
             path: _entry(writer, snapshot.entry(path), text) for path, text in contents.items()
         }
@@ -58,15 +58,19 @@ def _moved(path: bytes, text: bytes, old: Roots, new: Roots) -> bytes:
     return old.moved(text, new)
 
 
-def _renewed_records(snapshot: _Snapshot, contents: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+def _renewed_records(
+    snapshot: _Snapshot, contents: Mapping[bytes, bytes], workspace: bytes
+) -> dict[bytes, bytes]:
     """Each wheel's list of files holds the hashes of its scripts."""
     venvs = {path.partition(b".venv/")[0] + b".venv" for path in contents if b".venv/" in path}
     versions = [path for venv in venvs for path in snapshot.children(venv + b"/lib")]
-    renewed = {}
+    renewed, placed = {}, {workspace + b"/" + path: text for path, text in contents.items()}
     for folder in (version + b"/site-packages" for version in versions):
         for path in (child + b"/RECORD" for child in snapshot.children(folder)):
-            text = snapshot.read(path) if path.endswith(_RECORD) else b""
-            if (changed := packages.with_new_hashes(text, folder, contents)) != text:
+            text = contents.get(path) or (snapshot.read(path) if path.endswith(_RECORD) else b"")
+            if (
+                changed := packages.with_new_hashes(text, workspace + b"/" + folder, placed)
+            ) != text:
                 renewed[path] = changed
     return renewed
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from snapcache.errors import UsageError
@@ -20,7 +20,7 @@ from snapcache_store.folders import save_folder
 from snapcache_store.packing import pack, unpack
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
-from snapcache_store.trees import FILE, FOLDER, LINK, MODE_MASKS, walk_tree
+from snapcache_store.trees import FILE, FOLDER, LINK, MODE_MASKS, Entry, walk_tree
 
 SNAPSHOTS = b"snapshot/"
 Progress = Callable[[int], None]
@@ -117,9 +117,13 @@ def diff_folder(places: Places, name: str, folder: bytes = b"") -> list[Edit]:
 
 
 def tree_states(store: Store, tree: Digest) -> dict[bytes, State]:
+    return states_of(walk_tree(store.blobs, tree))
+
+
+def states_of(entries: Iterable[tuple[bytes, Entry]]) -> dict[bytes, State]:
     return {
         path: (entry.kind, entry.mode, None if entry.kind == FOLDER else entry.content)
-        for path, entry in walk_tree(store.blobs, tree)
+        for path, entry in entries
     }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from snapcache.errors import UsageError
@@ -14,10 +14,9 @@ from snapcache.places import Places
 from snapcache.writing.entries import Spellings, is_folder
 from snapcache.writing.errors import WriteError
 from snapcache.writing.transaction import Transaction
-from snapcache_store.digest import Digest
-from snapcache_store.folders import restore_entry
 from snapcache_store.store import Store
-from snapcache_store.trees import FOLDER, walk_tree
+from snapcache_store.trees import FOLDER, Entry, measure_tree, walk_tree
+from snapcache_store.unpacking import Unpacker, check_room
 
 
 def restore(
@@ -38,35 +37,48 @@ def restore(
         own = catalog.own_paths(places, folder)
         try:
             with Transaction(places, folder, warn) as transaction:
-                edits = _edits(store, tree, folder, own, transaction)
+                measure_tree(store.blobs, tree)
+                entries = dict(walk_tree(store.blobs, tree))
+                edits = _edits(store, entries, folder, own, transaction)
                 if not force:
                     _check_only_adds(edits, folder)
                 if edits:
-                    _plan(store, tree, folder, own, edits, transaction, progress)
-                    transaction.commit()
+                    added = (entries[path].size for how, path in edits if how != DELETED)
+                    check_room(folder, sum(added))
+                    unpacker = Unpacker(store.blobs, partial(_advance, transaction, progress))
+                    _plan(unpacker, entries, folder, own, edits, transaction)
+                    transaction.commit(unpacker.finish)
         except WriteError as error:
             raise error.advising(f"to {os.fsdecode(folder)}", "run it again") from error
     return without_implied(edits)
 
 
 def _edits(
-    store: Store, tree: Digest, folder: bytes, own: Collection[bytes], transaction: Transaction
+    store: Store,
+    entries: Mapping[bytes, Entry],
+    folder: bytes,
+    own: Collection[bytes],
+    transaction: Transaction,
 ) -> list[Edit]:
     present = {}
     for path, state in catalog.folder_states(store, folder, own):
         transaction.check_signals()
         present[path] = state
+    edits = edits_between(present, catalog.states_of(entries.items()))
     return [
         (how, path)
-        for how, path in edits_between(present, catalog.tree_states(store, tree))
-        if not within_any(path, own) and not any(within_any(root, [path]) for root in own)
+        for how, path in edits
+        if not own or not (within_any(path, own) or any(within_any(root, [path]) for root in own))
     ]
 
 
 def _check_only_adds(edits: Sequence[Edit], folder: bytes) -> None:
     # No snapshot holds a pipe or a socket, but one may be in the way.
+    is_empty = not os.listdir(folder)
     lost = without_implied(
-        (how, path) for how, path in edits if how != ADDED or os.path.lexists(folder + b"/" + path)
+        (how, path)
+        for how, path in edits
+        if how != ADDED or (not is_empty and os.path.lexists(folder + b"/" + path))
     )
     if lost:
         shown = some_paths(path for _, path in lost)
@@ -76,22 +88,21 @@ def _check_only_adds(edits: Sequence[Edit], folder: bytes) -> None:
         )
 
 
+def _advance(transaction: Transaction, progress: catalog.Progress | None, size: int) -> None:
+    transaction.check_signals()
+    if progress:
+        progress(size)
+
+
 def _plan(
-    store: Store,
-    tree: Digest,
+    unpacker: Unpacker,
+    entries: Mapping[bytes, Entry],
     folder: bytes,
     own: Collection[bytes],
     edits: Sequence[Edit],
     transaction: Transaction,
-    progress: catalog.Progress | None,
 ) -> None:
-    def advance(size: int) -> None:
-        transaction.check_signals()
-        if progress:
-            progress(size)
-
     status_of = Spellings().status_of
-    entries = dict(walk_tree(store.blobs, tree))
     # Paths that are replaced or removed whole.
     taken: set[bytes] = set()
     for how, path in edits:
@@ -104,9 +115,7 @@ def _plan(
         elif entries[path].kind == FOLDER and is_folder(found):
             continue
         else:
-            transaction.put(
-                path, found, partial(restore_entry, store, entries[path], progress=advance)
-            )
+            transaction.put(path, found, partial(unpacker.add, entries[path]))
         taken.add(path)
     for path, entry in entries.items():
         stays = entry.kind == FOLDER and not within_any(path, taken) and not within_any(path, own)

@@ -16,9 +16,9 @@ from snapcache.sandbox.providers.contract import Command
 from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin
-from snapcache_store.folders import restore_tree
 from snapcache_store.packing import pack, unpack
 from snapcache_store.refs import Ref
+from snapcache_store.unpacking import restore_tree
 
 Listing = Mapping[bytes, catalog.State]
 

@@ -3,7 +3,7 @@
 from snapcache.capture.tools.profile import PYTHON, Cache, Installer, Profile, user_cache
 
 _CACHE = Cache(("$PIP_CACHE_DIR", *user_cache("pip")))
-_IN_PACKAGES = (b"*.pth", b"*.egg-link", b"__editable__*", b"*.dist-info/direct_url.json")
+_IN_PACKAGES = (b"*.pth", b"*.egg-link", b"__editable__*", b"*/direct_url.json", b"*/RECORD")
 
 INSTALLER = Installer(
     "python3",

@@ -7,8 +7,10 @@ import stat
 
 from snapcache_store.digest import Digest, digest_file
 from snapcache_store.folders import Progress
+from snapcache_store.sharing import share_out
 from snapcache_store.trees import FILE, FOLDER, LINK, Entry, TreeSource, read_tree
 
+_MOST_FILES = 25_000
 _KIND_TESTS = {FILE: stat.S_ISREG, FOLDER: stat.S_ISDIR, LINK: stat.S_ISLNK}
 
 
@@ -17,29 +19,49 @@ def first_difference(blobs: TreeSource, tree: Digest, folder: bytes, progress: P
 
     Raises DamagedError if the tree itself can't be read.
     """
-    pending = [(b"", tree)]
+    pending, files = [(b"", tree)], list[tuple[bytes, Entry]]()
     while pending:
         prefix, subtree = pending.pop()
         entries = read_tree(blobs, subtree)
-        path = prefix or b"."
         try:
             names = set(os.listdir(folder + b"/" + prefix))
-            for entry in entries:
-                path = prefix + entry.name
-                if entry.name not in names:
-                    return f"{os.fsdecode(path)} is missing"
-                if not _matches(folder + b"/" + path, entry):
-                    return f"{os.fsdecode(path)} has changed"
-                if entry.kind == FOLDER and (
-                    _is_open(entry, 0o500) or os.access(folder + b"/" + path, os.R_OK | os.X_OK)
-                ):
-                    pending.append((path + b"/", entry.digest))
-                progress(entry.size)
         except OSError as error:
-            return f"{os.fsdecode(path)} can't be read ({error.strerror})"
+            return f"{os.fsdecode(prefix or b'.')} can't be read ({error.strerror})"
         if extra := names.difference(entry.name for entry in entries):
             return f"{os.fsdecode(prefix + min(extra))} does not belong in it"
+        for entry in entries:
+            path = prefix + entry.name
+            if entry.name not in names:
+                return f"{os.fsdecode(path)} is missing"
+            if entry.kind != FOLDER:
+                files.append((path, entry))
+            elif fault := _fault_of(folder, path, entry):
+                return fault
+            elif _is_open(entry, 0o500) or os.access(folder + b"/" + path, os.R_OK | os.X_OK):
+                pending.append((path + b"/", entry.digest))
+        if len(files) >= _MOST_FILES or not pending:
+            if fault := _first_fault(folder, files, progress):
+                return fault
+            files = []
     return ""
+
+
+def _first_fault(folder: bytes, files: list[tuple[bytes, Entry]], progress: Progress) -> str:
+    faults: list[str] = []
+
+    def take(fault: str) -> None:
+        progress(files[len(faults)][1].size)
+        faults.append(fault)
+
+    share_out(files, lambda file: _fault_of(folder, *file), take)
+    return next(filter(None, faults), "")
+
+
+def _fault_of(folder: bytes, path: bytes, entry: Entry) -> str:
+    try:
+        return "" if _matches(folder + b"/" + path, entry) else f"{os.fsdecode(path)} has changed"
+    except OSError as error:
+        return f"{os.fsdecode(path)} can't be read ({error.strerror})"
 
 
 def _matches(path: bytes, entry: Entry) -> bool:

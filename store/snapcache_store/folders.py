@@ -35,7 +35,7 @@ Row = list[Any]
 _CONTENT = 3
 _KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: FOLDER, stat.S_IFLNK: LINK}
 # What waits to be read.
-_MOST_FILES, _MOST_BYTES = 10_000, 32 << 20
+_MOST_FILES, _MOST_BYTES = 25_000, 32 << 20
 _state = attrgetter("st_ino", "st_size", "st_mode", "st_mtime_ns", "st_ctime_ns")
 
 

@@ -52,6 +52,8 @@ class Reason(Enum):
     )
     INCOMPLETE_TRACE = "not all that it did could be seen ({}); run that step outside snapcache"
     UNTRACEABLE = "it can't work while traced ({}); run it again, and it will run untraced"
+    UNWATCHED = "others' writes to its outputs could not be watched for; raise the sysctl {}"
+    UNDECLARED_WRITE = "{} changed while it ran untraced; add that as an --output, or to `ignore`"
     UNTRACED = "it ran untraced ({}); declare what it reads with --input to cache it"
 
     # Why a subtask ran although a record's observations hold.

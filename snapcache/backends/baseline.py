@@ -168,7 +168,7 @@ class Baseline:
     def _read(self, path: bytes, shown: bytes | None, host: HostEdits) -> Base | None:
         own, found = self.workspace + b"/" + path, host.find(path)
         # What a setup has changed goes back along with the command's own change.
-        is_changed = found and any(path in layer.changed for layer in self._beneath.layers)
+        is_changed = any(path in layer.changed for layer in self._beneath.layers)
         if shown and shown != own and not is_changed:
             return base_at(shown)._replace(ctime_ns=0, is_layered=True)
         if found is None:

@@ -19,6 +19,8 @@ class Backend:
     """
 
     name = ""
+    # Whether the workspace is still as it was before the run, where `differences` lists any.
+    has_original = True
 
     def __init__(self, workspace: bytes) -> None:
         self.workspace = workspace

@@ -55,6 +55,11 @@ class Stack:
             ]
         }
 
+    def keeps_folder(self, path: bytes) -> bool:
+        """Whether it is a folder of the base that still shows, if perhaps with another mode."""
+        places = (self.find(path), self.base + b"/" + path)
+        return all(place and os.path.isdir(place) and not os.path.islink(place) for place in places)
+
     def find(self, path: bytes) -> bytes | None:
         """Where a path really is."""
         for folder, removed in self._levels(path.rpartition(b"/")[0]):

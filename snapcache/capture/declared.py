@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.policy import Policy
@@ -16,6 +16,7 @@ from snapcache.records.disk import Disk
 from snapcache.records.matching import counted_entries, listing_observation
 from snapcache.records.record import Observation, is_safe_path
 from snapcache.records.task import Task
+from snapcache.tracing.trace import Touch
 from snapcache_store.digest import UNREADABLE
 
 
@@ -73,6 +74,18 @@ def observe_inputs(task: Task, disk: Disk, *, with_program: bool) -> list[Observ
     if with_program and (program := _find_program(task)):
         paths.append(program)
     return [observation for path in paths for observation in observe(os.path.normpath(path))]
+
+
+def unwatched_paths(task: Task) -> Callable[[bytes], bool]:
+    """Tells the workspace's paths whose change means nothing: caches, git's objects and index."""
+    policy = Policy(task, task.workspace)
+
+    def is_unwatched(name: bytes) -> bool:
+        touch = Touch(task.workspace + b"/" + name)
+        is_gits = (b"/" + name).endswith((b"/.git/objects", b"/.git/index"))
+        return is_gits or policy.is_ignored(touch, {})
+
+    return is_unwatched
 
 
 def check_inputs(

@@ -23,7 +23,8 @@ def trace_from_differences(backend: Backend) -> Trace:
         touch = Touch(backend.seen_at + b"/" + path, flags=_READ_AND_WRITTEN)
         made.touches[touch.path] = touch
         before = backend.workspace + b"/" + path
-        if os.path.dirname(path) not in folders or not os.path.lexists(before):
+        is_known = backend.has_original and os.path.dirname(path) in folders
+        if not is_known or not os.path.lexists(before):
             continue
         status = os.lstat(before)
         touch.mode, touch.stamp = status.st_mode, stamp_of(status)

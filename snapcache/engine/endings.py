@@ -9,9 +9,14 @@ from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.task import Task
 
 
-def check_end(task: Task, finished: Finished) -> None:
-    """Raises UncacheableError unless the run ended well and was seen whole."""
+def check_end(task: Task, finished: Finished, *, is_private: bool = False) -> None:
+    """Raises UncacheableError unless the run ended well and was seen whole.
+
+    With `is_private`, nobody else could write to its view of the workspace.
+    """
     doubts = finished.trace.doubts if finished.trace else {}
+    if is_private or task.options.fork_backend or task.options.backend != "native":
+        doubts.pop(Reason.UNWATCHED.name, None)
     if Reason.UNTRACEABLE.name in doubts:
         raise UncacheableError(Reason.UNTRACEABLE, doubts[Reason.UNTRACEABLE.name])
     if finished.start_errno:

@@ -15,6 +15,7 @@ from snapcache.forks.setup.layers import Layers
 from snapcache.forks.setup.preparation import adjusted, checked_recipe
 from snapcache.forks.setup.setup import Setup
 from snapcache.forks.setup.steps import stack_of
+from snapcache.host import lacks
 from snapcache.paths import some_paths
 from snapcache.records.outcome import HIT, UNCACHED, Outcome
 from snapcache.records.task import Options, Task
@@ -103,19 +104,24 @@ class Fork:
                 outcome.kind = HIT
                 self._run_command(outcome)
                 return outcome
-        try:
-            return self._run_on(recipe.backend or OVERLAY)
-        except UnavailableError as error:
-            if self._named:
-                self._named.remove()
-            if recipe.backend:
-                raise
-            self._events.warn(
-                f"{str(error).partition(';')[0]}, so the copy backend stands in: the workspace is "
-                "at another path, and the host is not read-only; run `snapcache doctor`"
-            )
-            self._close_backend()
-            return self._run_on(COPY)
+        if recipe.backend or not (cause := lacks.recall(self._task.places.cache, lacks.OVERLAY)):
+            try:
+                return self._run_on(recipe.backend or OVERLAY)
+            except UnavailableError as error:
+                from snapcache.backends.overlay.denial import note_denial
+
+                if self._named:
+                    self._named.remove()
+                if recipe.backend:
+                    raise
+                self._close_backend()
+                note_denial(self._task.places, self._task.workspace, error)
+                cause = str(error)
+        self._events.warn(
+            f"{cause.partition(';')[0]}, so the copy backend stands in: the workspace is "
+            "at another path, and the host is not read-only; run `snapcache doctor`"
+        )
+        return self._run_on(COPY)
 
     def _run_on(self, backend: str) -> ForkOutcome:
         task, recipe = self._task, self._recipe
@@ -139,6 +145,8 @@ class Fork:
             from snapcache.forks.setup.materialize import materialize
 
             outcome.files_restored = materialize(setup)
+        elif recipe.write_back or self._named:
+            setup.changed_paths()  # they are the base against which conflicts are decided
         if self._named:
             self._named.create(setup, None if recipe.snapshot else self._listing(stack))
         elif recipe.materialize and not task.argv:

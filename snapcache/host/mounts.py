@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 
 from snapcache.host.kernel import checked, libc
@@ -37,6 +38,30 @@ def mount(
     source: bytes, target: bytes, kind: bytes | None, flags: int = 0, options: bytes | None = None
 ) -> None:
     checked(libc.mount(source, target, kind, ctypes.c_ulong(flags), options))
+
+
+def mount_ram(folder: bytes) -> None:
+    """Makes a private folder for overlays' writes. It is in RAM if tmpfs can serve for that."""
+    os.mkdir(folder, 0o700)
+    mount(b"snapcache", folder, b"tmpfs", 0, b"mode=700")
+    if not keeps_user_attributes(folder):
+        checked(libc.umount2(folder, 0))
+        check_upper(folder)
+
+
+def check_upper(folder: bytes) -> None:
+    """Without user attributes an overlay mounts, but fails with EIO when a folder is removed."""
+    if not keeps_user_attributes(folder):
+        raise OSError(errno.ENOTSUP, "the folder for its writes keeps no user attributes")
+
+
+def keeps_user_attributes(folder: bytes) -> bool:
+    """tmpfs does only since Linux 6.6."""
+    try:
+        os.getxattr(folder, "user.snapcache")
+    except OSError as error:
+        return error.errno != errno.ENOTSUP
+    return True
 
 
 def bind(source: bytes, target: bytes) -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 
 from snapcache.errors import SnapcacheError
+from snapcache.host.limits import shortage_behind
 from snapcache.host.signals import signal
 
 TYPE_CHECKING = False
@@ -32,10 +33,15 @@ def live(
         status = -signal.SIGINT
     except BrokenPipeError:
         status = -signal.SIGPIPE
-    except OSError as error:
-        has_path = isinstance(error.filename, str | bytes)
-        place = f"{os.fsdecode(error.filename)}: " if has_path else ""
-        fail(f"{place}{error.strerror or error}")
+    except (OSError, MemoryError, ImportError, RuntimeError) as error:
+        if shortage := shortage_behind(error):
+            fail(shortage)
+        elif isinstance(error, OSError):
+            has_path = isinstance(error.filename, str | bytes)
+            place = f"{os.fsdecode(error.filename)}: " if has_path else ""
+            fail(f"{place}{error.strerror or error}")
+        else:
+            raise
         status = SnapcacheError.exit_code
     _exit(status)
 

@@ -73,7 +73,10 @@ def close_all_but(kept: set[int]) -> None:
     for number in map(int, os.listdir("/dev/fd")):
         if number not in kept and number != null:
             # Replaced rather than closed: an object may still close the number later.
-            os.dup2(null, number, inheritable=False)
+            try:
+                os.dup2(null, number, inheritable=False)
+            except OSError:
+                os.close(number)  # it lies above the limit, so it can't be handed out again
     os.close(null)
 
 

@@ -9,6 +9,7 @@ import sys
 import time
 
 from snapcache.errors import SnapcacheError, UnavailableError
+from snapcache.host.limits import shortage_behind
 from snapcache.host.signals import signal
 from snapcache.process import messages
 from snapcache.process.descendants import signal_descendants
@@ -87,6 +88,9 @@ class Execution:
                     go_ahead=answer_reader,
                     ends_leftovers=self._ends_leftovers,
                 ).supervise(self._workspace, self._enter, self._mend_renames, self._signal_mask)
+            except Exception as error:
+                cause = shortage_behind(error) or f"{type(error).__name__}: {error}"
+                messages.send(report_writer, messages.FAILED, cause)
             finally:
                 os._exit(0)
         for descriptor in (report_writer, echo_writer, answer_reader):
@@ -149,6 +153,10 @@ class Execution:
             raise UnavailableError(payload)
         if kind == messages.DENIED:
             raise TracingDeniedError(payload)
+        if kind == messages.FAILED and finished.trace and not finished.started_ns:
+            raise TracingDeniedError(payload)
+        if kind == messages.FAILED:
+            raise SnapcacheError(f"the command's supervisor failed: {payload}")
         if kind == messages.ENTERED:
             if self._entered:
                 self._entered(self._supervisor)

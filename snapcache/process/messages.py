@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 ENTERED, UNAVAILABLE, DENIED, STARTED, REQUEST, EXITED, TOUCHES, TRACE, SUBTASKS, DONE = range(10)
+FAILED = 10
 
 
 def send(pipe: int, kind: int, payload: Any = None) -> None:

@@ -186,7 +186,7 @@ class Supervisor:
                 self._tracer.attach(self._command)
             except OSError as error:
                 if self._job.classify:
-                    os.close(gate_writer)
+                    os.kill(self._command, signal.SIGKILL)
                     os.waitpid(self._command, 0)
                     messages.send(self._reports, messages.DENIED, f"ptrace: {error.strerror}")
                     return None

@@ -139,7 +139,7 @@ class Injector:
             status = self.wait()
             is_step = os.WSTOPSIG(status) == ptrace.SYSCALL_STOP
             delivered = 0 if is_step or status >> 16 else os.WSTOPSIG(status)
-            if is_step and ptrace.is_stopped(self._tid):
+            if is_step and ptrace.note_stop(self._tid):
                 result = ptrace.last_result()
                 if ptrace.last_stop_kind() == ptrace.AT_EXIT and result not in RESTARTS:
                     return result

@@ -1,11 +1,12 @@
 """Notices when someone else writes a file that the command writes too.
 
-Both move its ctime, so this counts inotify's events against the calls that were traced. It is best
-effort: where the user's inotify limits are spent, it sees nothing.
+Both move its ctime, so this counts inotify's events against the calls that were traced.
 """
 
 from __future__ import annotations
 
+import ctypes
+import errno
 import os
 import struct
 from collections.abc import Sequence
@@ -31,6 +32,8 @@ class Interference:
         # Events that the command's own calls explain, less those that came.
         self._balance: dict[Name, int] = {}
         self._moves: list[tuple[Name, Name]] = []
+        # The limit that has kept a folder from being watched.
+        self.lack = ""
 
     def forget_folders(self) -> None:
         self._watches.clear()
@@ -91,12 +94,16 @@ class Interference:
         watch = self._watches.get(folder)
         if watch is None:
             if self._descriptor is None:
-                if (pid := os.getpid()) not in _descriptors:
+                if (pid := os.getpid()) not in _descriptors or _descriptors[pid] < 0:
                     _descriptors[pid] = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
                 self._descriptor = _descriptors[pid]
             # The kernel merges equal neighbours in the queue; the opens keep the closes apart.
             watch = libc.inotify_add_watch(self._descriptor, folder, _COUNTED | _OPENED)
             if watch < 0:
+                if self._descriptor < 0:
+                    self.lack = "fs.inotify.max_user_instances"
+                elif ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
+                    self.lack = "fs.inotify.max_user_watches"
                 return None
             self._watches[folder] = watch
             self._folders[watch] = folder

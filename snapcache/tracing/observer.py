@@ -93,6 +93,8 @@ class Observer:
         """Returns the new program's argv."""
         with open(f"/proc/{tracee.tid}/cmdline", "rb") as file:
             argv = file.read().split(b"\0")[:-1]
+        if not tracee.process.executable:
+            self.missed("this host let a program start unseen")
         self._begin_program(tracee, argv)
         if tracee.process.stepping:
             self.streams.review(tracee)
@@ -127,6 +129,8 @@ class Observer:
     def finish(self) -> Trace:
         """It has yet to be settled."""
         trace = self.recorder.trace
+        if lack := self.recorder.interference.lack:
+            self.recorder.doubt(Reason.UNWATCHED, lack)
         for path in self.recorder.interference.disturbed_paths():
             if path in trace.touches:
                 trace.touches[path].flags |= DISTURBED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 from _struct import Struct
 
@@ -62,15 +63,36 @@ def seize(pid: int) -> None:
     checked(libc.ptrace(_SEIZE, pid, None, ctypes.c_ulong(_OPTIONS)))
 
 
+def prove_readable(pid: int) -> None:
+    """Of a seized process that waits. Raises OSError if this host would hide its calls from us."""
+    checked(libc.ptrace(INTERRUPT, pid, None, None))
+    os.waitpid(pid, WAIT_ALL)
+    try:
+        if libc.ptrace(_GET_SYSCALL_INFO, pid, 88, _info) == -1:
+            raise OSError(errno.EIO, "it can't describe a syscall, as before Linux 5.3")
+        # It is a fork of ours, so it has that buffer at the same address.
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            os.pread(memory.fileno(), 1, ctypes.addressof(_info))
+    finally:
+        request(CONTINUE, pid, None, None)
+
+
 def read_call(tid: int) -> tuple[int, ...]:
     """At a syscall stop: the number, then six arguments."""
     if request(_GET_SYSCALL_INFO, tid, 88, _info_address) == -1:
-        raise ProcessLookupError
+        raise (
+            OSError(errno.EIO, "a syscall can't be read") if is_stopped(tid) else ProcessLookupError
+        )
     return _unpack_call(_info_words)
 
 
-def is_stopped(tid: int) -> bool:
+def note_stop(tid: int) -> bool:
+    """For `last_stop_kind` and `last_result`. False if it has been killed."""
     return bool(request(_GET_SYSCALL_INFO, tid, 88, _info) != -1)
+
+
+def is_stopped(tid: int) -> bool:
+    return bool(request(_GET_EVENT_MESSAGE, tid, None, ctypes.byref(ctypes.c_ulong())) != -1)
 
 
 def last_architecture() -> int:

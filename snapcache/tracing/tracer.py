@@ -56,6 +56,8 @@ class Tracer:
     def attach(self, pid: int) -> None:
         """Call before the process installs its filter. Raises OSError where ptrace is denied."""
         ptrace.seize(pid)
+        if self._observer:
+            ptrace.prove_readable(pid)
         self.add_stranger(pid)
 
     def add_stranger(self, tid: int) -> Tracee:

@@ -5,19 +5,23 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from snapcache.backends.choice import open_backend
-from snapcache.errors import UnavailableError
+from snapcache.backends.scratch import Scratch
+from snapcache.host import lacks, probes
 from snapcache.paths import is_within
 from snapcache.places import Places, free_bytes
 from snapcache.process.job import Job, TracingDeniedError
+from snapcache.reasons import Reason
 from snapcache_store.errors import StoreError, is_full_disk
 from snapcache_store.network import mount_table, network_file_system
 
+_COPIES = "forks are made by copying, which takes longer the more files there are"
 _OWN_DISK = "set SNAPCACHE_DIR to a folder of yours on a local disk"
 
 
@@ -34,7 +38,7 @@ def run_checks(places: Places, workspace: bytes) -> Iterator[Check]:
         yield _check_tracing(folder)
         namespaces = _check_namespaces()
         yield namespaces
-        yield _check_overlay(folder, places, namespaces)
+        yield _check_overlay(places, folder, namespaces)
     yield _check_cache(places)
     if os.path.exists(places.data):
         yield _check_data(places)
@@ -49,6 +53,9 @@ def _check_tracing(folder: bytes) -> Check:
             trace = backend.run(job).trace
         if trace and not trace.doubts and folder + b"/trial" in trace.touches:
             return Check("tracing", True, "ptrace and seccomp work, so `run` needs no declarations")
+        if trace and (limit := trace.doubts.get(Reason.UNWATCHED.name)):
+            finding = "inotify is used up, so `run` stores no command that writes a file"
+            return Check("tracing", False, finding, f"run `sudo sysctl {limit}=524288`")
         finding = (
             f"a trial run was not seen whole ({', '.join(trace.doubts.values()) if trace else ''})"
         )
@@ -64,23 +71,13 @@ def _check_tracing(folder: bytes) -> Check:
         )
     else:
         remedy = "use Linux 5.3 or later on x86-64 or aarch64 (WSL2, not WSL1), with ptrace allowed"
-    return Check("tracing", False, finding, f"{remedy}; until then, declare inputs with --input")
+    return Check(
+        "tracing", False, finding, f"{remedy}; until then, only commands with --input are cached"
+    )
 
 
 def _check_namespaces() -> Check:
-    child = os.fork()
-    if child == 0:
-        code = 1
-        try:
-            from snapcache.host.mounts import enter_mount_namespace
-
-            enter_mount_namespace()
-            code = 0
-        except OSError as error:
-            code = error.errno or 1
-        finally:
-            os._exit(code)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    code = probes.namespace_errno()
     if code == 0:
         return Check("namespaces", True, "a private mount namespace can be made")
     if _read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").strip() == "1":
@@ -94,31 +91,40 @@ def _check_namespaces() -> Check:
             "in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`;"
             " on Windows, use WSL2"
         )
-    finding = f"they are denied ({os.strerror(abs(code))})"
-    return Check("namespaces", False, finding, f"{remedy}; until then, forks are made by copying")
+    finding = f"they, or mounts in them, are denied ({os.strerror(code)})"
+    return Check("namespaces", False, finding, f"{remedy}; until then, {_COPIES}")
 
 
-def _check_overlay(folder: bytes, places: Places, namespaces: Check) -> Check:
+def _check_overlay(places: Places, workspace: bytes, namespaces: Check) -> Check:
     if not namespaces.ok:
         return Check("overlayfs", False, "it needs namespaces", "allow namespaces, as above")
-    trials = (
-        (True, "use Linux 5.11 or later, and `sudo modprobe overlay`; on WSL2, `wsl --update`"),
-        (
-            False,
-            f"{_OWN_DISK}; in Docker, on a volume, as an overlay can't keep its writes on another",
-        ),
+    on_disk = f"{_OWN_DISK}; in a container, on a volume, as an overlay can't write to another"
+    kernel = "use Linux 5.12 or later, and `sudo modprobe overlay`; on WSL2, `wsl --update`"
+    has_ram = _tried(probes.has_ram_for_overlays, places, workspace)
+    ram, disk = (
+        _tried(partial(probes.overlay_errno, in_ram=in_ram), places, workspace)
+        for in_ram in (True, False)
     )
-    for in_ram, remedy in trials:
-        try:
-            with open_backend(
-                "overlay", folder, (places.scratch, b"/tmp"), in_ram=in_ram
-            ) as backend:
-                if backend.run(_trial(folder)).status:
-                    raise UnavailableError("a trial write failed")
-        except UnavailableError as error:
-            where = "in RAM" if in_ram else "on disk"
-            return Check("overlayfs", False, f"{where}, {str(error).partition(';')[0]}", remedy)
-    return Check("overlayfs", True, "it works, with writes in RAM and on disk")
+    if ram:
+        remedy = kernel if has_ram else f"{on_disk}; or {kernel}"
+        finding = f"it fails ({os.strerror(ram)})"
+        return Check("overlayfs", False, finding, f"{remedy}; until then, {_COPIES}")
+    lacks.remember(places.cache, lacks.OVERLAY, "")
+    if disk:
+        finding = f"with its writes on disk it fails ({os.strerror(disk)})"
+        return Check("overlayfs", False, finding, f"{on_disk}; until then, named {_COPIES}")
+    if has_ram:
+        return Check("overlayfs", True, "it works, with writes in RAM and on disk")
+    finding = "it works, but tmpfs keeps no user attributes, so forks write to the slower disk"
+    return Check("overlayfs", True, finding, "use Linux 6.6 or later")
+
+
+def _tried(probe: Callable[[bytes], int], places: Places, workspace: bytes) -> int:
+    scratch = Scratch((places.scratch, b"/tmp", b"/var/tmp"), workspace)
+    try:
+        return probe(scratch.path)
+    finally:
+        scratch.close()
 
 
 def _check_cache(places: Places) -> Check:

@@ -44,6 +44,13 @@ def test_a_fork_without_a_setup_suggests_auto_which_works_from_a_subfolder(world
     assert result.stdout.decode() == world.sh(f"{project.setup} >&2; {project.check}")
 
 
+def test_auto_leaves_the_other_steps_in_the_current_folder(world):
+    install_project(world, "npm")
+    world.sh("git init -q")
+    words = ("--setup", "auto", "--setup", "node main.js > out", "--", "cat", "out")
+    assert world.snapcache("fork", *words, cwd="src").stdout == b"2000 3\n"
+
+
 def test_auto_without_a_lockfile_asks_for_the_line(project):
     result = project.snapcache("fork", "--setup", "auto", "--", "true")
     assert (result.returncode, b"give the line that installs" in result.stderr) == (125, True)

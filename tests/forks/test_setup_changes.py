@@ -118,3 +118,70 @@ def test_a_setup_whose_child_was_killed_is_not_stored(project):
     with project.start("sh", "-c", killer):
         result = project.fork("true", setup=[line])
     assert (result.outcome, result.report["record"]) == ("uncached", None)
+
+
+APPEND = ["echo setup >> lock"]
+
+
+@BACKENDS
+@pytest.mark.parametrize("command", ["echo fork >> lock", "rm lock"])
+def test_a_named_fork_never_overwrites_a_later_edit_of_such_a_file(project, command, backend):
+    project.fork("true", "--name", "n", "--backend", backend, setup=APPEND)
+    project.sh("echo mine >> lock")
+    project.fork(command, "--name", "n", setup=())
+    assert project.snapcache("forks", "apply", "n").returncode == 125
+    assert project.read("lock") == "1\nmine\n"
+
+
+def test_a_named_fork_keeps_its_own_version_after_an_apply(project):
+    for word in ("one", "two"):
+        project.fork(f"echo {word} >> lock", "--name", "n", setup=APPEND)
+        project.snapcache("forks", "apply", "n", check=True)
+    assert project.read("lock") == "1\nsetup\none\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    ("edit", "flag"), [("echo mine >", "--write-back"), ("rm", "--materialize")]
+)
+def test_an_edit_during_a_later_step_stays(project, edit, flag):
+    wait = "touch ../begun; until [ -e ../edited ]; do sleep 0.05; done"
+    editor = f"until [ -e ../begun ]; do sleep 0.05; done; {edit} lock; ls > ../edited"
+    with project.start("sh", "-c", editor):
+        result = project.fork("echo fork >> lock", flag, setup=[*APPEND, wait], before=["env"])
+    assert result.returncode == 125
+    assert project.sh("cat lock; true") == ("" if edit == "rm" else "mine\n")
+
+
+def test_materialize_never_removes_what_was_hidden_from_the_setup(project):
+    project.write({"app/.venv/mine": "kept"})
+    result = project.snapcache("fork", "--setup", "rmdir app; true", "--materialize")
+    assert (result.returncode, project.read("app/.venv/mine")) == (125, "kept")
+    assert b"run that step in the workspace" in result.stderr
+
+
+def test_a_later_step_still_depends_on_what_is_in_a_folder_whose_mode_was_changed(project):
+    steps = ["chmod 700 src", "cp src/a gen; echo more >> src/a"]
+    project.fork("true", setup=steps)
+    project.write({"src/a": "edited\n"})
+    assert project.fork(SHOW, setup=steps).text == plainly(project, "; ".join([*steps, SHOW]))[0]
+
+
+@pytest.mark.parametrize("second", ["sed -i s/1/2/ gen", "rm gen"])
+def test_materialize_applies_a_later_steps_change_to_a_generated_file(project, second):
+    project.fork("", "--materialize", setup=["cp lock gen"])
+    _, plain = plainly(project, f"cp lock gen; {second}")
+    project.fork("", "--materialize", setup=["cp lock gen", second], check=True)
+    assert tree_of(project.work) == tree_of(plain)
+
+
+def test_a_repository_that_it_clones_is_whole(project):
+    commit = "git -c user.name=t -c user.email=t@t commit -qm 1"
+    project.sh(f"git init -q ../library; cd ../library; touch f; git add f; {commit}")
+    setup = [f"git clone -q {project.root}/library vendor"]
+    assert project.fork("git -C vendor status -s; ls vendor", setup=setup).text == "f\n"
+
+
+def test_a_repository_that_it_begins_is_left_out_whole(project):
+    result = project.fork("", "--materialize", setup=["git init -q"], check=True)
+    assert b"run that step in the workspace" in result.stderr
+    assert not (project.work / ".git").exists()

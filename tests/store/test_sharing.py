@@ -26,7 +26,7 @@ else:
     ("fault", "printed"),
     [
         ("pass", "True 3"),
-        ("raise OSError(28, 'full')", "OSError(28, 'full')"),
+        ("raise OSError(28, 'full')", "OSError(28, 'full', None)"),
         ("raise ValueError(os.getpid() == parent)", "ValueError(True)"),
         ("os.kill(os.getpid(), 9)", "OSError(0, 'a helping process was killed')"),
     ],

@@ -136,8 +136,8 @@ class Overlay(Backend):
         status = os.stat(self.workspace)
         _keep_own_modules(self.workspace)
         mounts.enter_mount_namespace()
-        os.mkdir(self._ram)
-        mounts.mount(b"snapcache", self._ram, b"tmpfs", 0, b"mode=700")
+        mounts.mount_ram(self._ram)
+        mounts.check_upper(self._home)
         work = self._home + b"/work"
         if not os.path.isdir(self._upper):
             os.makedirs(work, exist_ok=True)
@@ -158,7 +158,9 @@ class Overlay(Backend):
     def _hold_mounts(self, supervisor: int) -> None:
         """A descriptor keeps a mount alive, and reachable, after its namespace has gone."""
         self.view = self._hold(supervisor, self.workspace)
-        if self._in_ram:
+        if self._in_ram and os.path.isdir(self._upper):
+            self._canary = Canary(self._scratch.path)  # it is on disk after all
+        elif self._in_ram:
             self._upper = self._hold(supervisor, self._upper)
 
     def _hold(self, supervisor: int, path: bytes) -> bytes:

@@ -46,12 +46,19 @@ class CommandKind(Kind):
 
 def on_any_backend(task: Task, perform: Callable[[Kind], Outcome]) -> Outcome:
     """Where no overlay can be mounted, a copy stands in, with a key of its own."""
-    try:
+    if task.options.backend != "overlay":
         return perform(CommandKind(task))
-    except UnavailableError as error:
-        if task.options.backend != "overlay":
-            raise
-        warning = f"{error}; it runs in a copy instead, at another path"
+    from snapcache.host import lacks
+
+    if not (cause := lacks.recall(task.places.cache, lacks.OVERLAY)):
+        try:
+            return perform(CommandKind(task))
+        except UnavailableError as error:
+            from snapcache.backends.overlay.denial import note_denial
+
+            note_denial(task.places, task.workspace, error)
+            cause = str(error)
+    warning = f"{cause}; it runs in a copy instead, at another path"
     task.options.backend = "copy"
     outcome = perform(CommandKind(task))
     outcome.warning = outcome.warning or warning

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from snapcache.backends.contract import Backend
+    from snapcache.backends.in_place import InPlace
     from snapcache.backends.unwritten import Unwritten
     from snapcache.capture.policy import Policy
     from snapcache.records.outcome import Outcome
@@ -74,12 +75,12 @@ class CommandRun(Run):
             outcome.mark_uncached(Reason.UNTRACED, untraceable)
             return self._run_plainly()
         if outcome.backend == "native":
-            # In place, nothing would show what it changed.
+            # An overlay shows exactly what it changed.
             try:
                 outcome.backend = "overlay"
                 return self._run_observed(is_traced=False)
             except UnavailableError:
-                outcome.backend = "copy"
+                outcome.backend = "native" if options.outputs else "copy"
         return self._run_observed(is_traced=False)
 
     def capture(self, store: Store) -> Record:
@@ -136,7 +137,11 @@ class CommandRun(Run):
             self.outcome.mark_uncached(Reason.CACHE_UNUSABLE, str(error))
             self._run_plainly()
             return
-        self._open_backend(may_trace=is_traced)
+        in_place = None
+        if is_traced or self.outcome.backend != "native":
+            self._open_backend(may_trace=is_traced)
+        else:
+            in_place = self._open_in_place()
         programs = Programs(task.options, roots_of(self._backend.seen_at, task.environment))
         job = job_for(task)
         job.listener, job.classify = self._log.add, programs.classify if is_traced else None
@@ -145,6 +150,8 @@ class CommandRun(Run):
         self._note_finished(run_observed(task, job, self._backend, self.outcome, place))
         note_end(task, self._finished, self.outcome)
         check_end(task, self._finished)
+        if in_place and in_place.strays:
+            raise UncacheableError(Reason.UNDECLARED_WRITE, os.fsdecode(min(in_place.strays)))
 
     def _prepare_capture(self) -> None:
         from snapcache.capture import policy, run_record  # noqa: F401
@@ -187,6 +194,18 @@ class CommandRun(Run):
         self._is_open = True
         if self._unwritten:
             self._unwritten.begin(self._backend)
+
+    def _open_in_place(self) -> InPlace:
+        from snapcache.backends.in_place import InPlace
+        from snapcache.capture.declared import declared_outputs, unwatched_paths
+
+        self._close_backend()
+        task = self._task
+        self._backend = backend = InPlace(
+            task.workspace, declared_outputs(task), unwatched_paths(task)
+        )
+        self._is_open = True
+        return backend
 
     def _close_backend(self) -> None:
         if self._is_open:

@@ -34,7 +34,14 @@ def noted_baseline(
     home: Home, backend: Private, beneath: Stack, differences: Sequence[Difference]
 ) -> Baseline:
     times = BaseTimes(home.path, home.state["since_ns"])
-    baseline = Baseline(beneath, times.since_ns, lambda: known_listing(home.path), home.path)
+    changed = {path for layer in beneath.layers for path in layer.changed}
+
+    def since_ns(path: bytes) -> int:
+        """The fork has never seen a later edit of a file that its setup changed."""
+        is_frozen = path in changed and "began_ns" in home.state
+        return int(home.state["began_ns"]) if is_frozen else times.since_ns(path)
+
+    baseline = Baseline(beneath, since_ns, lambda: known_listing(home.path), home.path)
     if backend.name == OVERLAY:
         baseline.keep_only(differences)
         if any(baseline.get(path) is None for path, _ in differences):

@@ -117,7 +117,8 @@ class NamedFork:
                 "base": base,
                 "layers": layers,
                 "records": [step.outcome.record_name for step in setup.steps],
-                "since_ns": file_clock_after(time.time_ns()),
+                "since_ns": (now_ns := file_clock_after(time.time_ns())),
+                "began_ns": now_ns,
             }
         )
         sync_folder(self._places.named_forks)

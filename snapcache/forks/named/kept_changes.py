@@ -62,7 +62,8 @@ def outputs_of(home: Home, beneath: Stack) -> Collection[bytes]:
 def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
     made = {path for _, details in home.state["layers"] for path in details["made"]}
     # Changes that are applied would only hide later edits. Those over a layer have to stay.
-    layered = {*beneath.hidden, *made}
+    changed = [path for layer in beneath.layers for path in layer.changed]
+    layered = {*beneath.hidden, *made, *(p for p in changed if not beneath.keeps_folder(p))}
     if isinstance(backend, Copy):
         backend.settle(lambda path: not within_any(path, layered))
         return

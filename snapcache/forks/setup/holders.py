@@ -12,6 +12,7 @@ from snapcache.capture.tools import bytecode, installers, plug_and_play
 from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.steps import GIT_CONFIG, Installed
 from snapcache.paths import within_any
+from snapcache.records.contents import COMPRESSED
 from snapcache.records.roots import NOWHERE, Roots, has_trace, has_word
 from snapcache.records.terms import Terms
 
@@ -27,6 +28,7 @@ def find_holders(
 ) -> Terms:
     """Notes them in `installed`. The terms say which of them bind the record."""
     bound, holders, compiled = ["", ""], [], set()
+    outputs = {path for path in installed.outputs if output_root(path)}
     present = [(index, root) for index, root in enumerate(roots) if root]
     for path in sorted(paths):
         text, pieces = _read(view + b"/" + path)
@@ -39,7 +41,13 @@ def find_holders(
             holders.append(path)
         if held and (os.path.islink(view + b"/" + path) or _is_rewritable(path, text)):
             held = [i for i in held if has_trace([roots.moved(text, NOWHERE)], roots[i])]
-        for index in held:
+        # Packages bring archives of their own, so only a generated one is suspect.
+        if text.startswith(COMPRESSED) and not within_any(path, outputs):
+            bound = [
+                cause or f"{os.fsdecode(path)} is compressed, and may hold that path"
+                for cause in bound
+            ]
+        for index in (*held, *(i for i, root in present if has_trace([b"/" + path], root))):
             bound[index] = bound[index] or f"{os.fsdecode(path)} holds that path"
     installed.holders, installed.compiled = holders, sorted(compiled)
     terms = Terms()
@@ -54,15 +62,20 @@ def holder_of_name(
     installed: Installed,
     inputs: Iterable[bytes],
 ) -> str:
-    """An installer names some things after the workspace's folder. `inputs` may explain that."""
-    name, made = os.path.basename(roots.workspace), set(installed.made)
+    """An installer names some things after the workspace's folder.
+
+    `inputs` are the whole paths of files that may explain that.
+    """
+    name, made = os.path.basename(roots.workspace), {*installed.made, *installed.changed}
     if len(name) < _SHORTEST_TELLING_NAME:
         return ""
     named = re.compile(b"|".join(os.fsencode(translate(os.fsdecode(glob))) for glob in _NAMED))
-    generated = {path for path in layered if within_any(path, made) and not output_root(path)}
+    generated = {path for path in layered if within_any(path, made) and not output_root(path)} - {
+        GIT_CONFIG
+    }
     for path in sorted({*generated, *(path for path in layered if named.match(b"/" + path))}):
         if has_word([path, b"\n", roots.hidden(_read(view + b"/" + path)[0])], name):
-            is_explained = any(has_word([_read(view + b"/" + each)[0]], name) for each in inputs)
+            is_explained = any(has_word([_read(each)[0]], name) for each in inputs)
             return "" if is_explained else f"{os.fsdecode(path)} holds that folder's name"
     return ""
 

@@ -66,7 +66,8 @@ class Installation(Run):
         hidden = find_outputs(setup.base, {*self._declared, *own_folders(task)})
         self._beneath = stack_of(setup.base, setup.installed(), *self._declared, *hidden)
         earlier = [step.installed for step in setup.steps]
-        self._settled = {path for each in earlier for path in (*each.made, *each.changed)}
+        changed = (p for each in earlier for p in each.changed if not self._beneath.keeps_folder(p))
+        self._settled = {*changed, *(path for each in earlier for path in each.made)}
         self._inputs: Sequence[Observation] = ()
         self._inputs_ns = 0
         self._finished = Finished()
@@ -95,7 +96,7 @@ class Installation(Run):
             outcome.status = EXIT_OWN_FAILURE
         if not outcome.status:
             self._sort_changes()
-        check_end(task, self._finished)
+        check_end(task, self._finished, is_private=True)
         if untraceable and outcome.kind == MISS and not task.options.inputs:
             raise UncacheableError(Reason.UNTRACED, untraceable)
 
@@ -103,7 +104,9 @@ class Installation(Run):
         record = self._record(store, self._backend, self._finished, self._policy)
         terms, setup, installed = self._settle_layer(), self._setup, self._step.installed
         inputs = [
-            row.path for row in record.observations if row.kind == FILE and row.path[:1] != b"/"
+            setup.base + b"/" + row.path
+            for row in record.observations
+            if row.kind == FILE and row.path[:1] != b"/"
         ]
         terms.roots = (self._task.workspace, self._task.roots.home)
         terms.name_holder = holder_of_name(

@@ -50,16 +50,16 @@ def sort_changes(
     new, gone = set(settled), set[bytes]()
     for path, source in differences:
         root, folder = output_root(path, declared), path.rpartition(b"/")[0]
-        if path == b"." or (not root and _is_by_product(path)):
+        is_own = bool(root or within_any(path, new))
+        if path == b"." or (not is_own and _is_by_product(path)) or within_any(folder, unlayered):
             continue
         if root:
             outputs.add(root)
-        is_own = bool(root or within_any(path, new))
         before = None if is_own else beneath.find(path)
         if source and before and is_same(before, source):
             written += [] if is_folder(before) else [path]
         elif not is_own and not is_open_to_setups(path):
-            unlayered += [] if within_any(folder, unlayered) else [path]
+            unlayered.append(path)
         elif source is None:
             is_top = folder not in gone
             removed += [path] * is_top

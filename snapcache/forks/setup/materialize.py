@@ -11,7 +11,7 @@ from snapcache.backends.sameness import is_same
 from snapcache.backends.stack import Layer, Stack
 from snapcache.errors import SnapcacheError
 from snapcache.forks.installer_caches import output_root
-from snapcache.forks.setup.layer_contents import is_open_to_setups
+from snapcache.forks.setup.layer_contents import find_outputs, is_open_to_setups
 from snapcache.forks.setup.materialized_files import check_replaceable, remember_files
 from snapcache.forks.setup.steps import stack_of
 from snapcache.forks.setup.work_lock import WORKSPACES, WorkLock
@@ -24,7 +24,7 @@ from snapcache_store.network import mount_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
+    from collections.abc import Callable, Collection, Iterable, Iterator
 
     from snapcache.forks.setup.setup import Setup
 
@@ -49,7 +49,7 @@ def materialize(setup: Setup) -> int:
         ):
             check_replaceable(task, stack, chosen)
             copier = _Copier(stack, task.workspace, transaction, advance)
-            for path in _changed_paths(setup):
+            for path in (*setup.changed_paths(), *_outdated_paths(setup)):
                 copier.change(path)
             copier.fill_in(made, outputs)
             for path in outputs:
@@ -61,16 +61,15 @@ def materialize(setup: Setup) -> int:
         raise error.advising("the setup's outputs", "run it again") from error
 
 
-def _changed_paths(setup: Setup) -> list[bytes]:
-    """The workspace's files are still those that the setup began with, or nothing is written."""
-    paths = sorted({path for step in setup.steps for path in step.installed.changed})
-    below = (child for path in paths for child, _ in Stack(setup.base).walk(path))
-    if edited := setup.first_edited((*paths, *below)):
-        raise SnapcacheError(
-            f"{os.fsdecode(edited)} was changed while the setup, which changes it too, was under "
-            "way; nothing was written, so run it again"
-        )
-    return paths
+def _outdated_paths(setup: Setup) -> Iterator[bytes]:
+    """Files that an earlier --materialize left as one step made them, and a later step changes."""
+    for step in setup.steps[:-1]:
+        layer = Stack(step.folder)
+        for top in step.installed.made:
+            for path in (top, *(child for child, _ in layer.walk(top))):
+                own, source = setup.base + b"/" + path, layer.find(path)
+                if source and not os.path.isdir(own) and is_same(source, own):
+                    yield path
 
 
 class _Copier:
@@ -111,6 +110,12 @@ class _Copier:
         if within_any(path, self._copied) or (source and is_same(source, self._root + path)):
             return
         self._check_place(path)
+        if is_folder(found) and not self._stack.keeps_folder(path):
+            for output in find_outputs(self._stack.base, (), path + b"/"):
+                raise SnapcacheError(
+                    f"the setup removes {os.fsdecode(path)}, but did not see {os.fsdecode(output)}"
+                    "; nothing was written, so run that step in the workspace"
+                )
         if source is None:
             if found:
                 self._transaction.remove(path, found)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.backends.stack import Stack
+from snapcache.errors import SnapcacheError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -40,9 +43,21 @@ class SetupState:
     def first_edited(self, paths: Iterable[bytes]) -> bytes:
         """One of the workspace's files that has been changed since the setup began; or empty."""
         for path in paths if self.base_tree is None else ():
-            try:
-                if os.lstat(self.base + b"/" + path).st_ctime_ns >= self.began_ns:
-                    return path
-            except (FileNotFoundError, NotADirectoryError):
-                continue
+            place = self.base + b"/" + path
+            # One that is gone has left its mark on a folder.
+            while not os.path.lexists(place):
+                place = os.path.dirname(place)
+            if os.lstat(place).st_ctime_ns >= self.began_ns:
+                return path
         return b""
+
+    def changed_paths(self) -> list[bytes]:
+        """Raises SnapcacheError unless they are still as the setup found them."""
+        paths = sorted({path for step in self.steps for path in step.installed.changed})
+        below = (child for path in paths for child, _ in Stack(self.base).walk(path))
+        if edited := self.first_edited((*paths, *below)):
+            raise SnapcacheError(
+                f"{os.fsdecode(edited)} was changed while the setup, which changes it too, was "
+                "under way; nothing was written, so run it again"
+            )
+        return paths

@@ -29,13 +29,17 @@ def with_auto_resolved(recipe: Recipe, workspace: bytes) -> Recipe:
     if AUTO not in recipe.setup:
         return recipe
     resolved = recipe.copy()
-    resolved.setup_folder, found = suggestions(recipe.setup_folder, workspace)
+    folder, found = suggestions(recipe.setup_folder, workspace)
     if not found:
         raise UsageError(
             "--setup auto has found no lockfile, such as package-lock.json or uv.lock; "
             "give the line that installs, as in --setup 'npm install'"
         )
     lines = [os.fsencode(suggestion.line) for suggestion in found]
+    if set(recipe.setup) == {AUTO}:
+        resolved.setup_folder = folder
+    elif folder != recipe.setup_folder:
+        lines = [b"cd %s && %s" % (os.path.relpath(folder, recipe.setup_folder), x) for x in lines]
     resolved.setup = tuple(
         each for line in recipe.setup for each in (lines if line == AUTO else [line])
     )

@@ -27,6 +27,7 @@ container() {
     cp -P /bin /lib /lib64 /sbin /image
     tar -C /image -cf /image.tar .
     podman="as_user XDG_RUNTIME_DIR=/run/user/1000 podman --cgroup-manager=cgroupfs"
+    podman="$podman --storage-driver=overlay"
     $podman import -q /image.tar bare >/dev/null &&
         $podman run --network=none --volume=/usr:/usr:ro --volume=/opt:/opt:ro \
             --env=PATH --env=HOME=/root bare python3 /opt/guest/play.py

@@ -144,13 +144,14 @@ class Database:
         """Put every entry in one commit, and add to each counter. None deletes."""
 
         def apply(transaction: Any) -> None:
-            for key, more in (counts or {}).items():
-                transaction.put(key, encode_count(decode_count(transaction.get(key)) + more))
+            # In order, and before the counters: pages fill best where no later key follows.
             for key, value in sorted(entries.items()):
                 if value is None:
                     transaction.delete(key)
                 else:
                     transaction.put(key, value)
+            for key, more in (counts or {}).items():
+                transaction.put(key, encode_count(decode_count(transaction.get(key)) + more))
 
         if entries:
             self._transact(apply, write=True, places=len(entries))

@@ -34,6 +34,8 @@ INSTALL = (
     "mkdir -p node_modules/a; echo changed >lock; "
     """echo '{"name": "a", "version": "1.0.0"}' >node_modules/a/package.json"""
 )
+# It earns a warning each time that it really runs.
+STRAY = "echo stray >../stray"
 # The keys of these maps are data, not fields.
 MAPS = ("miss_reasons", "uncached_reasons", "dependencies")
 JSON_TYPES = {
@@ -192,6 +194,7 @@ def _outputs(world):
 
     yield reported("fork", "--name", "try", "--setup", INSTALL, "--", "touch", "added")
     yield reported("fork", "--name", "based", "--from", "base", "--", "true")
+    yield reported("fork", "--setup", STRAY, "--", "true")
     yield printed("forks list")
     yield printed("forks diff", "try")
     yield printed("forks commit", "try")
@@ -202,6 +205,7 @@ def _outputs(world):
     rules = ("--normalize", r"pid \d+", "pid", "--ignore", "ignored")
     yield printed("verify", *rules, "--", "sh", "-c", f"{noisy}; head -c 99 /dev/urandom >binary")
     yield printed("verify", "--setup", INSTALL)
+    yield printed("verify", "--setup", f"{STRAY}-too")
 
     yield printed("snapshot list")
     yield printed("snapshot diff", "base")

@@ -49,7 +49,7 @@ def test_a_malformed_record_is_damage(damage):
 
 
 def test_what_a_setup_installed_keeps_its_stored_form():
-    names = ("outputs", "made", "removed", "holders", "unlayered")
+    names = ("outputs", "made", "removed", "holders", "unlayered", "changed", "compiled")
     stored = {name: (name.encode(),) for name in names}
     assert Installed.checked(stored).stored() == stored
     assert Installed(made=[b"made"]).stored() == {**dict.fromkeys(names, ()), "made": (b"made",)}

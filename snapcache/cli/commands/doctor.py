@@ -7,7 +7,6 @@ import click
 from snapcache.cli.display import print_json, print_line
 from snapcache.flags import options
 from snapcache.settings.context import Context
-from snapcache.upkeep.host_checks import run_checks
 
 
 @click.command("doctor")
@@ -22,6 +21,8 @@ def command(context: Context, /, as_json: bool) -> int:
     Examples:
       snapcache doctor
     """
+    from snapcache.upkeep.host_checks import run_checks
+
     checks = list(run_checks(context.places, context.workspace))
     if as_json:
         print_json({"checks": [check._asdict() for check in checks]})

@@ -46,6 +46,9 @@ def _count_outputs_that_were_not_cleaned(survey: Survey) -> None:
     if not any(touch.mode and touch.flags & CLEARED for touch in touches):
         for touch in touches:
             touch.flags = touch.flags & ~(CLEARED | LISTED_BY_WRITER) | STRICT
+            # Its data files have a new name in each run, so they never replace the last run's.
+            if touch.flags & trace.WRITTEN and touch.flags & OPENED:
+                touch.flags |= trace.SEEN
 
 
 def _count_outputs_that_may_be_sources(survey: Survey) -> None:

@@ -93,7 +93,7 @@ TOOLS = [
     Tool("npm run build", _TS, "src/m0.ts", "dist", 2, "cat dist/m0.js"),
     _script("pnpm", 2),
     _script("yarn", 3, variant="1"),
-    _script("yarn", 2, setup="touch yarn.lock && yarn install", variant="Berry"),
+    _script("yarn", 2, setup="touch yarn.lock && yarn install --no-immutable", variant="Berry"),
     _script("bun", 3),
     Tool("tsc", _TS, "src/m0.ts", "dist", 2, "cat dist/m0.js"),
     Tool(

@@ -120,7 +120,7 @@ def _upload(
     outputs = (digest for record in records.values() for digest in record.blobs())
     ref = Ref([*map(record_digest, records), *outputs])
     kin = sorted(siblings, key=lambda sibling: sibling.paths != name.paths)
-    uploader = Uploader(team.catalogue, team.memos, afresh=afresh, is_batch=True)
+    uploader = Uploader(team.catalogue, team.memos, afresh=afresh)
     uploader.upload(name, content, ref, store.blobs, kin)
     memos = (*map(memo_name, records), _SEEN + name.digest.encode())
     store.refs.set_all(dict.fromkeys(memos, Ref()))

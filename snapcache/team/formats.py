@@ -26,6 +26,7 @@ _UNSIGNED = bytes(DIGEST_SIZE)
 _SIGNING_CONTEXT = "snapcache team cache, entry signature, format 1"
 # A short digest, the pack's number, an offset and a length.
 _ROW = Struct(f"<{SHORT_DIGEST_SIZE}sIII")
+INDEX_ROW_SIZE = _ROW.size
 
 
 class Entry(NamedTuple):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from snapcache.team import layout
 from snapcache.team.catalogue import Catalogue
 from snapcache.team.errors import RefusedEntryError
-from snapcache.team.formats import SHORT_DIGEST_SIZE, Index, Place
+from snapcache.team.formats import INDEX_ROW_SIZE, SHORT_DIGEST_SIZE, Index, Place
 from snapcache.team.layout import EntryName
 from snapcache.team.memos import Memos
 from snapcache_store.blobs import Blobs
@@ -29,15 +29,12 @@ _BYTES_WORTH_A_REQUEST = 1 << 10
 
 
 class Uploader:
-    def __init__(
-        self, catalogue: Catalogue, memos: Memos, *, afresh: bool = False, is_batch: bool = False
-    ) -> None:
+    def __init__(self, catalogue: Catalogue, memos: Memos, *, afresh: bool = False) -> None:
         """`afresh` relies on nothing that the remote holds, and so mends it."""
         self._catalogue = catalogue
         self._remote = catalogue.remote
         self._memos = memos
         self._afresh = afresh
-        self._is_batch = is_batch
         self._damaged = memos.damaged_packs()
 
     def is_whole(self, name: EntryName) -> bool:
@@ -70,7 +67,7 @@ class Uploader:
         found: dict[bytes, Place] = {}
         if lacking < _WORTHWHILE * _BYTES_WORTH_A_REQUEST:
             return found
-        for key, size in self._indexes(kin):
+        for key, size in self._indexes(kin, len(digests) * INDEX_ROW_SIZE):
             cost = size + _BYTES_WORTH_A_REQUEST
             if _WORTHWHILE * (spent + cost) > lacking:
                 continue
@@ -85,12 +82,12 @@ class Uploader:
                 break
         return found
 
-    def _indexes(self, kin: Iterable[EntryName]) -> Iterator[tuple[str, int]]:
+    def _indexes(self, kin: Iterable[EntryName], own_size: int) -> Iterator[tuple[str, int]]:
         """Keys with sizes: those of its kin, then the newest of any command."""
         keys = list(dict.fromkeys(name.index_key for name in kin))[:_RELATIVES]
-        if self._is_batch and keys:
-            # The batch before it holds nearly all, so its index is worth any size.
-            yield keys.pop(0), 0
+        if keys:
+            # The nearest has about as many blobs, so its size is not worth a request.
+            yield keys.pop(0), own_size
         yield from (
             (k, size) for k, size in zip(keys, self._remote.sizes(keys), strict=True) if size
         )

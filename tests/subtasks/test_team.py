@@ -45,6 +45,16 @@ def test_another_machine_gets_them_in_a_few_requests(team):
     assert_built(reader)
 
 
+def test_a_second_writer_sends_what_it_adds_without_a_search(team):
+    first, second, proxy, _ = team
+    first.run(LINE)
+    proxy.requests.clear()
+    ran = second.run(LINE, env={"SNAPCACHE_REMOTE_WRITE": "1"})
+    assert ran.report["subtasks"]["hit"] == COUNT - 1
+    assert len(proxy.requests) <= 20
+    assert not [path for method, path, *_ in proxy.requests if method == "HEAD" and "index" in path]
+
+
 def test_push_and_pull_move_them_too(team):
     writer, reader, _, _ = team
     writer.run(f"{LINE}; false", env={"SNAPCACHE_REMOTE": None})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Self
 
     from snapcache.process.job import Finished, Job
@@ -38,6 +39,10 @@ class Backend:
     def run(self, job: Job) -> Finished:
         """Raises UnavailableError or TracingDeniedError, before anything has run."""
         raise NotImplementedError
+
+    def sources(self) -> Iterator[tuple[bytes, bytes]] | None:
+        """None unless the command is given a copy."""
+        return None
 
     def differences(self) -> list[Difference]:
         """What has yet to reach the workspace, each folder before its content."""

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import marshal
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,7 +20,6 @@ from stat import S_ISDIR
 from snapcache.backends.baseline import Baseline
 from snapcache.backends.canary import Canary, ScratchChangedError
 from snapcache.backends.contract import Backend, Difference
-from snapcache.backends.copy.backend import Copy
 from snapcache.backends.stack import Stack
 from snapcache.backends.write_back import UnsettledError
 from snapcache.errors import SnapcacheError
@@ -37,7 +35,6 @@ from snapcache_store.packing import pack
 
 STATE, LISTING = b"/state", b"/folders"
 _PENDING_STATE = b"/state.pending"
-_NAME = re.compile(rb"unwritten-[0-9a-f]{8}")
 # With less, the command could run out of room where the plain one would not.
 _ROOM = 1 << 30
 
@@ -91,8 +88,8 @@ class Unwritten:
 
     def begin(self, backend: Backend) -> None:
         """Call before the command."""
-        if isinstance(backend, Copy):
-            self.baseline.note_copy(backend.sources())
+        if (sources := backend.sources()) is not None:
+            self.baseline.note_copy(sources)
             self.baseline.save()
 
     def keep(self) -> None:
@@ -225,9 +222,15 @@ def kept_in_fork(error: Exception, name: str) -> SnapcacheError:
 def unwritten_names(forks: bytes) -> list[str]:
     """Of those that are kept, under way or abandoned."""
     try:
-        return sorted(name.decode() for name in os.listdir(forks) if _NAME.fullmatch(name))
+        return sorted(name.decode() for name in os.listdir(forks) if _is_unwritten(name))
     except OSError:
         return []
+
+
+def _is_unwritten(name: bytes) -> bool:
+    """Without `re`, whose import would add a tenth to a warm fork."""
+    prefix, _, digits = name.partition(b"-")
+    return prefix == b"unwritten" and len(digits) == 8 and not digits.strip(b"0123456789abcdef")
 
 
 def remove_abandoned_homes(forks: bytes) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISREG
-from typing import NamedTuple
 
 from snapcache.backends.baseline import NOTHING, Baseline, base_at
 from snapcache.backends.contract import Difference
 from snapcache.backends.host_edits import HostEdits
 from snapcache.backends.sameness import has_same_content, is_same
 from snapcache.errors import SnapcacheError
+from snapcache.named_tuple import NamedTuple
 from snapcache.paths import some_paths, within_any
 from snapcache.places import Places
 from snapcache.writing.attributes import can_hold, read_attributes, user_attributes

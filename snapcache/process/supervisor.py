@@ -89,12 +89,13 @@ class Supervisor:
                 messages.send(self._reports, messages.UNAVAILABLE, str(error))
                 return
             messages.send(self._reports, messages.ENTERED)
-            if not os.read(self._go_ahead, 1):
-                return
+        # While the answer is on its way.
+        if mend_renames and not self._job.classify:
+            self._prepare_mending()
+        if enter and not os.read(self._go_ahead, 1):
+            return
         if self._job.classify:
             self._prepare_observing(workspace, self._job.classify, mend_renames)
-        elif mend_renames:
-            self._prepare_mending()
         adopt_orphans()
         failures = self._start(signal_mask)
         if failures is None:

@@ -29,10 +29,10 @@ from snapcache.tracing.trace import (
     WRITTEN,
     Comparison,
     Listing,
-    Program,
     Touch,
     Trace,
 )
+from snapcache.tracing.tracee import Program
 
 _PLACE = UNLISTED | LISTED_BY_WRITER
 _FIRST_WRITE = (

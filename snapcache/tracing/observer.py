@@ -20,10 +20,10 @@ from snapcache.tracing.trace import (
     ROLES_OF_THE_RUN,
     TESTS_AGES,
     Comparison,
-    Program,
     Span,
     Trace,
 )
+from snapcache.tracing.tracee import Program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

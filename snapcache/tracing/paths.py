@@ -18,10 +18,10 @@ from snapcache.tracing.trace import (
     SEEN,
     STRICT,
     WRITTEN,
-    Program,
     Touch,
     stamp_of,
 )
+from snapcache.tracing.tracee import Program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -40,10 +40,10 @@ from snapcache.tracing.trace import (
     WRITTEN,
     Contact,
     Listing,
-    Program,
     Touch,
     Trace,
 )
+from snapcache.tracing.tracee import Program
 from snapcache_store.digest import UNREADABLE, digest_file
 
 TYPE_CHECKING = False

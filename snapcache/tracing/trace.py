@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
+    from snapcache.tracing.tracee import Program
+
     # Gives a program's roles from its argv.
     Classifier = Callable[[Sequence[bytes]], int]
 
@@ -133,25 +135,6 @@ class Span(NamedTuple):
     argv: Sequence[bytes]
     began_ns: int
     ended_ns: int
-
-
-class Program:
-    """One exec, with the threads and forks that go on running it."""
-
-    __slots__ = ("inspected", "opened", "parent", "roles")
-
-    def __init__(self, roles: int, parent: Program | None) -> None:
-        self.roles = roles
-        self.parent = parent
-        # Kept only for programs that may compare timestamps.
-        self.inspected: set[bytes] = set()
-        self.opened: set[bytes] = set()
-
-    def started(self, other: Program | None) -> bool:
-        """Whether the other is this program, or descends from it."""
-        while other is not None and other is not self:
-            other = other.parent
-        return other is self
 
 
 class Touch:

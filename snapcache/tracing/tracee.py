@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from snapcache.tracing.trace import Program
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -25,6 +23,25 @@ _SLASH = ord("/")
 
 class BadCallError(Exception):
     """The call names no valid address or descriptor, so the kernel will refuse it too."""
+
+
+class Program:
+    """One exec, with the threads and forks that go on running it."""
+
+    __slots__ = ("inspected", "opened", "parent", "roles")
+
+    def __init__(self, roles: int, parent: Program | None) -> None:
+        self.roles = roles
+        self.parent = parent
+        # Kept only for programs that may compare timestamps.
+        self.inspected: set[bytes] = set()
+        self.opened: set[bytes] = set()
+
+    def started(self, other: Program | None) -> bool:
+        """Whether the other is this program, or descends from it."""
+        while other is not None and other is not self:
+            other = other.parent
+        return other is self
 
 
 class Process:

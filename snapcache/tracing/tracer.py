@@ -9,8 +9,7 @@ from snapcache.host.signals import signal
 from snapcache.tracing import ptrace, syscalls
 from snapcache.tracing.ptrace import STOPPING_SIGNALS, EndedError
 from snapcache.tracing.renames import mending
-from snapcache.tracing.trace import Program
-from snapcache.tracing.tracee import BadCallError, Process, Tracee
+from snapcache.tracing.tracee import BadCallError, Process, Program, Tracee
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from snapcache.process.subtasks.protocol import Assignment, Report
 from snapcache.tracing import nesting, ptrace
 from snapcache.tracing.paths import is_kernel_path
 from snapcache.tracing.streams import StreamUse
-from snapcache.tracing.trace import Program, Trace, received_touch
+from snapcache.tracing.trace import Trace, received_touch
+from snapcache.tracing.tracee import Program
 from snapcache.tracing.tracer import Departures
 from snapcache.tracing.waiting import NO_STOP, Waiter, readable
 

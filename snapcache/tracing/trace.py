@@ -204,7 +204,9 @@ class Touch:
 def received_touch(sent: Any) -> Touch:
     path, mode, stamp, content, flags, roles, creation_mode, listing = sent
     listed = listing and Listing._make(listing)
-    return Touch(path, mode, Stamp._make(stamp), content, flags, roles, creation_mode, listed)
+    # One for all new files, of which there may be hundreds of thousands.
+    stamp = NO_STAMP if stamp == NO_STAMP else Stamp._make(stamp)
+    return Touch(path, mode, stamp, content, flags, roles, creation_mode, listed)
 
 
 class Trace:
@@ -232,7 +234,10 @@ class Trace:
         self.spans: list[Span] = []
 
     def receive_touches(self, sent: Iterable[Any]) -> None:
+        shared: dict[int, int] = {}  # few values, each of 32 bytes
         for touch in map(received_touch, sent):
+            touch.flags = shared.setdefault(touch.flags, touch.flags)
+            touch.creation_mode = shared.setdefault(touch.creation_mode, touch.creation_mode)
             self.touches[touch.path] = touch
 
     def sent_summary(self) -> tuple[object, ...]:

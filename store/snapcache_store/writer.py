@@ -163,8 +163,8 @@ class BlobWriter:
     def _hold(self, digest: Digest, data: bytes, *, is_entry: bool) -> None:
         self._pending[digest] = (data, is_entry)
         self._pending_bytes += len(data)
-        count = len(self._pending)
-        if self._pending_bytes >= _COMMIT_BYTES + count * _BYTES_PER_BLOB or count >= _HELD_BLOBS:
+        count, most = len(self._pending), _COMMIT_BLOBS if self._spool else _HELD_BLOBS
+        if self._pending_bytes >= _COMMIT_BYTES + count * _BYTES_PER_BLOB or count >= most:
             self._spill()
             if self._spool and self._spool.is_full():
                 self._drain()

@@ -166,9 +166,15 @@ def _makefile(sources, flags, link):
 
 
 def _compile(folder, name, files, edited, rounds, **goals):
+    def edit(number):
+        """Every source changes, or its compiler would be replayed as a subtask."""
+        sources = {path: os.fsdecode(text) for path, text in files.items() if path.endswith(".c")}
+        commented = {path: f"{text}/* {number} */\n" for path, text in sources.items()}
+        return commented | {edited: f"int revision = {number};\n"}
+
     field = Field(folder, name, MAKE, files, ())
     field.warm_up()
-    times = field.misses(lambda number: {edited: f"int revision = {number};\n"}, rounds)
+    times = field.misses(edit, rounds)
     yield from field.rows(MISS, times, **goals)
 
 

@@ -231,11 +231,12 @@ class Supervisor:
         signal.signal(END_LEFTOVERS, lambda *_: setattr(self, "_ends_leftovers", True))
         signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD})
         if sys.platform == "linux":
-            import resource
-
             from snapcache.host import kernel
 
             kernel.prctl(kernel.PR_SET_PDEATHSIG, _PARENT_DIED)
+        if self._observer:
+            import resource
+
             # One descriptor for each living process of the command.
             ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (ceiling, ceiling))

@@ -21,6 +21,8 @@ def mending(name: str, handler: Handler | None) -> Handler:
         inner = handler(tracee, call) if handler else None
         arguments = (AT_FDCWD, call[1], AT_FDCWD, call[2]) if name == "rename" else call[1:5]
         source, target = tracee.path(*arguments[:2]), tracee.path(*arguments[2:])
+        if not handler:
+            tracee.process.forget_memory()  # only an observer has a descriptor for each process
         if not os.path.isdir(source) or (name == "renameat2" and call[5] & RENAME_EXCHANGE):
             return inner
 

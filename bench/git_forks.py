@@ -19,7 +19,8 @@ from installing import installed_release
 SETUP = "mkdir node_modules && echo installed > node_modules/dep"
 GIT = "git -c user.name=bench -c user.email=bench@example.test -c gc.auto=0"
 RELEASE = "release 0.1.0"
-ROUNDS = 30
+# With 30, the median moves by 0.03 between runs, which is more than the margin.
+ROUNDS = 150
 
 
 def measure(folder):

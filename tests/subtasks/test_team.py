@@ -45,8 +45,11 @@ def test_another_machine_gets_them_in_a_few_requests(team):
     assert_built(reader)
 
 
-def test_a_second_writer_sends_what_it_adds_without_a_search(team):
+def test_a_second_writer_does_not_ask_the_size_of_the_nearest_index(team):
     first, second, proxy, _ = team
+    # An entry of a few bytes is sent without a look at any index.
+    for each in (first, second):
+        each.write({"1": "0123456789\n" * 10_000})
     first.run(LINE)
     proxy.requests.clear()
     ran = second.run(LINE, env={"SNAPCACHE_REMOTE_WRITE": "1"})

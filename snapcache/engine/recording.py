@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snapcache.engine.secrets.judging import verdict_on
 from snapcache.engine.untraceable import forget_untraceable, remember_untraceable, untraceable_cause
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records.disk import Disk
@@ -82,7 +83,9 @@ def _save(kind: Kind, run: Run) -> None:
     try:
         with kind.task.places.open_cache() as store:
             record = run.capture(store)
-            run.outcome.record_name = save_record(store, kind.key, record)
+            subtasks = (subtask.record_name for subtask in run.outcome.subtasks)
+            verdict = verdict_on(store, kind.task, record, subtasks)
+            run.outcome.record_name = save_record(store, kind.key, record, verdict)
     except UncacheableError as error:
         run.outcome.mark_uncached(error.reason, error.detail)
     except (StoreError, OSError, RecursionError) as error:

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from snapcache.engine.events import Events
 from snapcache.engine.history import record_named
+from snapcache.engine.secrets.gate import Gate
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.records.key import RECORDS
 from snapcache.settings.context import Context
@@ -28,16 +29,26 @@ def export(
     *,
     all_records: bool,
     as_tar: bool,
+    allowed: Sequence[str],
 ) -> Exported:
     """`output` is a path, or - for stdout."""
     choose = partial(_record_names, ids, all_records) if ids or all_records else None
+    gate = Gate(context.places, context.environment, allowed)
     try:
         with _created(output) as file, events.progress("exporting") as advance:
             if as_tar:
-                export_tar(context.places, file, snapshots[0], advance)
+                export_tar(context.places, file, snapshots[0], advance, gate)
                 done = Exported(snapshots=1, records=0)
             else:
-                done = export_archive(context.places, file, snapshots, choose, advance)
+                done = export_archive(
+                    context.places,
+                    file,
+                    snapshots,
+                    choose,
+                    advance,
+                    gate,
+                    may_leave_out=all_records,
+                )
     except DamagedError as error:
         raise SnapcacheError(f"the export failed: {error}; run `snapcache fsck --repair`") from None
     return done

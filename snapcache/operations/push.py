@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from snapcache.engine.history import prefix_of, records_of_workspace, runs_in
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from snapcache.team.team import Team
 
 
-def push(transfer: Transfer) -> Tally:
+def push(transfer: Transfer, allowed: Sequence[str] = ()) -> Tally:
+    """`allowed` adds to the setting `allow-secrets`."""
+    allowed, afresh = (*transfer.task.options.allow_secrets, *allowed), transfer.force
     names: list[bytes] = []
     batches: list[tuple[Task, set[bytes]]] = []
     if transfer.records_prefix:
@@ -42,7 +45,7 @@ def push(transfer: Transfer) -> Tally:
         # The oldest first, so that the newest is the newest there too.
         for name in reversed(names):
             try:
-                has_moved = push_record(team, name, ran_with=None, afresh=transfer.force)
+                has_moved = push_record(team, name, ran_with=None, allowed=allowed, afresh=afresh)
                 tally.note_record(name, has_moved)
             except GoneError:
                 continue
@@ -50,15 +53,19 @@ def push(transfer: Transfer) -> Tally:
                 tally.refused.append(f"record {record_id(name)} was not uploaded: {error}")
         for task, members in batches:
             try:
-                has_moved = push_batch(team, task, members, ran_with=None, afresh=transfer.force)
+                has_moved = push_batch(
+                    team, task, members, ran_with=None, allowed=allowed, afresh=afresh
+                )
                 for name in sorted(members):
                     tally.note_record(name, has_moved)
             except (WithheldError, DamagedError) as error:
-                line = command_line(task.argv)
+                # The rest of the line may be what holds the secret.
+                line = command_line(task.argv[: 1 if isinstance(error, WithheldError) else None])
                 tally.refused.append(f"a subtask of `{line}` was not uploaded: {error}")
         for snapshot, ref_name in transfer.snapshots.items():
             try:
-                tally.note_snapshot(snapshot, push_snapshot(team, ref_name, afresh=transfer.force))
+                has_moved = push_snapshot(team, ref_name, allowed=allowed, afresh=afresh)
+                tally.note_snapshot(snapshot, has_moved)
             except (WithheldError, DamagedError) as error:
                 tally.refused.append(f"snapshot {snapshot} was not uploaded: {error}")
 

@@ -18,18 +18,20 @@ if TYPE_CHECKING:
 _USE_RESOLUTION_NS = 600 * 10**9
 
 
-def save_record(store: Store, key: Key, record: Record) -> bytes:
+def save_record(store: Store, key: Key, record: Record, verdict: bytes = b"") -> bytes:
     """Returns the record's name. Its blobs and snapshot must be stored already."""
     record.parts, record.created = key.parts, time.time()
     with store.blobs.writer() as writer:
         digest = writer.add(record.encode(), raw=True)
     name = key.prefix + digest.hex().encode()
-    store.refs.set(name, ref_for(name, record))
+    store.refs.set(name, ref_for(name, record, verdict))
     return name
 
 
-def ref_for(name: bytes, record: Record) -> Ref:
-    return Ref([record_digest(name), *record.blobs()], [record.snapshot] if record.snapshot else [])
+def ref_for(name: bytes, record: Record, verdict: bytes = b"") -> Ref:
+    """The verdict on its secrets is the ref's note, so that older releases can read the record."""
+    trees = [record.snapshot] if record.snapshot else []
+    return Ref([record_digest(name), *record.blobs()], trees, verdict)
 
 
 def load_record(store: Store, name: bytes) -> Record:

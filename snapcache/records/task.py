@@ -55,6 +55,7 @@ class Options(Storable):
         ("never_subtasks", "never_subtasks"),
         ("subtask_verify_rate", "subtask_verify_rate"),
         ("keeps_spans", "keeps_spans"),
+        ("allow_secrets", "allow_secrets"),
     )
 
     def __init__(self) -> None:
@@ -87,6 +88,8 @@ class Options(Storable):
         self.subtask_verify_rate = 0.0
         # Whether the outcome is to hold the process tree.
         self.keeps_spans = False
+        # Variables and files that the verdict on a record is to pass over.
+        self.allow_secrets: Sequence[str] = ()
 
 
 class Task:

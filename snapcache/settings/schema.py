@@ -47,6 +47,16 @@ def parse_names(value: object) -> tuple[str, ...]:
     return names
 
 
+def parse_secret_sources(value: object) -> tuple[str, ...]:
+    """Spaces part names of variables, as in `pass-env`, but may also stand in a path."""
+    entries = [entry.strip() for text in parse_texts(value) for entry in text.split(",")]
+    words = [word for entry in entries for word in (entry.split() if entry.isupper() else [entry])]
+    sources = tuple(word.removeprefix("$").removeprefix("./").rstrip("/") for word in words if word)
+    if any(not source or "*" in source[:-1] for source in sources):
+        raise ValueError("variables or paths, such as DATABASE_URL, TEST_* or certs/dev.key")
+    return sources
+
+
 def parse_ignored(value: object) -> tuple[str, ...]:
     patterns = tuple(text.removesuffix("/**").rstrip("/") or "/" for text in parse_texts(value))
     for pattern in patterns:
@@ -161,6 +171,9 @@ SETTINGS = {
     ),
     "remote-write": Setting(parse_switch, False, "Upload to the team cache."),
     "remote-timeout": Setting(parse_duration, 3.0, "How long to wait for a silent team cache."),
+    "allow-secrets": Setting(
+        parse_secret_sources, (), "Variables and files whose secrets may be uploaded or exported."
+    ),
     "trusted-remotes": Setting(parse_texts, (), "Team caches that a project's file may name."),
 }
 

@@ -13,6 +13,8 @@ from contextlib import suppress
 
 from snapcache.capture.tools.subtasks import without_job_options
 from snapcache.engine.key_parts import host_parts, variable_parts
+from snapcache.engine.secrets.gate import Gate
+from snapcache.engine.secrets.verdict import note_for
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
 from snapcache.records.matching import failing
@@ -28,8 +30,6 @@ from snapcache.team.download import download_part
 from snapcache.team.errors import WithheldError
 from snapcache.team.formats import SHORT_DIGEST_SIZE, Index
 from snapcache.team.layout import EntryName
-from snapcache.team.records import check_secrets
-from snapcache.team.secrets import SecretSearch
 from snapcache.team.shared import memo_name
 from snapcache.team.team import Team
 from snapcache.team.upload import Uploader
@@ -56,27 +56,28 @@ def push_batch(
     names: Collection[bytes],
     *,
     ran_with: Mapping[bytes, bytes] | None,
+    allowed: Sequence[str] = (),
     afresh: bool = False,
 ) -> bool:
     """False if the remote has had them all.
 
     A member that holds a secret is left out. WithheldError is raised once the others are there.
     """
-    key, withheld = _key_of(task), None
+    key, withheld = _key_of(task), ""
+    if ran_with is not None:
+        allowed = task.options.allow_secrets
+    gate = Gate(team.places, team.environment, allowed, ran_with)
     with team.places.open_cache() as store:
         records = dict(_loaded(store, names))
-        search = SecretSearch(store.blobs, team.environment, ran_with or {})
         for name in list(records):
-            try:
-                check_secrets(team, store, records[name], record_digest(name), ran_with, search)
-            except WithheldError as error:
-                withheld = withheld or error
+            if objection := gate.against_record(store, name):
+                withheld = withheld or objection
                 del records[name]
         is_new = bool(records) and (afresh or not all(map(store.refs.get, map(memo_name, records))))
         if is_new:
             _upload(team, store, key, task, records, afresh)
     if withheld:
-        raise withheld
+        raise WithheldError(withheld)
     return is_new
 
 
@@ -144,7 +145,7 @@ def _fetch(team: Team, store: Store, task: Task, name: EntryName, for_a_run: boo
         for member, digest in zip(members, digests, strict=True):
             record = checked_record(member, store.blobs.get(digest))
             if details_of(record) and not record.snapshot and _has_tools_of(record, disk):
-                refs[member] = ref_for(member, record)
+                refs[member] = ref_for(member, record, note_for(()))
             else:
                 unwanted.update(record.blobs())
     outputs = [digest for ref in refs.values() for digest in ref.blobs]

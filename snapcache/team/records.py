@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from snapcache.engine.secrets.gate import Gate
+from snapcache.engine.secrets.verdict import note_for
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
 from snapcache.records.lookup import (
@@ -24,15 +25,11 @@ from snapcache.team.download import download
 from snapcache.team.errors import GoneError, RefusedEntryError, WithheldError
 from snapcache.team.layout import EntryName
 from snapcache.team.search import Candidate, candidates, fingerprint
-from snapcache.team.secrets import SecretSearch, check_was_run_with
 from snapcache.team.shared import note_shared, was_removed
 from snapcache.team.team import Team
 from snapcache.team.upload import Uploader
-from snapcache_store.digest import Digest
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
-
-_WITHHELD = b"team/withheld/"
 
 
 def fetch_record(
@@ -87,7 +84,12 @@ def _is_ruled_out(record: Record, key: Key) -> bool:
 
 
 def push_record(
-    team: Team, name: bytes, *, ran_with: Mapping[bytes, bytes] | None, afresh: bool = False
+    team: Team,
+    name: bytes,
+    *,
+    ran_with: Mapping[bytes, bytes] | None,
+    allowed: Sequence[str] = (),
+    afresh: bool = False,
 ) -> bool:
     """False if the remote has it already. Raises GoneError, or WithheldError for a secret.
 
@@ -109,11 +111,12 @@ def push_record(
         note_shared(store, name)
         if is_there:
             return False
+        gate = Gate(team.places, team.environment, allowed, ran_with)
+        if objection := gate.against_record(store, name):
+            raise WithheldError(objection)
         digest = record_digest(name)
         content = store.blobs.get(digest)
         record = Record.decode(content)
-        search = SecretSearch(store.blobs, team.environment, ran_with or {})
-        check_secrets(team, store, record, digest, ran_with, search)
         stamp = layout.new_stamp(siblings[0] if siblings else None)
         entry_name = EntryName(folder, stamp, digest.hex(), *fingerprint(record))
         ref = Ref(record.blobs(), ref_for(name, record).trees)
@@ -121,33 +124,12 @@ def push_record(
     return True
 
 
-def check_secrets(
-    team: Team,
-    store: Store,
-    record: Record,
-    digest: Digest,
-    ran_with: Mapping[bytes, bytes] | None,
-    search: SecretSearch,
-) -> None:
-    """Raises WithheldError."""
-    # A later push may run where the secret is not set, so a find is remembered.
-    memo = _WITHHELD + digest.hex().encode()
-    if earlier := store.refs.get(memo):
-        raise WithheldError(os.fsdecode(earlier.note))
-    try:
-        search.in_record(record)
-    except WithheldError as error:
-        store.refs.set(memo, Ref(note=os.fsencode(str(error))))
-        raise
-    if ran_with is None:
-        check_was_run_with(record, team.environment)
-
-
 def _store(team: Team, store: Store, candidate: Candidate) -> None:
     name, record, entry, _ = candidate
     with store.blobs.writer() as writer:
         writer.add(entry.content, raw=True)
-    ref = ref_for(name.record_name, record)
+    # It has passed its writer's gate.
+    ref = ref_for(name.record_name, record, note_for(()))
     download(team.catalogue, name, entry, ref, store.blobs, team.memos)
     store.refs.set(name.record_name, ref)
     note_shared(store, name.record_name)

@@ -6,14 +6,16 @@ Each push adds a version under the name, and a pull takes the newest.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
+from snapcache.engine.secrets.gate import Gate
+from snapcache.engine.secrets.snapshots import without_verdict
 from snapcache.errors import SnapcacheError
 from snapcache.team import layout
 from snapcache.team.catalogue import refusing
 from snapcache.team.download import download
-from snapcache.team.errors import RemoteError
+from snapcache.team.errors import RemoteError, WithheldError
 from snapcache.team.layout import EntryName
-from snapcache.team.secrets import SecretSearch
 from snapcache.team.team import Team
 from snapcache.team.upload import Uploader
 from snapcache_store.digest import digest_bytes
@@ -21,7 +23,9 @@ from snapcache_store.errors import DamagedError
 from snapcache_store.refs import Ref
 
 
-def push_snapshot(team: Team, ref_name: bytes, *, afresh: bool) -> bool:
+def push_snapshot(
+    team: Team, ref_name: bytes, *, afresh: bool, allowed: Sequence[str] = ()
+) -> bool:
     """False if it is the remote's newest already. Raises WithheldError if it holds a secret."""
     with team.places.open_data() as store:
         if (ref := store.refs.get(ref_name)) is None:
@@ -34,8 +38,9 @@ def push_snapshot(team: Team, ref_name: bytes, *, afresh: bool) -> bool:
         newest = versions[0] if versions else None
         if newest and newest.digest == digest and uploader.is_whole(newest):
             return False
-        for tree in ref.trees:
-            SecretSearch(store.blobs, team.environment).in_tree(tree)
+        if objection := Gate(team.places, team.environment, allowed).against_snapshot(store, ref):
+            raise WithheldError(objection)
+        ref = without_verdict(ref)
         name = EntryName(folder, layout.new_stamp(newest), digest)
         uploader.upload(name, ref.encode(), ref, store.blobs, versions)
     return True
@@ -68,12 +73,14 @@ def pull_snapshot(team: Team, ref_name: bytes, *, force: bool) -> bool:
         replaceable()
         download(team.catalogue, versions[0], entry, ref, store.blobs, team.memos)
         ours = replaceable()  # it may have been saved meanwhile
-        store.refs.set(ref_name, ref)
+        # Our own verdict knows more than none.
+        if ours is None or _digest_of(ours) != _digest_of(ref):
+            store.refs.set(ref_name, without_verdict(ref))
     return ours is None or ours.trees != ref.trees
 
 
 def _digest_of(ref: Ref) -> str:
-    return digest_bytes(ref.encode()).hex()
+    return digest_bytes(without_verdict(ref).encode()).hex()
 
 
 def _shown(ref_name: bytes) -> str:

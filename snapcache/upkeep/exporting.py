@@ -9,8 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from snapcache.engine.secrets.gate import Gate
+from snapcache.engine.secrets.snapshots import without_verdict
+from snapcache.errors import SnapcacheError
 from snapcache.forks.snapshots.catalog import SNAPSHOTS, tree_in
 from snapcache.places import Places
+from snapcache.records.storage import record_id
 from snapcache_store.archives import write_archive
 from snapcache_store.blobs import Blobs
 from snapcache_store.closure import closure
@@ -30,6 +34,8 @@ class Exported(NamedTuple):
     snapshots: int
     records: int
     damaged_records: int = 0
+    # A sentence for each record that was left out for a secret.
+    withheld: Sequence[str] = ()
 
 
 def export_archive(
@@ -38,30 +44,48 @@ def export_archive(
     snapshots: Sequence[str],
     choose_records: Callable[[Store], Sequence[bytes]] | None,
     progress: Callable[[int], None],
+    gate: Gate | None = None,
+    *,
+    may_leave_out: bool = False,
 ) -> Exported:
-    """Records are chosen from the open cache, so that none is evicted before it is written."""
+    """Records are chosen from the open cache, so that none is evicted before it is written.
+
+    One that holds a secret is an error, unless it may be left out.
+    """
+    gate = gate or Gate(places, {})
     saved: dict[bytes, Ref] = {}
     whole: dict[bytes, Ref] = {}
     records: Sequence[bytes] = ()
+    withheld = []
     with ExitStack() as stores:
         contents = []
         if snapshots:
             data = stores.enter_context(places.open_data())
-            saved = {SNAPSHOTS + os.fsencode(name): _snapshot(data, name) for name in snapshots}
+            saved = {
+                SNAPSHOTS + os.fsencode(name): _snapshot(data, name, gate) for name in snapshots
+            }
             contents.append((data.blobs, saved))
         if choose_records:
             cache = stores.enter_context(places.open_cache())
             records = choose_records(cache)
             whole = {name: ref for name in records if (ref := _whole_ref(cache, name))}
+            for name in list(whole):
+                if objection := gate.against_record(cache, name):
+                    withheld.append(f"record {record_id(name)} was not exported: {objection}")
+                    if not may_leave_out:
+                        raise SnapcacheError(withheld[-1])
+                    del whole[name]
             contents.append((cache.blobs, whole))
         write_archive(lambda piece: progress(file.write(piece)), contents)
-    return Exported(len(saved), len(whole), len(records) - len(whole))
+    return Exported(len(saved), len(whole), len(records) - len(whole) - len(withheld), withheld)
 
 
-def export_tar(places: Places, file: BinaryIO, name: str, progress: Callable[[int], None]) -> None:
+def export_tar(
+    places: Places, file: BinaryIO, name: str, progress: Callable[[int], None], gate: Gate
+) -> None:
     """Owners are left at 0, so that equal snapshots give equal bytes."""
     with places.open_data() as store:
-        ref = _snapshot(store, name)
+        ref = _snapshot(store, name, gate)
         _check_whole(store.blobs, ref)
         with tarfile.open(fileobj=file, mode="w|", format=tarfile.PAX_FORMAT) as tar:
             for path, entry in walk_tree(store.blobs, ref.trees[0]):
@@ -80,10 +104,13 @@ def export_tar(places: Places, file: BinaryIO, name: str, progress: Callable[[in
                 tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
 
 
-def _snapshot(store: Store, name: str) -> Ref:
+def _snapshot(store: Store, name: str, gate: Gate) -> Ref:
     tree = tree_in(store, name)
     ref = store.refs.get(SNAPSHOTS + os.fsencode(name))
-    return Ref(trees=[tree], note=ref.note if ref else b"")
+    ref = Ref(trees=[tree], note=ref.note if ref else b"")
+    if objection := gate.against_snapshot(store, ref):
+        raise SnapcacheError(f"snapshot {name} was not exported: {objection}")
+    return without_verdict(ref)
 
 
 def _whole_ref(store: Store, name: bytes) -> Ref | None:

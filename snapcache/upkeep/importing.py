@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
+from snapcache.engine.secrets.snapshots import without_verdict
+from snapcache.engine.secrets.verdict import findings_in, note_for
 from snapcache.errors import SnapcacheError, UsageError
 from snapcache.forks.names import checked_name
 from snapcache.forks.snapshots.catalog import SNAPSHOTS
@@ -40,15 +43,18 @@ def check_archive(file: BinaryIO, progress: Progress) -> Checked:
     """Raises DamagedError or NewerFormatError. What is cheap to refuse is refused first."""
     most = max(BOMB_SIZE, BOMB_RATIO * file.seek(0, os.SEEK_END))
     refs, pack = read_archive(file)
-    checked = Checked(pack, {}, {})
+    checked, created = Checked(pack, {}, {}), {}
     for name, ref in refs.items():
         if name.startswith(RECORDS):
             record = checked_record(name, pack.get(record_digest(name)))
-            ref = checked.records[name] = ref_for(name, record)
+            findings = findings_in(ref.note)
+            verdict = b"" if findings is None else note_for(findings)
+            ref = checked.records[name] = ref_for(name, record, verdict)
+            created[name] = record.created
             size = sum(change.size for change in record.changes if change.action in WRITES)
         else:
             _check_snapshot(name, ref)
-            checked.snapshots[name], size = ref, 0
+            checked.snapshots[name], size = without_verdict(ref), 0
         _check_expansion(size + sum(measure_tree(pack, tree).size for tree in ref.trees), most)
     digests = list(_closures(pack, checked.snapshots | checked.records))
     sizes = [pack.describe(digest)[0] for digest in digests]
@@ -57,7 +63,9 @@ def check_archive(file: BinaryIO, progress: Progress) -> Checked:
     for digest, size in zip(digests, sizes, strict=True):
         pack.check(digest)
         progress(size)
-    return checked
+    # They count as used in the order in which they are stored, and the oldest are to go first.
+    oldest_first = sorted(created, key=created.__getitem__)
+    return checked._replace(records={name: checked.records[name] for name in oldest_first})
 
 
 def import_archive(places: Places, archive: Checked, progress: Progress, *, force: bool) -> None:
@@ -66,10 +74,21 @@ def import_archive(places: Places, archive: Checked, progress: Progress, *, forc
         with places.open_data() as store:
             if not force:
                 _refuse_clashes(store, archive.snapshots)
-            _store(store, archive.pack, archive.snapshots, progress)
+            _store(store, archive.pack, _with_own_verdicts(store, archive.snapshots), progress)
     if archive.records:
         with places.open_cache() as store:
-            _store(store, archive.pack, archive.records, progress)
+            _store(store, archive.pack, _with_own_verdicts(store, archive.records), progress)
+
+
+def _with_own_verdicts(store: Store, refs: Mapping[bytes, Ref]) -> dict[bytes, Ref]:
+    """Of what is here already, we know more than the archive does."""
+    kept = dict(refs)
+    for name, ref in refs.items():
+        with suppress(DamagedError):
+            ours = store.refs.get(name)
+            if ours and ours.trees == ref.trees and findings_in(ours.note) is not None:
+                kept[name] = Ref(ref.blobs, ref.trees, ours.note)
+    return kept
 
 
 def _check_snapshot(name: bytes, ref: Ref) -> None:

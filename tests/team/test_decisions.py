@@ -12,7 +12,6 @@ from snapcache.team import formats, layout
 from snapcache.team.address import lacks_credentials, parse_address
 from snapcache.team.download import joined
 from snapcache.team.errors import DownError, NotWorthWaitingError
-from snapcache.team.secrets import secret_values
 from snapcache.team.wait_budget import WaitBudget
 from snapcache_store.errors import DamagedError
 
@@ -61,27 +60,6 @@ def test_tokens_are_required_off_loopback(host):
     check_exposure(host, Tokens([], [b"writes"]))
     with pytest.raises(UsageError, match="tokens are required"):
         check_exposure(host, Tokens([], []))
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "sought"),
-    [
-        ("GITHUB_TOKEN", "abcdefgh\n", ["abcdefgh"]),
-        ("npm_config__authToken", "abcdefgh", ["abcdefgh"]),
-        ("STRIPE_API_KEY", "abcdefgh", ["abcdefgh"]),
-        ("MYSQL_PWD", "abcdefgh", ["abcdefgh"]),
-        ("AWS_SECRET_ACCESS_KEY", "/bcdefgh/ijk", ["/bcdefgh/ijk"]),
-        ("DATABASE_URL", "postgres://app:abc%40defgh@db/app", ["abc%40defgh", "abc@defgh"]),
-        ("DEPLOY_KEY", "x\n" + "k" * 30, ["x\n" + "k" * 30, "k" * 30]),
-        ("TOKENIZERS_PARALLELISM", "false", []),
-        ("SSH_AUTH_SOCK", "/dev/null", []),
-        ("GIT_AUTHOR_NAME", "abcdefgh", []),
-        ("NEXT_PUBLIC_API_KEY", "abcdefgh", []),
-        ("PWD", "/not/a/secret", []),
-    ],
-)
-def test_what_looks_secret(name, value, sought):
-    assert [text.decode() for text in secret_values({name.encode(): value.encode()})] == sought
 
 
 def test_patience_outlasts_a_steady_line_but_not_the_command():

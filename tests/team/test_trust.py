@@ -65,12 +65,12 @@ def test_a_run_that_only_uses_a_secret_is_uploaded(machine, folder):
     assert machine(folder).run(script, *flags).outcome == "hit"
 
 
-def test_push_withholds_a_record_whose_secret_it_cannot_look_for(machine, folder):
+def test_push_withholds_a_record_whose_secret_is_no_longer_set(machine, folder):
     laptop = machine()
     laptop.run("echo $API_KEY", "--env", "API_KEY", env={"API_KEY": SECRET})
     laptop.run("echo harmless")
     result = laptop.snapcache("push", "--remote", str(folder))
-    assert result.returncode == 125 and b"it ran with $API_KEY" in result.stderr
+    assert result.returncode == 125 and b"the value of $API_KEY" in result.stderr
     assert result.stdout.startswith(b"pushed 1 record ")
 
 

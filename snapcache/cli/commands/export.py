@@ -11,6 +11,7 @@ from snapcache.cli.display import print_json
 from snapcache.cli.messages import say
 from snapcache.flags import options
 from snapcache.settings.context import Context
+from snapcache.settings.sources import Settings
 from snapcache.wording import counted
 
 
@@ -20,6 +21,7 @@ from snapcache.wording import counted
 @click.option("--record", "ids", multiple=True, metavar="ID", help="Add a record. Repeatable.")
 @click.option("--all-records", is_flag=True, help="Add every record in the cache.")
 @click.option("--tar", "as_tar", is_flag=True, help="Write one snapshot as a plain tar.")
+@options.setting_option("allow-secrets", "--allow-secret", metavar="NAME|PATH")
 @options.json_option
 @click.pass_obj
 def command(
@@ -30,9 +32,12 @@ def command(
     ids: tuple[str, ...],
     all_records: bool,
     as_tar: bool,
+    allow_secrets: tuple[str, ...],
     as_json: bool,
 ) -> int:
     """Write snapshots and records to one file, for `snapcache import`.
+
+    What holds a secret is not written: --all-records leaves it out, and to name it is an error.
 
     \b
     Examples:
@@ -49,12 +54,23 @@ def command(
     from snapcache.operations.export import export
 
     done = export(
-        context, output, snapshots, ids, SpokenEvents(), all_records=all_records, as_tar=as_tar
+        context,
+        output,
+        snapshots,
+        ids,
+        SpokenEvents(),
+        all_records=all_records,
+        as_tar=as_tar,
+        allowed=Settings(context, {"allow-secrets": allow_secrets})["allow-secrets"],
     )
+    for sentence in done.withheld:
+        say(f"warning: {sentence}")
     if lost := done.damaged_records:
         say(f"warning: left out {counted(lost, 'damaged record')}; run `snapcache fsck --repair`")
     if as_json:
-        print_json({"snapshots": done.snapshots, "records": done.records})
+        print_json(
+            {"snapshots": done.snapshots, "records": done.records, "withheld": done.withheld}
+        )
     else:
         say(f"exported {counted(done.snapshots, 'snapshot')} and {counted(done.records, 'record')}")
     return 0

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 GIT_CONFIG = b".git/config"
 # Among a record's details: what it did to that file, whose other lines may hold a password.
 GIT_EDITS = "git_edits"
+# Of our own variables, those that end so let their holder write to the team cache.
+_OWN_SECRETS = (b"_TOKEN", b"_KEY")
 
 
 class Installed:
@@ -113,9 +115,14 @@ def stack_of(base: bytes, layers: Sequence[tuple[bytes, Installed]], *hidden: by
 
 
 def step_task(task: Task, line: bytes, folder: bytes) -> Task:
-    environment = task.environment
+    """A setup runs strangers' install scripts, so it is not given our own secrets unasked."""
+    environment = dict(task.environment)
+    for name in task.environment:
+        is_ours = name.startswith(b"SNAPCACHE_") and name.endswith(_OWN_SECRETS)
+        if is_ours and not name_matcher((*task.options.pass_env, *task.options.env))(name):
+            del environment[name]
     if b"PWD" in environment and folder != task.folder:
-        environment = {**environment, b"PWD": folder}
+        environment[b"PWD"] = folder
     options = task.options.copy()
     options.allow_network, options.strict = True, False
     return Task(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from snapcache.errors import UsageError
@@ -70,11 +70,23 @@ def save(
             "files": len(sizes),
             "size": sum(sizes),
         }
-        ref = Ref(trees=[tree], note=pack(note))
+        ref = judged_ref(store, tree, note)
         store.refs.set(ref_name, ref)
     if warn and stripped:
         warn(f"the snapshot leaves out the extended attributes of {some_paths(sorted(stripped))}")
     return _describe(name, ref)
+
+
+def judged_ref(
+    store: Store, tree: Digest, note: Mapping[str, object], *environments: Mapping[bytes, bytes]
+) -> Ref:
+    """A named snapshot's ref, with the verdict on its secrets.
+
+    `environments` are those, beside this process's, in which its files may have been written.
+    """
+    from snapcache.engine.secrets.snapshots import verdict_on_tree
+
+    return Ref(trees=[tree], note=pack({**note, **verdict_on_tree(store, tree, *environments)}))
 
 
 def list_snapshots(places: Places) -> list[dict[str, Any]]:

@@ -49,6 +49,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=100, database=No
         ("POSTGRES_PASSWORD", "Development", []),
         ("MINIO_ROOT_PASSWORD", "minioadmin", []),
         ("JWT_SECRET", "test-secret-key", []),
+        ("JWT_SECRET", "justanexamplesecret", []),
         ("API_KEY", "sk-xxxxxxxxxxxxxxxxxxxxxxxx", []),
         ("ORIGIN", "https://elizabeth.anderson@git.test/a.git", []),
         ("ORIGIN", "ssh://git@git.test:2222/a.git", []),

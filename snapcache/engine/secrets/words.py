@@ -25,6 +25,8 @@ _TELLTALES = {
     *(b"your", b"here", b"example", b"sample", b"dummy", b"fake", b"placeholder", b"insecure"),
     *(b"change", b"changeme", b"replace", b"test", b"testing", b"dev", b"development", b"local"),
 }
+# These can be told within words that are run together.
+_LONG_TELLTALES = [word for word in _TELLTALES if len(word) > 5]
 _PARTED = bytes.maketrans(b"-_.", b"   ")
 
 
@@ -44,6 +46,8 @@ def are_words(text: bytes) -> bool:
 def is_harmless(text: bytes) -> bool:
     """One word, or a phrase such as `your-api-key`. Other phrases may be passphrases."""
     if is_word(text) or text.lower() in _WELL_KNOWN:
+        return True
+    if text.isalpha() and text.islower() and any(word in text for word in _LONG_TELLTALES):
         return True
     parts = text.lower().translate(_PARTED).split()
     is_filler = bool(parts) and len(set(parts[-1])) == 1 and len(parts[-1]) >= 8

@@ -1,0 +1,1 @@
+"""Runs shell lines over a storage, with no process. May import what `sandbox` may."""

@@ -24,3 +24,11 @@ class NotFoundError(SnapcacheError):
     """There is no such command or task."""
 
     exit_code = EXIT_NOT_FOUND
+
+
+class UnsettledError(SnapcacheError):
+    """All of a fork's work has arrived, but the user has to merge some of it."""
+
+    def __init__(self, message: str, paths: "list[bytes] | tuple[()]" = ()) -> None:
+        super().__init__(message)
+        self.paths = paths

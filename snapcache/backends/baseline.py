@@ -98,6 +98,10 @@ class Baseline:
     def get(self, path: bytes) -> Base | None:
         return self._bases.get(path)
 
+    def assume(self, path: bytes, base: Base) -> None:
+        """For a fork that knows what it began with."""
+        self._bases[path] = base
+
     def note(self, differences: Iterable[Difference], applied: Container[bytes] = ()) -> None:
         """Gives a base to each that lacks one. `applied` are files that no layer covers now."""
         paths = [path for path, _ in differences if path not in self._bases]

@@ -21,8 +21,7 @@ from snapcache.backends.baseline import Baseline
 from snapcache.backends.canary import Canary, ScratchChangedError
 from snapcache.backends.contract import Backend, Difference
 from snapcache.backends.stack import Stack
-from snapcache.backends.write_back import UnsettledError
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, UnsettledError
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import is_within, within_any
 from snapcache.places import Places

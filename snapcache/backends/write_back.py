@@ -12,7 +12,7 @@ from snapcache.backends.baseline import NOTHING, Baseline, base_at
 from snapcache.backends.contract import Difference
 from snapcache.backends.host_edits import HostEdits
 from snapcache.backends.sameness import has_same_content, is_same
-from snapcache.errors import SnapcacheError
+from snapcache.errors import UnsettledError
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import some_paths, within_any
 from snapcache.places import Places
@@ -25,18 +25,14 @@ from snapcache.writing.transaction import Transaction
 _ATTEMPTS = 3
 
 
-class UnsettledError(SnapcacheError):
-    """All of a fork's work has arrived, but the user has to merge some of it."""
-
-
 class ConflictError(UnsettledError):
     def __init__(self, paths: Sequence[bytes]) -> None:
         shown = ", ".join(map(os.fsdecode, paths[:5])) + (", ..." if len(paths) > 5 else "")
         super().__init__(
             f"both the command and something else changed {shown}; yours is kept, and the "
-            f"command's version, if any, is beside it as *{CONFLICT_SUFFIX.decode()}"
+            f"command's version, if any, is beside it as *{CONFLICT_SUFFIX.decode()}",
+            list(paths),
         )
-        self.paths = paths
 
 
 def write_back(

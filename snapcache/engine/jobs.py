@@ -8,13 +8,15 @@ from snapcache.errors import EXIT_OWN_FAILURE, EXIT_TIMEOUT
 from snapcache.process import launch
 from snapcache.process.job import Finished, Job
 from snapcache.records.outcome import Outcome
-from snapcache.records.task import Task
+from snapcache.records.task import OWN_NETWORK, Task
 from snapcache.records.variables import visible_variables
 
 
 def job_for(task: Task) -> Job:
     environment = visible_variables(task.environment, task.options)
-    return Job(task.argv, task.folder, environment, timeout=task.options.timeout)
+    job = Job(task.argv, task.folder, environment, timeout=task.options.timeout)
+    job.has_own_network = task.options.network == OWN_NETWORK
+    return job
 
 
 def note_end(task: Task, finished: Finished, outcome: Outcome) -> None:

@@ -18,7 +18,7 @@ from snapcache.forks.setup.steps import stack_of
 from snapcache.host import lacks
 from snapcache.paths import some_paths
 from snapcache.records.outcome import HIT, UNCACHED, Outcome
-from snapcache.records.task import Options, Task
+from snapcache.records.task import OWN_NETWORK, Options, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -148,7 +148,10 @@ class Fork:
         elif recipe.write_back or self._named:
             setup.changed_paths()  # they are the base against which conflicts are decided
         if self._named:
-            self._named.create(setup, None if recipe.snapshot else self._listing(stack))
+            from snapcache.forks.named.fork import PRIVATE_NETWORK
+
+            more = {PRIVATE_NETWORK: bool(task.options.network)}
+            self._named.create(setup, None if recipe.snapshot else self._listing(stack), more)
         elif recipe.materialize and not task.argv:
             return outcome
         else:
@@ -196,6 +199,8 @@ class Fork:
     def _run_command(self, outcome: ForkOutcome) -> None:
         task, recipe = self._task, self._recipe
         if self._named:
+            if self._named.has_private_network:
+                task.options.network = OWN_NETWORK
             self.backend = self._named.enter(task.environment, recipe, task.options, self._events)
         backend = self.backend
         assert backend is not None

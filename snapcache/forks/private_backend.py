@@ -9,9 +9,12 @@ from snapcache_store.errors import is_full_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from snapcache.backends.copy.backend import Copy
     from snapcache.backends.overlay.backend import Overlay
     from snapcache.backends.overlay.read_only_host import ReadOnlyHost
+    from snapcache.backends.stack import Layer
     from snapcache.forks.git.view import GitView
     from snapcache.forks.recipe import Recipe
     from snapcache.records.task import Task
@@ -31,6 +34,7 @@ def open_private(
     home: bytes = b"",
     volatile: bool = False,
     git: GitView | None = None,
+    sealed: Sequence[Layer] = (),
 ) -> Private:
     stack = git.shown(stack) if git else stack
     if name == OVERLAY:
@@ -46,6 +50,7 @@ def open_private(
             home=home,
             volatile=volatile,
             mend_renames=not recipe.untraced,
+            sealed=sealed,
         )
     from snapcache.backends.copy.backend import Copy
 

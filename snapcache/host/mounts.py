@@ -1,4 +1,4 @@
-"""Namespaces and mounts, without root. Each call changes the calling process."""
+"""Mounts, without root. Each call changes the calling process."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import errno
 import os
 
 from snapcache.host.kernel import checked, libc
+from snapcache.host.namespaces import MOUNTS, unshare
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 # The same number on every architecture.
 _MOUNT_SETATTR = 442
@@ -20,17 +20,7 @@ _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
 
 
 def enter_mount_namespace() -> None:
-    """Keep our ids. Root needs no user namespace, and would lose others' files in one."""
-    user, group = os.geteuid(), os.getegid()
-    if libc.unshare(_NEW_MOUNTS) != 0:
-        checked(libc.unshare(_NEW_MOUNTS | _NEW_USERS))
-        for name, text in (
-            ("setgroups", "deny"),
-            ("uid_map", f"{user} {user} 1"),
-            ("gid_map", f"{group} {group} 1"),
-        ):
-            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-                file.write(text.encode())
+    unshare(MOUNTS)
     mount(b"none", b"/", None, _RECURSIVE | _SLAVE)
 
 

@@ -18,13 +18,16 @@ if TYPE_CHECKING:
 
 
 def live(
-    words: Sequence[str], work: Callable[[Context], int], fail: Callable[[str], None]
+    words: Sequence[str],
+    work: Callable[[Context], int],
+    fail: Callable[[str], None],
+    make_context: Callable[[Sequence[str]], Context] | None = None,
 ) -> NoReturn:
     """`work` returns an exit code, or minus the signal to die by. `fail` gets any error."""
     # A parent may have left it ignored, and we could then wait for no child.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
-        status = _in_context(words, work)
+        status = _in_context(words, work, make_context)
         _flush()
     except SnapcacheError as error:
         fail(str(error))
@@ -46,12 +49,16 @@ def live(
     _exit(status)
 
 
-def _in_context(words: Sequence[str], work: Callable[[Context], int]) -> int:
+def _in_context(
+    words: Sequence[str],
+    work: Callable[[Context], int],
+    make_context: Callable[[Sequence[str]], Context] | None,
+) -> int:
     # Here, so that a Ctrl-C while they load is caught.
     from snapcache.settings.context import Context
     from snapcache_store.errors import StoreError
 
-    context = Context(words)
+    context = (make_context or Context)(words)
     try:
         return work(context)
     except StoreError as error:

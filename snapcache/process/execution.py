@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from snapcache.tracing.trace import Trace
 
 # How long a timed-out command has to end before it is killed.
-_KILL_AFTER_SECONDS = 2.0
+KILL_AFTER_SECONDS = 2.0
 # How long the supervisor may take to say that it got the same signal.
 _ECHO_SECONDS = 0.05
 _TERMINAL_POLL_SECONDS = 0.05
@@ -224,7 +224,7 @@ class Execution:
         os.kill(self._supervisor, END_LEFTOVERS)
         if not signal_descendants(self._supervisor, number):
             self._signal_command(number)
-        signal.setitimer(signal.ITIMER_REAL, _KILL_AFTER_SECONDS)
+        signal.setitimer(signal.ITIMER_REAL, KILL_AFTER_SECONDS)
 
     def _resize(self, *_: object) -> None:
         # The command was told as we were, but may have asked before the new size was copied.

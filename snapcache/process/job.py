@@ -45,6 +45,7 @@ class Job:
         # Deals with the subtasks of an observed command. Without it there are none.
         self.performer: Performer | None = None
         self.keeps_spans = False
+        self.has_own_network = False
         # What to ask of a snapcache that observes us. See `tracing.nesting`.
         self.wish = 0
 

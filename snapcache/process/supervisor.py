@@ -42,7 +42,7 @@ _JOB_CONTROL_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 # Sent to the supervisor when the command has timed out.
 END_LEFTOVERS = signal.SIGVTALRM
 _PARENT_DIED = signal.SIGXCPU
-_WAIT_ALL = 0x40000000 if sys.platform == "linux" else 0
+WAIT_ALL = 0x40000000 if sys.platform == "linux" else 0
 # Helpers such as esbuild's service end within milliseconds of their parent; a daemon does not.
 _GRACE_SECONDS = 0.3
 _TOUCHES_PER_MESSAGE = 2000
@@ -82,12 +82,17 @@ class Supervisor:
         signal_mask: set[int | signal.Signals],
     ) -> None:
         """Call with our signals blocked. `signal_mask` is the one for the command."""
-        if enter:
-            try:
+        try:
+            if enter:
                 enter()
-            except UnavailableError as error:
-                messages.send(self._reports, messages.UNAVAILABLE, str(error))
-                return
+            if self._job.has_own_network:
+                from snapcache.process.private_network import enter_private_network
+
+                enter_private_network()
+        except UnavailableError as error:
+            messages.send(self._reports, messages.UNAVAILABLE, str(error))
+            return
+        if enter:
             messages.send(self._reports, messages.ENTERED)
         # While the answer is on its way.
         if mend_renames and not self._job.classify:
@@ -250,7 +255,7 @@ class Supervisor:
         if self._tracer and self._scope:
             return self._scope.follow(pid)
         while self._tracer:
-            tid, status = os.waitpid(-1, _WAIT_ALL)
+            tid, status = os.waitpid(-1, WAIT_ALL)
             self._tracer.serve(tid, status)
             if tid == pid and not os.WIFSTOPPED(status):
                 return status
@@ -277,7 +282,7 @@ class Supervisor:
         deadline = time.monotonic() + seconds
         try:
             while True:
-                pid, status = os.waitpid(-1, _WAIT_ALL | os.WNOHANG)
+                pid, status = os.waitpid(-1, WAIT_ALL | os.WNOHANG)
                 if pid and self._tracer:
                     self._tracer.serve(pid, status)
                 if time.monotonic() >= deadline:

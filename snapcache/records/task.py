@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
     from snapcache.places import Places
 
+# A network that is made for the command, and one that its sandbox has already.
+OWN_NETWORK, SANDBOX_NETWORK = "own", "sandbox"
+
 
 class UserProfile(NamedTuple):
     """A `[profiles.NAME]` of the settings."""
@@ -56,6 +59,7 @@ class Options(Storable):
         ("subtask_verify_rate", "subtask_verify_rate"),
         ("keeps_spans", "keeps_spans"),
         ("allow_secrets", "allow_secrets"),
+        ("network", "network"),
     )
 
     def __init__(self) -> None:
@@ -90,6 +94,8 @@ class Options(Storable):
         self.keeps_spans = False
         # Variables and files that the verdict on a record is to pass over.
         self.allow_secrets: Sequence[str] = ()
+        # OWN_NETWORK or SANDBOX_NETWORK; empty for the host's.
+        self.network = ""
 
 
 class Task:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from snapcache.errors import EXIT_TIMEOUT, NotFoundError, SnapcacheError, UsageError
+from snapcache.wording import printable
 from snapcache_store.errors import StoreError
+
+# How much of the end of a failed setup's output its error shows.
+TOLD_BYTES = 4000
 
 
 class CommandStoppedError(SnapcacheError):
@@ -28,8 +33,31 @@ class NativeCommandError(SnapcacheError):
     """This backend runs only wasm programs. Nothing has run."""
 
 
+class WaitTimeoutError(CommandTimeoutError, TimeoutError):
+    """Only the wait has ended."""
+
+
+class ConflictError(SnapcacheError):
+    """All else was applied. `paths` are the files that both sides have changed."""
+
+    paths: Sequence[str] = ()
+
+
 class FallbackWarning(UserWarning):
     """A native command ran on another backend than its sandbox's."""
+
+
+def no_folder_to_apply_to() -> UsageError:
+    return UsageError(
+        "this sandbox did not start from a folder's files, so there is none to apply it to; "
+        "use `diff` or `snapshot`"
+    )
+
+
+def setup_failure(line: bytes, cause: str, output: bytes) -> SnapcacheError:
+    said = map(printable, output[-TOLD_BYTES:].decode(errors="replace").splitlines())
+    head = f"the setup `{printable(os.fsdecode(line))}` failed ({cause}); mend it, and open again"
+    return SnapcacheError("\n".join((head, *said)))
 
 
 @contextmanager

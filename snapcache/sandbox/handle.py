@@ -6,22 +6,29 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from snapcache.errors import UsageError
+from snapcache.errors import UnsettledError, UsageError
 from snapcache.forks.edits import ADDED, DELETED, MODIFIED
 from snapcache.forks.snapshots import catalog
-from snapcache.sandbox import commands, opening
+from snapcache.paths import within_any
+from snapcache.sandbox import opening
 from snapcache.sandbox.commands import CommandLine, Variables
-from snapcache.sandbox.errors import FallbackWarning, finding_snapshot, own_failures
+from snapcache.sandbox.errors import ConflictError, finding_snapshot, own_failures, setup_failure
 from snapcache.sandbox.files import Files
-from snapcache.sandbox.providers.contract import Command, Traits
+from snapcache.sandbox.patches import patch_of
+from snapcache.sandbox.ports import Ports
+from snapcache.sandbox.process import Process
+from snapcache.sandbox.providers.contract import Traits
 from snapcache.sandbox.providers.instance import Instance
 from snapcache.sandbox.providers.origin import Origin
-from snapcache.sandbox.providers.paths import StrPath, existing_folder, normalise
+from snapcache.sandbox.providers.paths import StrPath, encoded, existing_folder, normalise
+from snapcache.sandbox.providers.tree_instance import TreeInstance
 from snapcache.sandbox.results import Change, ExecResult, Timing
+from snapcache.sandbox.running import Run
+from snapcache.writing.errors import WriteError
 
 OnTiming = Callable[[Timing], object]
 
@@ -47,6 +54,7 @@ class Sandbox:
     def __init__(self, instance: Instance, habits: _Habits) -> None:
         self._instance = instance
         self._habits = habits
+        self._ports = Ports(instance)
         self.fs = Files(instance, habits.cwd)
 
     def __enter__(self) -> Self:
@@ -84,47 +92,35 @@ class Sandbox:
         stdin: bytes | str = b"",
         timeout: float | None = None,
         cancel: threading.Event | None = None,
+        cache: bool = False,
     ) -> ExecResult:
         """Run a shell line or an argv to its end. A failing exit code is a result, not an error.
 
         `env` changes the caller's environment for this command; None removes a variable. A
         program whose name ends in .wasm or .wat runs as WASI, and sees only `env` and `cwd`.
         """
-        instance, began = self._instance, time.monotonic()
-        argv, run = commands.argv_of(command), commands.Run(instance, timeout, cancel)
-        is_wasm = commands.is_wasm(argv)
-        fallback = None if is_wasm or instance.traits.native_commands else self._habits.fallback
-        with instance.in_use(writes=True):
-            folder = commands.folder_at(instance, cwd, self._habits.cwd)
-            environment = (
-                commands.environment_with({}, env)
-                if is_wasm
-                else commands.native_environment(instance, folder, env)
-            )
-            request = Command(
-                argv=argv,
-                folder=folder,
-                environment=environment,
-                stdin=commands.input_of(stdin),
-                emit=run.emit,
-                should_stop=run.should_stop,
-            )
-            if run.should_stop():
-                run.raise_if_stopped()
-            if fallback:
-                text = f"{self.backend} can't run {os.fsdecode(argv[0])}, so {fallback} runs it"
-                warnings.warn(text, FallbackWarning, stacklevel=2)
-                status = run.elsewhere(fallback, request, env)
-            else:
-                status = run.wasm(request) if is_wasm else run.native(instance, request)
-        run.raise_if_stopped()
-        return ExecResult(
-            exit_code=status,
-            stdout=b"".join(run.output[1]),
-            stderr=b"".join(run.output[2]),
-            seconds=time.monotonic() - began,
-            backend=fallback or self.backend,
-        )
+        return self._run(command, cwd, env, stdin, timeout, cancel, cache).result()
+
+    def spawn(
+        self,
+        command: CommandLine,
+        *,
+        cwd: StrPath = ".",
+        env: Variables | None = None,
+        stdin: bytes | str | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+        cache: bool = False,
+        pty: bool = False,
+    ) -> Process:
+        """Start a command, and return at once. Without `stdin`, its input stays open."""
+        run = self._run(command, cwd, env, b"" if stdin is None else stdin, timeout, cancel, cache)
+        return Process(run, wants_input=stdin is None, wants_terminal=pty)
+
+    def expose(self, port: int) -> int:
+        """A port of the host's loopback that leads to this TCP port of the sandbox's."""
+        with self._instance.in_use(uses_files=False):
+            return self._ports.expose(port)
 
     def changes(self) -> list[Change]:
         """Each path whose kind, mode or content differs from the origin's, sorted."""
@@ -132,18 +128,57 @@ class Sandbox:
             edits = self._instance.changes()
         return [Change(path=os.fsdecode(path), kind=_KINDS[how]) for how, path in edits]
 
+    def diff(self, paths: Sequence[StrPath] = ()) -> bytes:
+        """The changes as a patch for `git apply`: all, or those at and below these paths."""
+        if isinstance(paths, str | bytes | os.PathLike):
+            raise UsageError(f"`paths` must be a list, as in diff([{os.fspath(paths)!r}])")
+        instance, chosen = self._instance, {normalise(path, self._habits.cwd) for path in paths}
+        with instance.in_use(), own_failures():
+            changed = [path for _, path in instance.changes() if b".git" not in path.split(b"/")]
+            if chosen and b"" not in chosen:
+                changed = [path for path in changed if within_any(path, chosen)]
+            return patch_of(changed, instance.originals(changed), instance.storage)
+
+    def apply(self) -> None:
+        """Write the changes to the folder that it was opened over. A newer edit there is kept."""
+        said: list[str] = []
+        try:
+            with self._instance.in_use(uses_files=False), own_failures():
+                self._instance.apply(said.append)
+        except UnsettledError as error:
+            conflict = ConflictError(str(error))
+            conflict.paths = list(map(os.fsdecode, error.paths))
+            raise conflict from None
+        except WriteError as error:
+            raise error.advising("the sandbox's changes", "call `apply` again") from error
+        finally:
+            for text in said:
+                warnings.warn(text, stacklevel=2)
+
+    def checkpoint(self) -> str:
+        """A mark for `restore`. It lasts as long as this sandbox."""
+        with self._instance.in_use(uses_files=False), own_failures():
+            return self._instance.checkpoint()
+
+    def restore(self, mark: str) -> None:
+        """Make the files what they were at that checkpoint. Processes keep running."""
+        if not isinstance(mark, str):
+            raise UsageError(f"a mark is the text that `checkpoint` returned, not {mark!r:.80}")
+        with self._instance.in_use(writes=True), own_failures():
+            self._instance.restore(mark)
+
     def snapshot(self, name: str | None = None) -> str:
         """Save the files as a named snapshot, and return its name, which is made up if need be."""
         name = f"sandbox-{os.urandom(8).hex()}" if name is None else name
         opening.check_name(name, "snapshot")
-        with self._instance.in_use(), own_failures():
+        with self._instance.in_use(uses_files=False), own_failures():
             self._instance.snapshot(name)
         return name
 
     def fork(self, name: str | None = None) -> Sandbox:
         """A new sandbox on the same backend, with the same files and the same changes."""
         began = time.monotonic()
-        with self._instance.in_use(), own_failures():
+        with self._instance.in_use(uses_files=False), own_failures():
             opening.check_is_free(self._instance.places, name)
             twin = self._instance.fork(name)
         return _ready(twin, self._habits, "create", began)
@@ -151,6 +186,20 @@ class Sandbox:
     def close(self) -> None:
         """Cancel its commands and end its processes. Without a name, its files go too."""
         self._instance.close(keep=self.name is not None)
+
+    def _run(
+        self,
+        command: CommandLine,
+        cwd: StrPath,
+        env: Variables | None,
+        stdin: bytes | str,
+        timeout: float | None,
+        cancel: threading.Event | None,
+        cache: bool,
+    ) -> Run:
+        run = Run(self._instance, command, timeout, cancel, self._habits.fallback)
+        run.prepare(cwd, self._habits.cwd, env, stdin, cache=cache)
+        return run
 
 
 def open_sandbox(
@@ -163,15 +212,36 @@ def open_sandbox(
     fallback: str | None = None,
     on_timing: OnTiming | None = None,
     snapcache_dir: StrPath | None = None,
+    frozen: bool = False,
+    setup: str | Sequence[str] = (),
+    network: Literal["shared", "private"] = "shared",
+    shell: bool = False,
+    options: Mapping[str, object] | None = None,
 ) -> Sandbox:
     """Make a sandbox over a folder, over a snapshot, or empty. With a `name` it lasts."""
     began = time.monotonic()
     if snapshot is not None:
         opening.check_name(snapshot, "snapshot")
-    origin = Origin(b"" if folder is None else existing_folder(folder), snapshot or "")
+    if network not in ("shared", "private"):
+        raise UsageError(f'`network` must be "shared" or "private", not {network!r:.80}')
+    if shell and fallback:
+        raise UsageError("the shell and a fallback would both run every command; choose one")
+    if not isinstance(options, Mapping | None):
+        raise UsageError(f"`options` must be a dict, not {options!r:.80}")
+    origin = Origin(
+        b"" if folder is None else existing_folder(folder),
+        snapshot or "",
+        is_frozen=bool(frozen),
+        setup=_setup_lines(setup),
+        has_private_network=network == "private",
+        has_shell=bool(shell),
+        options=options or {},
+    )
     habits = _checked_habits(cwd, fallback, on_timing)
     with own_failures():
         instance = opening.create_instance(opening.places_at(snapcache_dir), backend, name, origin)
+    if origin.setup and isinstance(instance, TreeInstance):
+        _set_up(instance, origin, fallback)
     return _ready(instance, habits, "create", began)
 
 
@@ -210,6 +280,29 @@ def remove_snapshot(name: str, *, snapcache_dir: StrPath | None = None) -> None:
         catalog.remove(places, name)
 
 
+def _setup_lines(setup: str | Sequence[str] | None) -> tuple[bytes, ...]:
+    lines = [setup] if isinstance(setup, str) else setup or ()
+    if not isinstance(lines, Sequence) or not all(isinstance(x, str) and x.strip() for x in lines):
+        raise UsageError(f"`setup` must be a shell line, or a list of them, not {setup!r:.80}")
+    return tuple(encoded(line, "a line of `setup`") for line in lines)
+
+
+def _set_up(instance: TreeInstance, origin: Origin, fallback: str | None) -> None:
+    """Where no layer can be mounted, the lines run each time."""
+    try:
+        for line in origin.setup_lines():
+            run = Run(instance, os.fsdecode(line), None, None, fallback)
+            run.prepare("/", b"", None, b"", cache=False)
+            if (result := run.result()).exit_code:
+                output = result.stdout + result.stderr
+                raise setup_failure(line, f"exit code {result.exit_code}", output)
+        with own_failures():
+            instance.start_anew()
+    except BaseException:
+        instance.close(keep=False)
+        raise
+
+
 def _checked_habits(cwd: StrPath, fallback: str | None, on_timing: OnTiming | None) -> _Habits:
     if fallback is not None and not opening.traits_of(fallback).native_commands:
         raise UsageError(f"the fallback must run native commands, and {fallback} does not")
@@ -222,6 +315,8 @@ def _ready(
     sandbox = Sandbox(instance, habits)
     instance.close_at_exit()
     try:
+        for text in instance.warnings:
+            warnings.warn(text, stacklevel=3)
         if habits.on_timing:
             habits.on_timing(Timing(event=event, seconds=time.monotonic() - began))
     except BaseException:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import pkgutil
+from collections.abc import Collection
+from typing import Any, cast
 
 from snapcache.errors import SnapcacheError, UnavailableError, UsageError
 from snapcache.forks.named.fork import NamedFork
@@ -22,8 +25,11 @@ from snapcache.sandbox.providers.origin import Origin
 from snapcache.sandbox.providers.paths import StrPath, encoded
 from snapcache_store.errors import StoreError
 from snapcache_store.packing import unpack
+from snapcache_store.refs import Ref
 
 ENTRY_POINTS = "snapcache.backends"
+# Each is loaded at its first use.
+REMOTE: dict[str, str] = {}
 _NATIVE = "native"
 _BUILT_IN = {_NATIVE: NativeBackend.traits, **fork.TRAITS, MEMORY: InMemory.traits}
 
@@ -38,7 +44,7 @@ def places_at(snapcache_dir: StrPath | None) -> Places:
 
 
 def traits_of(backend: str) -> Traits:
-    return _BUILT_IN.get(backend) or _backend_class(backend).traits
+    return _BUILT_IN.get(backend) or (_remote_class(backend) or _backend_class(backend)).traits
 
 
 def check_name(name: str, what: str) -> None:
@@ -60,10 +66,14 @@ def names_in_use(places: Places) -> list[str]:
 
 def create_instance(places: Places, backend: str, name: str | None, origin: Origin) -> Instance:
     check_is_free(places, name)
+    remote = _remote_class(backend)
+    _check_origin(backend, origin, remote.option_names if remote else ())
     if backend in fork.TRAITS:
         return Forked.create(places, backend, name, origin)
     if backend == MEMORY:
         return InMemory.create(places, name, origin)
+    if remote:
+        return cast(Instance, remote.create(places, backend, name, origin))
     return Hosted.create(places, backend, _backend_class(backend), name, origin)
 
 
@@ -87,23 +97,57 @@ def remove_instance(places: Places, name: str) -> None:
         return
     home = open_home(places, name)
     try:
-        # Its backend may hold something elsewhere.
-        instance = _wake(places, name, home)
+        ref = home.recall()
     except (SnapcacheError, StoreError):
         home.release(keep=False)
+        return
     except BaseException:
         home.release(keep=True)
         raise
+    try:
+        _destroy(places, name, home, ref)
+    except BaseException:
+        home.release(keep=True)
+        raise
+
+
+def _destroy(places: Places, name: str, home: Home, ref: Ref) -> None:
+    """Its backend may hold something elsewhere. A remote one stays listed until that has gone."""
+    if remote := _remote_class(unpack(ref.note)["backend"]):
+        remote.destroy(places, name, home, ref)
+        home.release(keep=False)
+        return
+    try:
+        instance = _wake(places, name, home)
+    except (SnapcacheError, StoreError):
+        home.release(keep=False)
     else:
         instance.close(keep=False)
 
 
+def _check_origin(backend: str, origin: Origin, option_names: Collection[str]) -> None:
+    if origin.has_shell and backend != MEMORY:
+        raise UsageError(f"`shell` is for the memory backend; leave it out for {backend}")
+    if origin.has_private_network and not traits_of(backend).private_network:
+        raise UnavailableError(f"the {backend} backend has no private network; use another")
+    if unknown := [name for name in origin.options if name not in option_names]:
+        known = f"choose from {', '.join(option_names)}" if option_names else "it takes none"
+        raise UsageError(f"the {backend} backend has no option {unknown[0]!r:.80}; {known}")
+
+
 def _wake(places: Places, name: str, home: Home) -> Instance:
     ref = home.recall()
-    backend = unpack(ref.note)["backend"]
-    if backend == MEMORY:
-        return InMemory(places, name, home, ref.trees)
-    return Hosted.wake(places, _backend_class(backend), name, home, ref)
+    about = unpack(ref.note)
+    if about["backend"] == MEMORY:
+        return InMemory(places, name, home, about, ref.trees)
+    if remote := _remote_class(about["backend"]):
+        return cast(Instance, remote.wake(places, name, home, ref))
+    return Hosted.wake(places, _backend_class(about["backend"]), name, home, ref)
+
+
+def _remote_class(backend: str) -> Any:
+    """None unless it is one."""
+    return pkgutil.resolve_name(REMOTE[backend]) if backend in REMOTE else None
 
 
 def _fork_names(places: Places) -> list[str]:
@@ -117,7 +161,7 @@ def _backend_class(backend: str) -> type[Backend]:
 
     found = {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
     if backend not in found:
-        known = ", ".join([*_BUILT_IN, *found])
+        known = ", ".join([*_BUILT_IN, *REMOTE, *found])
         raise UsageError(f"there is no backend {backend!r:.80}; choose from {known}")
     try:
         kind = found[backend].load()

@@ -1,11 +1,19 @@
 """Every public name. Each is a promise for ever, and is described in docs/api.md."""
 
 from snapcache.errors import NotFoundError, SnapcacheError, UnavailableError, UsageError
+from snapcache.sandbox.asynchronous import (
+    AsyncFiles,
+    AsyncProcess,
+    AsyncSandbox,
+    attach_async_sandbox,
+    open_async_sandbox,
+)
 from snapcache.sandbox.conformance.suite import check_conformance
 from snapcache.sandbox.errors import (
     CommandCancelledError,
     CommandStoppedError,
     CommandTimeoutError,
+    ConflictError,
     FallbackWarning,
     NativeCommandError,
 )
@@ -19,6 +27,7 @@ from snapcache.sandbox.handle import (
     remove_sandbox,
     remove_snapshot,
 )
+from snapcache.sandbox.process import Process
 from snapcache.sandbox.providers.base import Backend
 from snapcache.sandbox.providers.contract import Command, Storage, Traits
 from snapcache.sandbox.results import Change, ExecResult, Stat, Timing
@@ -36,6 +45,9 @@ from snapcache.wasm.errors import (
 )
 
 __all__ = [
+    "AsyncFiles",
+    "AsyncProcess",
+    "AsyncSandbox",
     "Backend",
     "CallResult",
     "Change",
@@ -43,6 +55,7 @@ __all__ = [
     "CommandCancelledError",
     "CommandStoppedError",
     "CommandTimeoutError",
+    "ConflictError",
     "DisallowedImportError",
     "ExecResult",
     "ExportError",
@@ -54,6 +67,7 @@ __all__ = [
     "NativeCommandError",
     "NotFoundError",
     "OutputLimitExceededError",
+    "Process",
     "RunResult",
     "Sandbox",
     "SnapcacheError",
@@ -67,10 +81,12 @@ __all__ = [
     "Verification",
     "WasmError",
     "WasmTimeoutError",
+    "attach_async_sandbox",
     "attach_sandbox",
     "call_wasm",
     "check_conformance",
     "list_sandboxes",
+    "open_async_sandbox",
     "open_sandbox",
     "remove_sandbox",
     "remove_snapshot",

@@ -27,6 +27,9 @@ class ExecResult:
     stderr: bytes
     seconds: float
     backend: str  # the one that ran it
+    # With `cache=True`: what the cache did, and why.
+    outcome: Literal["hit", "miss", "uncached"] | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from snapcache.records.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from snapcache.records.task import Options
 
@@ -21,18 +21,23 @@ MAX_SETTINGS_SIZE = 1 << 20
 
 
 class Context:
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(
+        self,
+        words: Sequence[str],
+        environment: Mapping[bytes, bytes] | None = None,
+        workspace: bytes = b"",
+    ) -> None:
         self.began = time.monotonic()
         reserve_standard_streams()
         self.words = words
-        self.environment = _original_environment()
+        self.environment = _original_environment() if environment is None else dict(environment)
         self.places = Places(self.environment)
         try:
             self.folder = os.getcwdb()
         except FileNotFoundError:
             raise UsageError("the working directory has been removed; cd to another") from None
         home = self.environment.get(b"HOME") or os.path.expanduser(b"~")
-        self.workspace = find_workspace(self.folder, os.path.realpath(home))
+        self.workspace = workspace or find_workspace(self.folder, os.path.realpath(home))
         self.project_file = os.path.join(self.workspace, SETTINGS_NAME)
         configuration = self.environment.get(b"XDG_CONFIG_HOME") or home + b"/.config"
         self.user_file = configuration + b"/snapcache/" + SETTINGS_NAME

@@ -30,6 +30,7 @@ def is_removable(places: Places, name: bytes) -> bool:
         return False
     if kind + b"/" == SNAPSHOTS:
         return True
+    rest = rest.partition(b"/")[0]  # a checkpoint is named after its sandbox
     if kind + b"/" == FORKS and not rest.startswith(b"unnamed."):
         return os.path.isdir(places.named_forks + b"/" + rest)
     if kind == b"sandbox" or kind + b"/" == FORKS:

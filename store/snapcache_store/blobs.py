@@ -26,7 +26,7 @@ from snapcache_store.errors import DamagedDatabaseError, DamagedError, StoreErro
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Collection, Iterator, Sequence
 
     from snapcache_store.database import Database
     from snapcache_store.writer import BlobWriter
@@ -63,6 +63,17 @@ class Blobs:
         except DamagedError:
             return False
         return all(self.has(chunk) for chunk in chunks if chunk != digest)
+
+    def lacking(self, digests: Collection[Digest]) -> set[Digest]:
+        """Those of which `has` is false, with few transactions."""
+        listed, lacking = list(digests), set()
+        for start in range(0, len(listed), _READ_BATCH):
+            batch = listed[start : start + _READ_BATCH]
+            entries = self.database.get_many([TABLE + digest for digest in batch])
+            for digest, entry in zip(batch, entries, strict=True):
+                if not entry or (entry[0] in (IN_FILE, CHUNKED) and not self.has(digest)):
+                    lacking.add(digest)
+        return lacking
 
     def completed(self, beginnings: Sequence[bytes]) -> list[Digest | None]:
         """For each beginning of a digest, a listed blob that has it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from snapcache.backends.overlay.lowers import make_lowers, take_attributes
+from snapcache.backends.overlay.lowers import make_lowers, prepare_home
 from snapcache.host import mounts
 
 TYPE_CHECKING = False
@@ -24,10 +24,7 @@ class Annex:
         """Call in the mount namespace. Returns the mount, which has yet to be put in its place."""
         upper, work, view = self.home + b"/upper", self.home + b"/work", scratch + b"/view"
         os.makedirs(view)
-        if not os.path.isdir(upper):
-            os.makedirs(work, exist_ok=True)
-            os.mkdir(upper)
-            take_attributes(upper, os.stat(self.stack.base))
+        prepare_home(self.home, os.stat(self.stack.base))
         lowers = make_lowers(self.stack, upper, scratch)
         mounts.mount_overlay(view, lowers, upper, work, volatile=volatile)
         return view

@@ -16,11 +16,12 @@ from snapcache_store.network import mount_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Sequence
+    from collections.abc import Callable, Collection, Sequence
     from typing import Any
 
     from snapcache.backends.overlay.annex import Annex
     from snapcache.backends.overlay.read_only_host import ReadOnlyHost
+    from snapcache.backends.stack import Layer
 
     Extend = Callable[[Stack, bytes], tuple[Stack, Sequence[Annex]]]
 
@@ -31,8 +32,10 @@ class Overlay(Backend):
     `extend` is called in the namespace, with the stack and a folder in RAM. It gives the stack
     to mount, and the folders outside the workspace that are private on a read-only host.
 
-    Writes last if it gives a `home` to keep them in; a `volatile` one is never synced, and can be
-    mounted only once. Nothing that a fork starts outlives it.
+    Writes last if it gives a `home` to keep them in; a `volatile` one is never synced, and so
+    is lost in a crash. Nothing that a fork starts outlives it.
+
+    `sealed` layers lie on the stack, and count as writes. Their `removed` names each path.
     """
 
     name = "overlay"
@@ -49,9 +52,11 @@ class Overlay(Backend):
         home: bytes = b"",
         volatile: bool = False,
         mend_renames: bool = True,
+        sealed: Sequence[Layer] = (),
     ) -> None:
         super().__init__(workspace)
-        self._stack = stack or Stack(workspace)
+        self.stack = stack or Stack(workspace)
+        self.sealed = sealed
         self._read_only_host = read_only_host
         self._extend = extend
         self._canary = Canary(home) if home else None
@@ -62,7 +67,7 @@ class Overlay(Backend):
         self._lasts = bool(home) and not volatile
         self._in_ram = in_ram and not home
         self._home = home or (self._ram if in_ram else self._scratch.path)
-        self._upper = self._home + b"/upper"
+        self.upper = self._home + b"/upper"
         self._is_mounted_here = False
         self._handles: list[int] = []
         self._execution = Execution(
@@ -86,17 +91,24 @@ class Overlay(Backend):
         self._check_upper()
         return result
 
-    def differences(self, skipped: Container[bytes] = ()) -> list[Difference]:
+    def differences(self, skipped: Collection[bytes] = ()) -> list[Difference]:
         from snapcache.backends.overlay.upper import read_upper
 
-        if not self._handles and not os.path.isdir(self._upper):
+        if not self._handles and not os.path.isdir(self.upper):
             return []
         self._check_upper()
-        # A stack remembers the folders that it has seen, and those may have changed.
-        lower = Stack(self._stack.base, self._stack.layers, self._stack.hidden)
-        differences = read_upper(self._upper, lower, skipped)
+        differences = read_upper(self.upper, self.lower(), skipped)
         self._check_upper()
+        if self.sealed:
+            from snapcache.backends.overlay.upper import with_sealed
+
+            return with_sealed(differences, self.sealed, self.lower(0), skipped)
         return differences
+
+    def lower(self, depth: int | None = None) -> Stack:
+        """With so many sealed layers. It is new: a stack remembers the folders that it has seen."""
+        stack = self.stack
+        return Stack(stack.base, (*stack.layers, *self.sealed[:depth]), stack.hidden)
 
     def close(self) -> None:
         for handle in self._handles:
@@ -109,26 +121,20 @@ class Overlay(Backend):
     def mount(self) -> None:
         """Moves the calling process into a namespace of its own. `run` does this in a child."""
         self._is_mounted_here = True
-        try:
+        with mounting_failures():
             self._mount()
-        except OSError as error:
-            raise UnavailableError(
-                f"an overlay can't be mounted here ({error.strerror}); run `snapcache doctor`"
-            ) from error
 
     def _check_upper(self) -> None:
         if self._canary:
-            self._canary.check(self._upper)
+            self._canary.check(self.upper)
 
     def _mount(self) -> None:
-        if sys.platform != "linux":
-            raise UnavailableError("an overlay needs Linux; use another --backend")
-        from snapcache.backends.overlay.lowers import make_lowers, take_attributes
+        from snapcache.backends.overlay.lowers import make_lowers, prepare_home
         from snapcache.host import mounts
 
         points = [point for _, point, _ in mount_table()]
         for point in points:
-            if point.startswith(self._stack.base + b"/"):
+            if point.startswith(self.stack.base + b"/"):
                 raise UnavailableError(
                     f"an overlay would hide the mount at {os.fsdecode(point)}; "
                     "use another --backend"
@@ -139,33 +145,46 @@ class Overlay(Backend):
         mounts.mount_ram(self._ram)
         mounts.check_upper(self._home)
         work = self._home + b"/work"
-        if not os.path.isdir(self._upper):
-            os.makedirs(work, exist_ok=True)
-            os.mkdir(self._upper)
-            take_attributes(self._upper, status)
+        prepare_home(self._home, status)
         if self._read_only_host:
             self._read_only_host.prepare(self._ram, points)
         own = {folder: folder for folder in (self.workspace, self._ram)}
-        stack, annexes = self._extend(self._stack, self._ram) if self._extend else (self._stack, ())
+        stack, annexes = self._extend(self.stack, self._ram) if self._extend else (self.stack, ())
         for number, annex in enumerate(annexes if self._read_only_host else ()):
             scratch = b"%s/annex%d" % (self._ram, number)
             own[annex.stack.base] = annex.mount(scratch, volatile=not self._lasts)
-        lowers = make_lowers(stack, self._upper, self._ram)
-        mounts.mount_overlay(self.workspace, lowers, self._upper, work, volatile=not self._lasts)
+        if self.sealed:
+            stack = Stack(stack.base, (*stack.layers, *self.sealed), stack.hidden)
+        lowers = make_lowers(stack, self.upper, self._ram)
+        mounts.mount_overlay(self.workspace, lowers, self.upper, work, volatile=not self._lasts)
         if self._read_only_host:
             self._read_only_host.apply(own)
 
     def _hold_mounts(self, supervisor: int) -> None:
         """A descriptor keeps a mount alive, and reachable, after its namespace has gone."""
         self.view = self._hold(supervisor, self.workspace)
-        if self._in_ram and os.path.isdir(self._upper):
+        if self._in_ram and os.path.isdir(self.upper):
             self._canary = Canary(self._scratch.path)  # it is on disk after all
         elif self._in_ram:
-            self._upper = self._hold(supervisor, self._upper)
+            self.upper = self._hold(supervisor, self.upper)
 
     def _hold(self, supervisor: int, path: bytes) -> bytes:
         self._handles.append(os.open(b"/proc/%d/root%s" % (supervisor, path), os.O_PATH))
         return b"/proc/self/fd/%d/." % self._handles[-1]
+
+
+class mounting_failures:  # noqa: N801 (contextlib would slow a warm fork)
+    """A `with` block in which an OSError means that the host forbids overlays."""
+
+    def __enter__(self) -> None:
+        if sys.platform != "linux":
+            raise UnavailableError("an overlay needs Linux; use another --backend")
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise UnavailableError(
+                f"an overlay can't be mounted here ({error.strerror}); run `snapcache doctor`"
+            ) from error
 
 
 def _keep_own_modules(workspace: bytes) -> None:

@@ -6,6 +6,7 @@ import os
 import stat
 
 from snapcache.backends.stack import Stack
+from snapcache_store.files import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,16 @@ def make_lowers(stack: Stack, upper: bytes, scratch: bytes) -> list[bytes]:
     return lowers[::-1]
 
 
+def prepare_home(home: bytes, status: os.stat_result) -> None:
+    """Gives it an `upper` like the folder of that status, and a `work` that can be mounted."""
+    if os.path.isdir(home + b"/upper"):
+        remove_tree(home + b"/work/work")  # a volatile mount leaves a mark there
+        return
+    os.makedirs(home + b"/work", exist_ok=True)
+    os.mkdir(home + b"/upper")
+    take_attributes(home + b"/upper", status)
+
+
 def take_attributes(folder: bytes, status: os.stat_result) -> None:
     """A merged folder has the attributes of its topmost part."""
     if os.geteuid() == 0:
@@ -51,7 +62,8 @@ def take_attributes(folder: bytes, status: os.stat_result) -> None:
 def _make_mask(mask: bytes, paths: Collection[bytes], beneath: Stack) -> bytes:
     os.mkdir(mask)
     made: dict[bytes, os.stat_result] = {}
-    for path in sorted(paths):
+    removed = set(paths)
+    for path in sorted(path for path in removed if path.rpartition(b"/")[0] not in removed):
         names = path.split(b"/")
         try:
             for count in range(1, len(names)):

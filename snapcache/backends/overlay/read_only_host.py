@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
+from snapcache.backends.overlay.lowers import prepare_home
 from snapcache.host import mounts
 
 TYPE_CHECKING = False
@@ -25,11 +26,15 @@ class ReadOnlyHost:
         self._private = private
         self._writable = writable
         self._shared = shared
+        # A folder on a tmpfs that outlasts the namespace, if the private folders' writes are to.
+        self.lasting_ram = b""
         # A place -> what is to be seen there, and whether it may be written.
         self._kept: dict[bytes, tuple[int, bool]] = {}
 
     def prepare(self, ram: bytes, mount_points: Sequence[bytes]) -> None:
         """Call in the namespace, before the workspace is covered. `ram` is a folder on a tmpfs."""
+        ram = self.lasting_ram or ram
+        mount_points = [point for point in mount_points if point != ram]
         for number, folder in enumerate(self._private):
             if os.access(folder, os.W_OK):
                 self._make_private(folder, b"%s/private%d" % (ram, number), mount_points)
@@ -66,10 +71,12 @@ class ReadOnlyHost:
 
     def _make_private(self, folder: bytes, home: bytes, mount_points: Sequence[bytes]) -> None:
         upper, work, view = (home + name for name in (b"/upper", b"/work", b"/view"))
-        for path in (home, upper, work, view):
-            os.mkdir(path)
-        for path in (upper, view):
-            os.chmod(path, stat.S_IMODE(os.stat(folder).st_mode))
+        status = os.stat(folder)
+        is_new = not os.path.isdir(home)
+        prepare_home(home, status)
+        if is_new:
+            os.mkdir(view)
+            os.chmod(view, stat.S_IMODE(status.st_mode))
         try:
             # An overlay would hide a mount below it.
             is_overlaid = not any(point.startswith(folder + b"/") for point in mount_points)
@@ -89,9 +96,10 @@ def _bind_entries(folder: bytes, view: bytes) -> None:
             if entry.is_symlink():
                 os.symlink(os.readlink(entry.path), stand_in)
                 continue
-            (os.mkdir if entry.is_dir() else os.mknod)(stand_in)
+            if not os.path.lexists(stand_in):
+                (os.mkdir if entry.is_dir() else os.mknod)(stand_in)
             mounts.bind(entry.path, stand_in)
-        except FileNotFoundError:
+        except (FileNotFoundError, FileExistsError, NotADirectoryError):
             continue
 
 

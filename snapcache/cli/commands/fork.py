@@ -36,6 +36,11 @@ from snapcache.settings.schema import parse_text
 @click.option("--materialize", is_flag=True, help="Put the setup's outputs in the workspace.")
 @click.option("--cache", is_flag=True, help="Replay the command itself, as `run` would.")
 @options.setting_option("allow-network")
+@click.option(
+    "--network",
+    type=click.Choice(["shared", "private"], case_sensitive=False),
+    help="`private` gives the command (not the setup) its own loopback, and nothing else.",
+)
 @click.option("--disk", "on_disk", is_flag=True, help="Keep the fork's writes on disk, not in RAM.")
 @click.option("--untraced", is_flag=True, help="Leave ptrace free, for a debugger or a sanitizer.")
 @click.option(

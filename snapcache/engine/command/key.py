@@ -35,6 +35,8 @@ def key_of(task: Task) -> Key:
         # In a fork the host may be read-only, and the temporary folders are private.
         "whether it runs in a fork": options.fork_backend,
     }
+    if options.network:
+        parts["the network"] = "private"
     key = Key(task.key_argv, task.relative_folder, parts)
     key.streams = digests_of(_stream_facts(outputs))
     key.volatile = digests_of(variable_parts(volatile, roots))

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from snapcache.backends.contract import Difference
 from snapcache.backends.scratch import Scratch
-from snapcache.backends.write_back import UnsettledError
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, UnsettledError
 from snapcache.forks.edits import DELETED
 from snapcache.forks.git.committed import without
 from snapcache.forks.git.delivery import Delivery, deliver

@@ -29,7 +29,14 @@ class GitView:
     """It lasts if it has a fork's `home`. `since_ns` is when that fork began."""
 
     def __init__(
-        self, task: Task, stack: Stack, *, is_copy: bool, home: bytes = b"", since_ns: int = 0
+        self,
+        task: Task,
+        stack: Stack,
+        *,
+        is_copy: bool,
+        home: bytes = b"",
+        since_ns: int = 0,
+        is_frozen: bool = False,
     ) -> None:
         self.task = task
         self.hidden = stack.hidden
@@ -41,7 +48,9 @@ class GitView:
         self.copies: Copies | None = None
         # What `bringing_back` has had to put aside, in words.
         self.notes: list[str] = []
-        self._is_of_workspace = stack.base == task.workspace
+        self._is_of_workspace = is_frozen or stack.base == task.workspace
+        # Whether an overlay keeps its own state of git once that is applied, as a copy does.
+        self.keeps_state = is_copy
         self._home = home
         self._keeps_objects = False
         self._comes_back = True
@@ -87,7 +96,7 @@ class GitView:
             except OSError:
                 return stack, []
             stack = self.pins.over(stack)
-        return stack, self._annexes()
+        return stack, self.annexes()
 
     def variables(self) -> dict[bytes, bytes]:
         """For the command. Git would not look above the workspace's mount for its repository."""
@@ -133,14 +142,14 @@ class GitView:
 
             yield from rescued_differences(self.pins)
             return
-        parts: Sequence[Copy | Annex] = self.copies.outside if self.copies else self._annexes()
+        parts: Sequence[Copy | Annex] = self.copies.outside if self.copies else self.annexes()
         for area, part in zip(self.pins.outside, parts, strict=True):
             for path, source in part.differences():
                 yield os.path.normpath(area.root + b"/" + path), source
 
     def start_anew(self) -> None:
         """An overlay whose changes are applied is pinned again by its next command."""
-        if self._home and not self.is_copy:
+        if self._home and not self.keeps_state:
             commons = self.pins.repositories
             self.pins.remove()
             for common in commons:
@@ -156,7 +165,7 @@ class GitView:
                 part.close()
         self._keeps_objects, self.copies, self._scratch = False, None, None
 
-    def _annexes(self) -> list[Annex]:
+    def annexes(self) -> list[Annex]:
         if not self.pins.outside:
             return []
         from snapcache.backends.overlay.annex import Annex

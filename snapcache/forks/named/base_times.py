@@ -20,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
 
+LISTING = b"/folders"
+
 
 class BaseTimes:
     """`since_ns` holds for every path of which nothing more is known."""
@@ -50,12 +52,12 @@ class BaseTimes:
 
 def known_listing(home: bytes) -> dict[bytes, int]:
     """As `list_workspace` gave it when the fork last agreed with the workspace."""
-    listing = _load(home + b"/folders")
+    listing = _load(home + LISTING)
     return listing if isinstance(listing, dict) else {}
 
 
 def note_listing(home: bytes, listing: Mapping[bytes, int]) -> None:
-    _store(home + b"/folders", listing)
+    _store(home + LISTING, listing)
 
 
 def _load(path: bytes) -> object:

@@ -7,16 +7,16 @@ import time
 
 from snapcache.backends.stack import Layer, Stack
 from snapcache.engine.events import Events
-from snapcache.errors import SnapcacheError, UsageError
+from snapcache.errors import SnapcacheError, UnsettledError, UsageError
 from snapcache.forks.git.view import GitView
 from snapcache.forks.installer_caches import read_only_host_for
+from snapcache.forks.named import stacks
 from snapcache.forks.named.base_times import BaseTimes, note_listing
 from snapcache.forks.named.home import Home
 from snapcache.forks.names import checked_name
 from snapcache.forks.private_backend import OVERLAY, open_private
 from snapcache.forks.recipe import Recipe
 from snapcache.forks.setup.layers import Layers
-from snapcache.forks.setup.steps import Installed, stack_of
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import within_any
 from snapcache.records.task import Options, Task
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
+    from snapcache.backends.contract import Difference
+    from snapcache.forks.checkpoints.marks import Marks
     from snapcache.forks.edits import Edit
     from snapcache.forks.git.report import GitChange
     from snapcache.forks.private_backend import Private
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
     from snapcache_store.store import Store
 
 FORKS = b"fork/"
+# In its state: whether its commands have a network of their own.
+PRIVATE_NETWORK = "private_network"
 
 
 class NamedFork:
@@ -51,6 +55,10 @@ class NamedFork:
         self._git: GitView | None = None
         # What `enter` has shown, if the fork can be applied.
         self._stack: Stack | None = None
+        self._ref = FORKS + name.encode()
+        # For a sandbox. See `ReadOnlyHost`; and whether the overlay of `enter` is still in use.
+        self.lasting_ram = b""
+        self.stays_mounted = False
 
     def __enter__(self) -> NamedFork:
         return self
@@ -67,6 +75,28 @@ class NamedFork:
     @property
     def exists(self) -> bool:
         return self._home.exists
+
+    @property
+    def folder(self) -> bytes:
+        return self._home.path
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        return self._home.state
+
+    @property
+    def is_frozen(self) -> bool:
+        return stacks.FROZEN in self.state
+
+    @property
+    def has_private_network(self) -> bool:
+        return bool(self.state.get(PRIVATE_NETWORK))
+
+    @property
+    def marks(self) -> Marks:
+        from snapcache.forks.checkpoints.marks import Marks
+
+        return Marks(self._ref)
 
     @property
     def backend_name(self) -> str:
@@ -87,10 +117,15 @@ class NamedFork:
         assert self._git is not None
         return self._git
 
-    def create(self, setup: Setup, listing: Mapping[bytes, int] | None = None) -> None:
+    def create(
+        self,
+        setup: Setup,
+        listing: Mapping[bytes, int] | None = None,
+        more: Mapping[str, object] = {},
+    ) -> None:
         """Its layers go into the data store, so that no eviction can take them.
 
-        `listing` is the workspace's, as `list_workspace` gives it.
+        `listing` is the workspace's, as `list_workspace` gives it. `more` is for its state.
         """
         self._home.clear()
         with self._places.open_data() as store:
@@ -105,10 +140,7 @@ class NamedFork:
                 # The snapshot was removed and collected while the setup ran.
                 setup.layers.prove()
                 base = _keep(store, setup.base, setup.events)
-            trees = [tree for tree, _ in layers] + ([base] if base else [])
-            store.refs.set(FORKS + self.name.encode(), Ref(trees=trees))
-        self._home.save(
-            {
+            state = {
                 "workspace": setup.task.workspace,
                 "backend": setup.backend,
                 "setup": setup.recipe.setup,
@@ -117,13 +149,21 @@ class NamedFork:
                 "base": base,
                 "layers": layers,
                 "records": [step.outcome.record_name for step in setup.steps],
-                "since_ns": (now_ns := file_clock_after(time.time_ns())),
-                "began_ns": now_ns,
+                **more,
             }
-        )
+            store.refs.set(self._ref, Ref(trees=stacks.trees_in(state)))
+        now_ns = file_clock_after(time.time_ns())
+        self._home.save({**state, "since_ns": now_ns, "began_ns": now_ns})
         sync_folder(self._places.named_forks)
         if listing:
             note_listing(self._home.path, listing)
+
+    def update(self, data: Store, changed: Mapping[str, object]) -> None:
+        """Its ref keeps the old trees too, until the next time: the state is saved second."""
+        state = {**self.state, **changed}
+        trees = dict.fromkeys((*stacks.trees_in(state), *stacks.trees_in(self.state)))
+        data.refs.set(self._ref, Ref(trees=trees))
+        self._home.save(state)
 
     def check_fits(self, task: Task, recipe: Recipe) -> None:
         state = self._home.state
@@ -162,19 +202,21 @@ class NamedFork:
         is_overlay = self.backend_name == OVERLAY
         stack = self._beneath(events or Events())
         self._open_git(task, stack).pin(comes_back=True, keeps_objects=not volatile)
+        read_only_host = read_only_host_for(task, with_cache=recipe.cache) if is_overlay else None
+        if read_only_host:
+            read_only_host.lasting_ram = self.lasting_ram
         self._backend = open_private(
             self.backend_name,
             task,
             stack,
             recipe,
-            read_only_host=read_only_host_for(task, with_cache=recipe.cache)
-            if is_overlay
-            else None,
+            read_only_host=read_only_host,
             home=self._home.path,
             volatile=volatile,
             git=self._git,
+            sealed=self._held(stacks.SEALED),
         )
-        self._stack = None if volatile or self._home.state["base"] else stack
+        self._stack = None if volatile or stack.base != self.workspace else stack
         self.note_bases()
         if is_overlay:
             BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()
@@ -198,17 +240,23 @@ class NamedFork:
     def changes(self) -> list[Edit]:
         from snapcache.forks.edits import edits_of, without_implied
 
-        differences = self._open().differences()
-        return without_implied(edits_of(differences, self.git.pins.over(self._beneath(Events()))))
+        differences = self._differences(self._open())
+        return without_implied(edits_of(differences, self.start()))
+
+    def start(self) -> Stack:
+        """What its changes count from. Call after a backend was opened."""
+        stack = self._beneath(Events())
+        layers = (*stack.layers, *self._held(stacks.APPLIED))
+        return self.git.pins.over(Stack(stack.base, layers, stack.hidden))
 
     def changes_with_git(self) -> tuple[list[Edit], list[GitChange]]:
         """As `changes`, but git's files are told as commits and refs."""
         from snapcache.forks.edits import edits_of, without_implied
         from snapcache.forks.git.transfer import git_changes
 
-        differences = self._open().differences()
+        differences = self._differences(self._open())
         files, in_git = git_changes(self.git, differences)
-        return without_implied(edits_of(files, self._beneath(Events()))), in_git
+        return without_implied(edits_of(files, self.start())), in_git
 
     def has_anything_to_apply(self) -> bool:
         from snapcache.forks.named.kept_changes import outputs_of
@@ -234,9 +282,7 @@ class NamedFork:
         A fork of unwritten changes is then removed.
         """
         from snapcache.backends.unwritten import kept_in_fork
-        from snapcache.backends.write_back import UnsettledError
         from snapcache.forks.git.program import GitError
-        from snapcache.forks.named.kept_changes import move_to_workspace
         from snapcache.writing.errors import WriteError, cause_of
         from snapcache.writing.held_signals import HeldSignals
 
@@ -244,8 +290,7 @@ class NamedFork:
         is_unwritten = self.is_unwritten
         with HeldSignals():
             try:
-                backend, beneath = self._open(), self._beneath(Events())
-                skipped = move_to_workspace(self._home, backend, beneath, self.git, warn)
+                skipped = self._write(self._open(), warn)
             except UnsettledError:
                 if is_unwritten:
                     self.remove()
@@ -296,8 +341,7 @@ class NamedFork:
             twin._home.clear()
             clone_changes(self._home, twin._home)
             with self._places.open_data() as store:
-                ref = store.refs.get(FORKS + self.name.encode()) or Ref()
-                store.refs.set(FORKS + name.encode(), ref)
+                store.refs.set(twin._ref, store.refs.get(self._ref) or Ref())
             twin._home.save({**self._home.state, "created": time.time()})
 
     def remove(self) -> None:
@@ -306,7 +350,39 @@ class NamedFork:
         self._home.clear()
         if has_ref:
             with self._places.open_data() as store:
-                store.refs.delete([FORKS + self.name.encode()])
+                store.refs.delete([*self.marks.names(store), self._ref])
+
+    def _write(self, backend: Private, warn: Callable[[str], None]) -> list[bytes]:
+        """An overlay drops what it has applied, unless a mount or a checkpoint may rest on that."""
+        from snapcache.forks.named import kept_changes
+
+        beneath, differences = self._beneath(Events()), self._differences(backend)
+        if self.is_frozen:
+            from snapcache.forks.named.frozen import apply_frozen
+
+            own = [*self._held(stacks.FROZEN)[1:], *self._held(stacks.APPLIED)]
+            with self._places.open_data() as store:
+                skipped, applied = apply_frozen(
+                    store, self.name, differences, (own, beneath), self.git, warn
+                )
+                self.update(store, {stacks.APPLIED: [applied]})
+            return skipped
+        if backend.name == OVERLAY and not self.is_unwritten:
+            self.git.keeps_state = self.stays_mounted or stacks.SEALED in self.state
+            if not self.stays_mounted:
+                with self._places.open_data() as store:
+                    store.refs.delete(self.marks.names(store))
+        return kept_changes.move_to_workspace(
+            self._home, backend, differences, beneath, self.git, warn
+        )
+
+    def _differences(self, backend: Private) -> list[Difference]:
+        differences = backend.differences()
+        if applied := self._held(stacks.APPLIED):
+            from snapcache.forks.named.frozen import with_undone
+
+            return with_undone(differences, applied, self._beneath(Events()))
+        return differences
 
     def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
         workspace = self.workspace
@@ -324,26 +400,25 @@ class NamedFork:
         )
 
     def _beneath(self, events: Events) -> Stack:
-        state = self._home.state
-        if unwritten := state.get("unwritten"):
-            # They were only borrowed from the cache, and matter only to changes that have no base.
-            borrowed = [Layer(*layer) for layer in unwritten["layers"] if os.path.isdir(layer[0])]
-            return Stack(self.workspace, borrowed, set(unwritten["hidden"]))
-        layers = self.layers(events)
-        with self._places.open_data() as store:
-            return stack_of(
-                layers.hold(store, state["base"]) if state["base"] else self.workspace,
-                [
-                    (layers.hold(store, tree), Installed.checked(details))
-                    for tree, details in state["layers"]
-                ],
-            )
+        return stacks.beneath(self.state, self._places, self.layers(events))
+
+    def _held(self, name: str) -> list[Layer]:
+        return stacks.held(self.state, name, self._places, self.layers(Events()))
 
     def _open(self) -> Private:
+        if self.stays_mounted and self._backend:
+            return self._backend
         self._leave()
         task, stack = self._task({}, Options()), self._beneath(Events())
-        git, home = self._open_git(task, stack), self._home.path
-        self._backend = open_private(self.backend_name, task, stack, Recipe(), home=home, git=git)
+        self._backend = open_private(
+            self.backend_name,
+            task,
+            stack,
+            Recipe(),
+            home=self._home.path,
+            git=self._open_git(task, stack),
+            sealed=self._held(stacks.SEALED),
+        )
         return self._backend
 
     def _open_git(self, task: Task, stack: Stack) -> GitView:
@@ -353,6 +428,7 @@ class NamedFork:
             is_copy=self.backend_name != OVERLAY,
             home=self._home.path,
             since_ns=self._home.state["since_ns"],
+            is_frozen=self.is_frozen,
         )
         return self._git
 

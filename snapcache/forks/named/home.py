@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 
 from snapcache.errors import SnapcacheError, UsageError
+from snapcache.forks.named.stacks import trees_in
 from snapcache.forks.names import checked_name, unknown_name
 from snapcache_store import locks
 from snapcache_store.errors import BusyError, DamagedError
@@ -139,7 +140,7 @@ def trees_of_forks(places: Places) -> dict[str, list[Digest]]:
             state = _read_state(places.named_forks + b"/" + os.fsencode(name))
         except (OSError, DamagedError):
             continue
-        trees[name] = list(filter(None, (*(tree for tree, _ in state["layers"]), state["base"])))
+        trees[name] = trees_in(state)
     return trees
 
 

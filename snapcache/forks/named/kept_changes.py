@@ -6,10 +6,11 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from snapcache.backends.baseline import BASES
+from snapcache.backends.contract import Difference
 from snapcache.backends.copy.backend import Copy, clone_copy
 from snapcache.backends.copy.files import copy_out
 from snapcache.backends.host_edits import list_workspace
@@ -20,7 +21,7 @@ from snapcache.forks.edits import is_folder
 from snapcache.forks.git.cloning import clone_pins
 from snapcache.forks.git.detached import clone_detached
 from snapcache.forks.git.write_back import bringing_back
-from snapcache.forks.named.base_times import known_listing, note_listing
+from snapcache.forks.named.base_times import LISTING, note_listing
 from snapcache.forks.named.bases import noted_baseline
 from snapcache.forks.named.home import Home
 from snapcache.host.clock import file_clock_after
@@ -37,18 +38,19 @@ if TYPE_CHECKING:
 def move_to_workspace(
     home: Home,
     backend: Private,
+    differences: Sequence[Difference],
     beneath: Stack,
     git: GitView,
     warn: Callable[[str], None],
 ) -> list[bytes]:
     """Returns the output folders that were left out. After an error the fork keeps all it had."""
-    differences, outputs = backend.differences(), outputs_of(home, beneath)
+    outputs = outputs_of(home, beneath)
     wanted = [change for change in differences if not within_any(change[0], outputs)]
     baseline, lasts = noted_baseline(home, backend, beneath, wanted), not home.is_unwritten
     name = os.fsdecode(os.path.basename(home.path)) if lasts else "write-back"
     with bringing_back(git, differences, name) as files:
         skipped = apply_changes(files, baseline, outputs, git.task.places, warn, fork_lasts=lasts)
-    if lasts:
+    if lasts and (git.is_copy or not git.keeps_state):
         _drop_applied(home, backend, beneath)
     return skipped
 
@@ -84,9 +86,9 @@ def clone_changes(home: Home, twin: Home) -> None:
         clone_copy(home.path, twin.path, name, holders)
         clone_detached(home.path + b"/copy/" + name, twin.path + b"/copy/" + name)
     clone_pins(home.path, twin.path, _clone_upper)
-    note_listing(twin.path, known_listing(home.path))
-    with suppress(FileNotFoundError):
-        shutil.copyfile(home.path + BASES, twin.path + BASES)
+    for name in (BASES, LISTING):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(home.path + name, twin.path + name)
 
 
 def _prune(upper: bytes, prefix: bytes, layered: Collection[bytes]) -> None:

@@ -20,12 +20,15 @@ from snapcache_store.folders import save_folder
 from snapcache_store.packing import pack, unpack
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
-from snapcache_store.trees import FILE, FOLDER, LINK, MODE_MASKS, Entry, walk_tree
+from snapcache_store.trees import FILE, FOLDER, LINK, MODE_MASKS, Entry, read_tree, walk_tree
 
 SNAPSHOTS = b"snapshot/"
 Progress = Callable[[int], None]
 # Kind, mode, and a file's digest or a link's text.
 State = tuple[str, int, bytes | None]
+
+_known_totals: dict[Digest, tuple[int, int]] = {}
+_MOST_TOTALS = 200_000
 
 
 def save(
@@ -95,6 +98,13 @@ def list_snapshots(places: Places) -> list[dict[str, Any]]:
         return []
     with places.open_data() as store:
         return [_listed(store, name) for name in _names(store)]
+
+
+def name_tree(store: Store, name: str, tree: Digest, source: bytes) -> None:
+    """As `save`, for a tree that is stored. It reads only folders that this process has not."""
+    files, size = _totals(store, tree)
+    note = {"created": time.time(), "source": source or None, "files": files, "size": size}
+    store.refs.set(SNAPSHOTS + checked_name(name, "snapshot"), Ref(trees=[tree], note=pack(note)))
 
 
 def tree_in(store: Store, name: str) -> Digest:
@@ -171,6 +181,19 @@ def real_folder(places: Places, folder: bytes) -> bytes:
     if real in places.roots or is_within(real, places.cache) or is_within(real, places.data):
         raise UsageError(f"{os.fsdecode(folder)} is snapcache's own folder; name another")
     return real
+
+
+def _totals(store: Store, tree: Digest) -> tuple[int, int]:
+    """How many files it has, and their size."""
+    if totals := _known_totals.get(tree):
+        return totals
+    entries = read_tree(store.blobs, tree)
+    parts = [_totals(store, entry.digest) for entry in entries if entry.kind == FOLDER]
+    parts += [(1, entry.size) for entry in entries if entry.kind == FILE]
+    if len(_known_totals) >= _MOST_TOTALS:
+        _known_totals.clear()
+    totals = _known_totals[tree] = sum(part[0] for part in parts), sum(part[1] for part in parts)
+    return totals
 
 
 def _names(store: Store) -> list[str]:

@@ -11,7 +11,7 @@ from snapcache.forks.recipe import Recipe
 from snapcache.plans.plan import FORK, Plan
 from snapcache.plans.planning.common import Flags, options_from, settings_for
 from snapcache.plans.planning.run import plan_command
-from snapcache.records.task import Options
+from snapcache.records.task import OWN_NETWORK, Options
 from snapcache.settings.context import Context
 from snapcache.settings.sources import FLAG, Settings
 
@@ -25,6 +25,7 @@ def plan_fork(context: Context, words: Sequence[str], flags: Flags) -> Plan:
     options = Options.from_stored(plan.options)
     options.backend = "native"
     options.refresh = bool(flags.get("refresh") and flags.get("cache"))
+    options.network = OWN_NETWORK if flags.get("network") == "private" else ""
     plan.verb, plan.options = FORK, options.stored()
     recipe = _recipe(context, flags)
     recipe.backend = flags.get("chosen_backend") or (

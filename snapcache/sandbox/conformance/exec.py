@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from snapcache.sandbox.conformance.trial import (
+    HEARTBEAT,
     PATIENCE_SECONDS,
     Trial,
     eventually,
@@ -17,9 +18,6 @@ from snapcache.sandbox.conformance.trial import (
     same,
 )
 from snapcache.sandbox.errors import CommandCancelledError, CommandTimeoutError
-
-# Shows that it lives, for longer than any check waits.
-_HEARTBEAT = "i=0; while [ $i -lt 900 ]; do echo >> beats; sleep 0.05; i=$((i + 1)); done"
 
 
 @native
@@ -50,8 +48,9 @@ def check_exit_codes(trial: Trial) -> None:
 
 @native
 def check_separate_streams(trial: Trial) -> None:
-    result = trial.box.exec(r"printf 'a\0\377'; printf b >&2; printf c > /dev/stdout")
-    same((result.stdout, result.stderr, result.backend), (b"a\0\xffc", b"b", trial.backend))
+    result = trial.box.exec(r"printf 'a\0\377'; printf b >&2; printf c >> /dev/stdout")
+    expected = (b"a\0\xffbc", b"") if trial.box.traits.combines_output else (b"a\0\xffc", b"b")
+    same((result.stdout, result.stderr, result.backend), (*expected, trial.backend))
 
 
 @native
@@ -103,7 +102,7 @@ def check_pipelines_and_find(trial: Trial) -> None:
 @native
 def check_large_output(trial: Trial) -> None:
     result = trial.box.exec("head -c 5000000 /dev/zero >&2; head -c 20000000 /dev/zero")
-    same((result.stdout, result.stderr), (bytes(20_000_000), bytes(5_000_000)))
+    same((result.stdout, result.stderr), trial.streams(bytes(20_000_000), bytes(5_000_000)))
 
 
 @native
@@ -134,26 +133,29 @@ def check_cancelled_beforehand_never_starts(trial: Trial) -> None:
 
 @native
 def check_cancellation_in_flight(trial: Trial) -> None:
-    error = _cancelled_once_it_beats(trial, f"trap 'echo bye; exit' TERM; echo hi; {_HEARTBEAT}")
-    same(error.stdout, b"hi\nbye\n")
+    error = cancelled_once_it_beats(trial, f"trap 'echo bye; exit' TERM; echo hi; {HEARTBEAT}")
+    if trial.box.traits.cancels:
+        # A shell may say on stderr that its child was terminated.
+        lines = error.stdout.splitlines()
+        same([lines[0], lines[-1]] if trial.box.traits.combines_output else lines, [b"hi", b"bye"])
 
 
 @native
 def check_a_child_that_ignores_sigterm_is_killed_with_its_descendants(trial: Trial) -> None:
     # One grandchild is orphaned at once, and `set -m` gives it a process group of its own.
-    orphan = f"(set -m; ({_HEARTBEAT}) &) 2> /dev/null"
-    _cancelled_once_it_beats(trial, f"trap '' TERM; {orphan}; ({_HEARTBEAT}) & wait")
+    orphan = f"(set -m; ({HEARTBEAT}) &) 2> /dev/null"
+    cancelled_once_it_beats(trial, f"trap '' TERM; {orphan}; ({HEARTBEAT}) & wait")
 
 
 @native
 def check_a_descendant_that_outlives_sigterm_is_killed(trial: Trial) -> None:
-    _cancelled_once_it_beats(trial, f"(trap '' TERM; {_HEARTBEAT}) & wait")
+    cancelled_once_it_beats(trial, f"(trap '' TERM; {HEARTBEAT}) & wait")
 
 
 @native
 def check_a_background_process_lasts_until_close(trial: Trial) -> None:
     box = trial.open(name="background")
-    same(box.exec(f"(sleep 0.5; echo late; {_HEARTBEAT}) & echo started").exit_code, 0)
+    same(box.exec(f"(sleep 0.5; echo late; {HEARTBEAT}) & echo started").exit_code, 0)
     same(eventually(lambda: box.fs.exists("beats")), True)
     box.close()
     woken = trial.attach("background")
@@ -162,7 +164,7 @@ def check_a_background_process_lasts_until_close(trial: Trial) -> None:
     same(woken.fs.read("beats"), beats)
 
 
-def _cancelled_once_it_beats(trial: Trial, script: str) -> CommandCancelledError:
+def cancelled_once_it_beats(trial: Trial, script: str) -> CommandCancelledError:
     cancel, began = threading.Event(), time.monotonic()
     with ThreadPoolExecutor(1) as pool, raises(CommandCancelledError) as caught:
         running = pool.submit(trial.box.exec, script, cancel=cancel)
@@ -170,7 +172,5 @@ def _cancelled_once_it_beats(trial: Trial, script: str) -> CommandCancelledError
         cancel.set()
         running.result()
     same(time.monotonic() - began < PATIENCE_SECONDS, True)
-    beats = trial.fs.read("beats")
-    time.sleep(0.3)
-    same(trial.fs.read("beats"), beats)
+    same(trial.is_beating(), not trial.box.traits.cancels)
     return caught[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.errors import NotFoundError, UsageError
-from snapcache.sandbox.conformance.trial import Trial, raises, same
+from snapcache.sandbox.conformance.trial import Trial, edit, raises, same
 from snapcache.sandbox.handle import Sandbox, list_sandboxes, remove_sandbox, remove_snapshot
 from snapcache.sandbox.results import Timing
 
@@ -22,7 +22,7 @@ def check_changes(trial: Trial) -> None:
     box.fs.write("passing/file", "")
     box.fs.rm("passing", recursive=True)
     same(box.changes(), [])
-    _edit(box)
+    edit(box)
     same(_changes(box), _EDITS)
 
 
@@ -38,7 +38,7 @@ def check_changes_of_mode_and_kind(trial: Trial) -> None:
 
 
 def check_snapshot(trial: Trial) -> None:
-    _edit(trial.box)
+    edit(trial.box)
     name = trial.box.snapshot()
     trial.fs.write("top.txt", "later")
     for _ in range(2):
@@ -64,7 +64,7 @@ def check_an_empty_sandbox(trial: Trial) -> None:
 
 def check_fork(trial: Trial) -> None:
     parent = trial.box
-    _edit(parent)
+    edit(parent)
     child = trial.owning(parent.fork())
     _check_is_edited(child)
     same((child.backend, child.name, _changes(child)), (trial.backend, None, _EDITS))
@@ -81,7 +81,7 @@ def check_fork(trial: Trial) -> None:
 
 def check_persist_and_reattach(trial: Trial) -> None:
     with trial.open(name="lasting") as box:
-        _edit(box)
+        edit(box)
     with trial.attach("lasting") as woken:
         _check_is_edited(woken)
         same((woken.backend, woken.name, _changes(woken)), (trial.backend, "lasting", _EDITS))
@@ -90,7 +90,7 @@ def check_persist_and_reattach(trial: Trial) -> None:
 
 
 def check_a_named_fork_outlives_its_parent(trial: Trial) -> None:
-    _edit(trial.box)
+    edit(trial.box)
     trial.box.fork("heir").close()
     trial.box.close()
     heir = trial.attach("heir")
@@ -132,14 +132,6 @@ def check_create_and_wake_are_reported_once_each(trial: Trial) -> None:
         box.fork().close()
     same([timing.event for timing in timings], ["create", "wake", "create"])
     same(all(timing.seconds > 0 for timing in timings), True)
-
-
-def _edit(box: Sandbox) -> None:
-    box.fs.write("src/a.txt", "edited")
-    box.fs.write("new/tool", "tool")
-    box.fs.chmod("new/tool", 0o755)
-    box.fs.symlink("new/tool", "link")
-    box.fs.rm("src/deep", recursive=True)
 
 
 def _check_is_edited(box: Sandbox) -> None:

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import socket
 import warnings
 
-from snapcache.sandbox.conformance.trial import Trial, same
+from snapcache.errors import UnavailableError
+from snapcache.sandbox.conformance.exec import cancelled_once_it_beats
+from snapcache.sandbox.conformance.network import python
+from snapcache.sandbox.conformance.trial import (
+    HEARTBEAT,
+    PATIENCE_SECONDS,
+    Trial,
+    interactive,
+    native,
+    same,
+)
 from snapcache.sandbox.errors import FallbackWarning, NativeCommandError
+
+_CONNECT = "import socket, sys; print(socket.socket().connect_ex(('127.0.0.1', int(sys.argv[1]))))"
 
 
 def check_native_commands(trial: Trial) -> None:
@@ -73,3 +87,44 @@ def check_checks_modes(trial: Trial) -> None:
         pass
     is_denied = trial.fs.read("top.txt") == b"top\n"
     same(is_denied, trial.box.traits.checks_modes and os.geteuid() != 0)
+
+
+@native
+def check_combines_output(trial: Trial) -> None:
+    result = trial.box.exec("echo out; echo err >&2")
+    same((result.stdout, result.stderr), trial.streams(b"out\n", b"err\n"))
+
+
+@native
+def check_cancels(trial: Trial) -> None:
+    cancelled_once_it_beats(trial, HEARTBEAT)
+
+
+@native
+def check_inherits_host_env(trial: Trial) -> None:
+    name = f"SNAPCHECK_{os.urandom(4).hex()}"
+    os.environ[name] = "the caller's"
+    try:
+        found = trial.output(f'echo "${name}"')
+    finally:
+        del os.environ[name]
+    same(found == "the caller's\n", trial.box.traits.inherits_host_env)
+
+
+@interactive
+def check_interactive(trial: Trial) -> None:
+    process = trial.box.spawn("read word; [ -t 0 ] && exit $word", pty=True)
+    process.stdin.write("7\n")
+    same(process.wait(PATIENCE_SECONDS), 7)
+
+
+def check_private_network(trial: Trial) -> None:
+    try:
+        box = trial.open(network="private")
+    except UnavailableError:
+        same(trial.box.traits.private_network, False)
+        return
+    if box.traits.native_commands:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            result = box.exec(python(_CONNECT, str(server.getsockname()[1])))
+        same(result.stdout, b"%d\n" % errno.ECONNREFUSED)

@@ -9,11 +9,14 @@ from typing import Any
 from snapcache import errors
 from snapcache.process import messages
 
-# For a helper. RUN comes with a socket and the command's three streams, DISCARD with one pipe.
-RUN, DISCARD = b"r", b"d"
-# For a keeper. Each comes with a socket, and OPEN also with one for the helper.
-OPEN, CHANGES, CLONE, COMMIT = b"o", b"c", b"k", b"s"
-_DONE, _FAILED = range(2)
+# For a helper. RUN comes with a socket and the command's three streams, RUN_CACHED also with a pipe
+# for the outcome, DISCARD with one pipe, and SOCKET with a socket for the answer.
+RUN, RUN_CACHED, DISCARD, SOCKET = b"r", b"c", b"d", b"s"
+# From a runner, and for one.
+IDLE, KILL = b"i", b"\0"
+# For a keeper. The payload names a method.
+CALL = b"m"
+_DONE, _FAILED, _UNSETTLED = range(3)
 _DIED = "a helper process of the sandbox died; if that lasts, close it and open it again"
 
 
@@ -33,7 +36,7 @@ def send_request(connection: socket.socket, request: bytes, descriptors: list[in
 
 def next_request(connection: socket.socket) -> tuple[bytes, list[int]]:
     """Empty once the caller has gone."""
-    request, descriptors, _, _ = socket.recv_fds(connection, 1, 4)
+    request, descriptors, _, _ = socket.recv_fds(connection, 1, 5)
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     return request, descriptors
@@ -44,7 +47,10 @@ def send_payload(line: int, value: Any) -> None:
 
 
 def send_failure(line: int, error: Exception) -> None:
-    messages.send(line, _FAILED, (type(error).__name__, str(error)))
+    if isinstance(error, errors.UnsettledError):
+        messages.send(line, _UNSETTLED, (str(error), list(error.paths)))
+    else:
+        messages.send(line, _FAILED, (type(error).__name__, str(error)))
 
 
 def payload_from(line: int) -> Any:
@@ -56,6 +62,8 @@ def payload_from(line: int) -> Any:
     if message is None:
         raise errors.SnapcacheError(_DIED)
     kind, payload = message
+    if kind == _UNSETTLED:
+        raise errors.UnsettledError(*payload)
     if kind == _FAILED:
         raise getattr(errors, payload[0], errors.SnapcacheError)(payload[1])
     return payload

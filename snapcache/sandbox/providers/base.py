@@ -7,9 +7,31 @@ import threading
 from pathlib import Path
 from typing import ClassVar
 
+from snapcache.places import Places
 from snapcache.sandbox.providers.contract import Command, Storage, Traits
 from snapcache.sandbox.providers.folder_storage import FolderStorage
 from snapcache.sandbox.providers.helper_client import Helper
+
+
+class Launcher:
+    """Starts a backend's helper at its first use. The sandbox sets the two fields."""
+
+    def __init__(self) -> None:
+        self.places = Places(os.environb)
+        self.has_private_network = False
+        self._helper: Helper | None = None
+        self._mutex = threading.Lock()
+
+    def helper(self, root: bytes) -> Helper:
+        with self._mutex:
+            self._helper = self._helper or Helper.start(
+                root, self.places, has_private_network=self.has_private_network
+            )
+            return self._helper
+
+    def close(self) -> None:
+        if self._helper:
+            self._helper.close()
 
 
 class Backend:
@@ -25,20 +47,23 @@ class Backend:
         self.storage: Storage = FolderStorage(os.fsencode(folder))
         # Where commands find the sandbox.
         self.root = str(folder)
-        self.__helper: Helper | None = None
-        self.__mutex = threading.Lock()
+        self._snapcache_launcher = Launcher()
 
     def run(self, command: Command) -> int:
         """Returns the exit code, or minus the signal that killed it; 126 and 127 as a shell."""
-        with self.__mutex:
-            self.__helper = self.__helper or Helper()
-        return self.__helper.run(command, os.fsencode(self.root))
+        root = os.fsencode(self.root)
+        return self._snapcache_launcher.helper(root).run(command, root)
 
     def close(self, *, keep: bool) -> None:
         """End every process of the sandbox. Unless `keep`, it will never be woken."""
-        if self.__helper:
-            self.__helper.close()
+        self._snapcache_launcher.close()
 
 
 class NativeBackend(Backend):
-    traits = Traits(writes_in_place=True, sees_folder=True, keeps_path=True)
+    traits = Traits(
+        writes_in_place=True,
+        sees_folder=True,
+        keeps_path=True,
+        interactive=True,
+        private_network=True,
+    )

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from snapcache.backends.scratch import Scratch
+from snapcache.forks.checkpoints.deltas import Delta
 from snapcache.places import Places
 from snapcache.sandbox.providers.contract import Storage
 from snapcache.sandbox.providers.folder_storage import FolderStorage
 from snapcache.sandbox.providers.paths import join
+from snapcache_store.store import Store
+from snapcache_store.trees import FOLDER, LINK
 
 PIECE_SIZE = 1 << 20
 
@@ -60,6 +63,31 @@ def copy_paths(paths: Iterable[bytes], source: Storage, target: Storage) -> None
         _copy_entry(source, target, path, mode)
 
 
+def load_tree(store: Store, delta: Delta, target: Storage) -> None:
+    """A storage can't set mtimes, so a file that differs only in that is written again."""
+    folders = {b"": 0}
+    for path, entry in sorted(delta.items()):
+        if os.path.dirname(path) not in folders:
+            continue  # it went with its folder
+        found = mode_at(target, path)
+        is_folder = bool(entry and entry.kind == FOLDER)
+        if found and not (is_folder and stat.S_ISDIR(found)):
+            remove_all(target, path)
+        if entry and is_folder:
+            folders[path] = entry.mode
+            if not stat.S_ISDIR(found):
+                target.mkdir(path)
+            target.chmod(path, 0o700)
+        elif entry and entry.kind == LINK:
+            target.symlink(entry.content, path)
+        elif entry:
+            _write_file(target, path, store.blobs.stream(entry.digest))
+            target.chmod(path, entry.mode)
+    for path, mode in reversed(folders.items()):
+        if path:
+            target.chmod(path, mode & 0o777)
+
+
 def on_disk(storage: Storage, places: Places) -> AbstractContextManager[bytes]:
     """A folder to read the files from."""
     if isinstance(storage, FolderStorage):
@@ -96,10 +124,14 @@ def _copy_entry(source: Storage, target: Storage, path: bytes, mode: int) -> boo
         target.symlink(source.readlink(path), path)
         return True
     if stat.S_ISREG(mode):
-        target.write(path, b"", append=False)
-        for piece in read_pieces(source, path):
-            target.write(path, piece, append=True)
+        _write_file(target, path, read_pieces(source, path))
     elif not stat.S_ISDIR(mode):
         return False
     target.chmod(path, mode & 0o777)
     return True
+
+
+def _write_file(target: Storage, path: bytes, pieces: Iterable[bytes]) -> None:
+    target.write(path, b"", append=False)
+    for piece in pieces:
+        target.write(path, piece, append=True)

@@ -24,6 +24,16 @@ class Traits:
     guards_host: bool = False
     # A file's mode can deny access to anyone but root.
     checks_modes: bool = True
+    # What a native command writes to stderr arrives in its stdout.
+    combines_output: bool = False
+    # A timeout or a cancellation ends a native command, and not only the wait for it.
+    cancels: bool = True
+    # Native commands start with the caller's variables.
+    inherits_host_env: bool = True
+    # A spawned command has an open stdin, takes signals, and can have a terminal.
+    interactive: bool = False
+    # It takes `network="private"`.
+    private_network: bool = False
 
 
 class Storage(Protocol):

@@ -1,35 +1,33 @@
-"""A sandbox on overlay or copy: a fork, held by a `fork_server`."""
+"""A sandbox on overlay or copy: a fork, held by a keeper process."""
 
 from __future__ import annotations
 
 import os
+import socket
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from snapcache.forks.edits import Edit
 from snapcache.forks.private_backend import COPY, OVERLAY
-from snapcache.forks.snapshots import catalog
 from snapcache.places import Places
 from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
-from snapcache.sandbox.helper.requests import (
-    CHANGES,
-    CLONE,
-    COMMIT,
-    OPEN,
-    payload_from,
-    send_payload,
-    send_request,
-)
+from snapcache.sandbox.helper.requests import CALL, payload_from, send_payload, send_request
 from snapcache.sandbox.providers.contract import Command, Traits
 from snapcache.sandbox.providers.folder_storage import FolderStorage
-from snapcache.sandbox.providers.helper_client import Helper
+from snapcache.sandbox.providers.helper_client import Helper, variables_for
 from snapcache.sandbox.providers.home import Home, new_home
-from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.instance import Instance, Original
 from snapcache.sandbox.providers.origin import Origin
 from snapcache_store.files import make_folders
 from snapcache_store.store import version_folder
 
-TRAITS = {OVERLAY: Traits(sees_folder=True, keeps_path=True, guards_host=True), COPY: Traits()}
+_COPY_TRAITS = Traits(interactive=True, private_network=True)
+TRAITS = {
+    OVERLAY: replace(_COPY_TRAITS, sees_folder=True, keeps_path=True, guards_host=True),
+    COPY: _COPY_TRAITS,
+}
 
 
 class Forked(Instance):
@@ -52,20 +50,23 @@ class Forked(Instance):
             held.callback(end_writing, self._keeper)
             control, theirs = socket_pair()
             self._helper = Helper(control)
-            held.callback(self._helper.close)
-            fork, scratch = _address(name, home)
-            request = (_variables_for(places), fork, scratch, recipe)
+            held.callback(lambda: self._helper.close())
             with theirs:
-                backend, self._workspace, self.root, pid = self._ask(OPEN, request, theirs.fileno())
-            view = self.root
-            if backend == OVERLAY:
+                arguments = (variables_for(places), *_address(name, home), recipe)
+                about = self._ask("open", *arguments, control=theirs)
+            super().__init__(places, about["backend"], name)
+            self.root = view = about["root"]
+            if self.backend == OVERLAY:
                 # A descriptor reaches into the helper's mount, and can never lead elsewhere.
-                handle = os.open(b"/proc/%d/root%s" % (pid, self.root), os.O_PATH)
-                held.callback(os.close, handle)
-                view = b"/proc/self/fd/%d/." % handle
+                self._handle = self._open_mount(about["pid"])
+                held.callback(os.close, self._handle)
+                view = b"/proc/self/fd/%d/." % self._handle
+            self.warnings = self._ask("warnings")
             self._held = held.pop_all()
-        super().__init__(places, backend, name)
-        self.traits, self.storage = TRAITS[backend], FolderStorage(view)
+        self.traits, self.storage = TRAITS[self.backend], FolderStorage(view)
+        self.has_private_network = about["has_private_network"]
+        if about["is_frozen"]:
+            self.traits = replace(self.traits, sees_folder=False)
 
     @classmethod
     def create(cls, places: Places, backend: str, name: str | None, origin: Origin) -> Forked:
@@ -80,26 +81,51 @@ class Forked(Instance):
                 "workspace": origin.folder or _mount_point(places),
                 "snapshot": origin.snapshot,
                 "tree": tree,
+                "lines": origin.setup,
+                "is_frozen": origin.is_frozen,
+                "has_private_network": origin.has_private_network,
             }
             return cls(places, name, home, recipe)
 
     def run(self, command: Command) -> int:
         return self._helper.run(command, self.root)
 
+    def connect(self, port: int) -> socket.socket:
+        return self._helper.connect(port)
+
     def changes(self) -> list[Edit]:
-        return list(self._ask(CHANGES, None))
+        return list(self._ask("changes"))
+
+    def originals(self, paths: Sequence[bytes]) -> dict[bytes, Original]:
+        return {path: Original(*row) for path, row in self._ask("originals", list(paths)).items()}
+
+    def checkpoint(self) -> str:
+        self._seal()
+        return str(self._ask("checkpoint"))
+
+    def restore(self, mark: str) -> None:
+        self._ask("restore", str(mark))
 
     def snapshot(self, name: str) -> None:
-        if self.backend == COPY:
-            self._ask(COMMIT, name)  # It takes the copy's own path out of links and files.
-        else:
-            # An overlay must not be mounted a second time.
-            catalog.save(self.places, name, self.storage.folder, source=self._workspace)
+        self._seal()
+        self._ask("snapshot", name)
+
+    def apply(self, warn: Callable[[str], None]) -> None:
+        with self.reserved() as is_alone:
+            will_remount = is_alone and self._ask("can_remount", False)
+            try:
+                self._ask("apply", will_remount)
+            finally:
+                if will_remount:
+                    self._remount()
+                for text in self._ask("warnings"):
+                    warn(text)
 
     def fork(self, name: str | None) -> Instance:
+        self._seal()
         with ExitStack() as stack:
             home = None if name else stack.enter_context(new_home(self.places, None))
-            self._ask(CLONE, _address(name, home))
+            self._ask("clone", *_address(name, home))
             return Forked(self.places, name, home)
 
     def release(self, *, keep: bool) -> None:
@@ -107,26 +133,40 @@ class Forked(Instance):
         if self._home:
             self._home.release(keep=False)
 
-    def _ask(self, request: bytes, payload: Any, *descriptors: int) -> Any:
+    def _seal(self) -> None:
+        with self.reserved() as is_alone:
+            if is_alone and self._ask("can_remount", True):
+                self._remount()
+
+    def _remount(self) -> None:
+        """Two mounts must not share an upper, so we let go of the old one first."""
+        self._point_handle(os.open(os.devnull, os.O_PATH))
+        self._helper.close()
+        control, theirs = socket_pair()
+        self._helper = Helper(control)
+        with theirs:
+            self._point_handle(self._open_mount(self._ask("remount", control=theirs)))
+
+    def _open_mount(self, helper: int) -> int:
+        return os.open(b"/proc/%d/root%s" % (helper, self.root), os.O_PATH)
+
+    def _point_handle(self, descriptor: int) -> None:
+        os.dup2(descriptor, self._handle, inheritable=False)
+        os.close(descriptor)
+
+    def _ask(self, method: str, *arguments: object, control: socket.socket | None = None) -> Any:
         """Each on a line of its own, so that an answer that Ctrl-C cut off confuses no other."""
         line, theirs = socket_pair()
         with line:
             with theirs:
-                send_request(self._keeper, request, [theirs.fileno(), *descriptors])
-            send_payload(line.fileno(), payload)
+                passed = [each.fileno() for each in (theirs, control) if each]
+                send_request(self._keeper, CALL, passed)
+            send_payload(line.fileno(), (method, arguments))
             return payload_from(line.fileno())
 
 
 def _address(name: str | None, home: Home | None) -> tuple[str, bytes]:
     return (home.fork_name, home.folder) if home else (name or "", b"")
-
-
-def _variables_for(places: Places) -> dict[bytes, bytes]:
-    """The caller's, with SNAPCACHE_DIR made absolute."""
-    variables = os.environb.copy()
-    if len(places.roots) == 1:
-        variables[b"SNAPCACHE_DIR"] = places.roots[0]
-    return variables
 
 
 def _mount_point(places: Places) -> bytes:

@@ -2,58 +2,90 @@
 
 from __future__ import annotations
 
+import marshal
 import os
-import select
 import socket
+import subprocess
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from snapcache.places import Places
 from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
-from snapcache.sandbox.helper.requests import DISCARD, RUN, payload_from, send_payload, send_request
+from snapcache.sandbox.helper.requests import (
+    DISCARD,
+    RUN,
+    RUN_CACHED,
+    SOCKET,
+    next_request,
+    payload_from,
+    send_payload,
+    send_request,
+)
 from snapcache.sandbox.providers.contract import Command
 from snapcache.sandbox.providers.paths import join
+from snapcache.sandbox.providers.request import Request, Session, request_of
+from snapcache.sandbox.providers.traffic import Traffic
 
-_POLL_MILLISECONDS = 20
-_READ_SIZE = 1 << 20
 # How long after a command's end its children may still add to its output.
 _GRACE_SECONDS = 0.3
+_CONNECT_SECONDS = 10
 
 
 class Helper:
-    """Without a `control` socket to one that runs already, it starts a helper process."""
+    """`control` is a socket to it. With a `process`, that is ours to wait for."""
 
-    def __init__(self, control: socket.socket | None = None) -> None:
-        self._process = None
-        if control is None:
-            self._process, control = start_python("snapcache.sandbox.helper.command_server")
+    def __init__(
+        self, control: socket.socket, process: subprocess.Popen[bytes] | None = None
+    ) -> None:
         self._control = control
+        self._process = process
+
+    @classmethod
+    def start(cls, root: bytes, places: Places, *, has_private_network: bool) -> Helper:
+        process, control = start_python("snapcache.sandbox.helper.command_server")
+        helper = cls(control, process)
+        try:
+            send_payload(control.fileno(), (root, variables_for(places), has_private_network))
+            payload_from(control.fileno())
+        except BaseException:
+            helper.close()
+            raise
+        return helper
 
     def run(self, command: Command, root: bytes) -> int:
+        request = request_of(command)
+        session = request.session
         with ExitStack() as ours:
             with ExitStack() as passed:
                 line, their_line = socket_pair()
                 ours.enter_context(line)
                 passed.enter_context(their_line)
-                # We keep the reading end of stdin too, so that feeding it never raises SIGPIPE.
-                stdin, feeder = os.pipe()
-                ours.callback(os.close, stdin)
-                traffic = _Traffic(command, feeder)
+                traffic = Traffic(request, line)
                 ours.callback(traffic.close)
-                theirs = [their_line.fileno(), stdin]
-                for stream in (1, 2):
-                    reader, writer = os.pipe()
-                    traffic.listen(reader, stream)
-                    passed.callback(os.close, writer)
-                    theirs.append(writer)
-                send_request(self._control, RUN, theirs)
+                theirs = [their_line.fileno(), *traffic.open(passed)]
+                if request.on_cached:
+                    theirs.append(_outcome_pipe(request.on_cached, ours, passed))
+                send_request(self._control, RUN_CACHED if request.on_cached else RUN, theirs)
             ours.callback(end_writing, line)
-            job = (root, list(command.argv), join(root, command.folder), dict(command.environment))
+            folder, has_terminal = join(root, request.folder), bool(session and session.terminal)
+            job = (list(request.argv), folder, dict(request.environment), has_terminal)
             send_payload(line.fileno(), job)
-            traffic.pump_until_answer(line)
+            if session:
+                session.started(traffic)
+            while not traffic.pump(hears_line=True):
+                if request.should_stop():
+                    end_writing(line)
             status: int = payload_from(line.fileno())
-            for reader in traffic.finish():
-                send_request(self._control, DISCARD, [reader])
+            traffic.close_input()
+            if session:
+                _follow(request, session, traffic, status)
+            else:
+                self._finish(traffic)
             return status
+
+    def connect(self, port: int) -> socket.socket:
+        return connect_to_loopback(port, self._socket)
 
     def close(self) -> None:
         end_writing(self._control)
@@ -61,63 +93,72 @@ class Helper:
             self._process.wait()
         self._control.close()
 
-
-class _Traffic:
-    """Feeds one command's input, and collects its output."""
-
-    def __init__(self, command: Command, feeder: int) -> None:
-        self._command = command
-        self._input = memoryview(command.stdin)
-        self._streams = {feeder: 0}
-        self._poll = select.poll()
-        os.set_blocking(feeder, False)
-        self._poll.register(feeder, select.POLLOUT)
-
-    def listen(self, reader: int, stream: int) -> None:
-        self._streams[reader] = stream
-        self._poll.register(reader, select.POLLIN)
-
-    def pump_until_answer(self, line: socket.socket) -> None:
-        self._poll.register(line, select.POLLIN)
-        while not self._pump():
-            if self._command.should_stop():
-                end_writing(line)
-        self._poll.unregister(line)
-
-    def finish(self) -> list[int]:
-        """Returns the pipes that a process in the background still holds."""
+    def _finish(self, traffic: Traffic) -> None:
         deadline = time.monotonic() + _GRACE_SECONDS
-        while self._readers() and time.monotonic() < deadline:
-            self._pump()
-        return self._readers()
+        while traffic.readers and time.monotonic() < deadline:
+            traffic.pump(hears_line=False)
+        # A process in the background still holds them.
+        for reader in traffic.readers:
+            send_request(self._control, DISCARD, [reader])
 
-    def close(self) -> None:
-        while self._streams:
-            os.close(self._streams.popitem()[0])
+    def _socket(self, family: int) -> socket.socket:
+        line, theirs = socket_pair()
+        with line:
+            send_payload(line.fileno(), int(family))
+            with theirs:
+                send_request(self._control, SOCKET, [theirs.fileno()])
+            payload_from(line.fileno())
+            return socket.socket(fileno=next_request(line)[1][0])
 
-    def _readers(self) -> list[int]:
-        return [descriptor for descriptor, stream in self._streams.items() if stream]
 
-    def _pump(self) -> bool:
-        """Returns whether anything but a stream is ready."""
-        is_answered = False
-        for descriptor, _ in self._poll.poll(_POLL_MILLISECONDS):
-            stream = self._streams.get(descriptor)
-            if stream is None:
-                is_answered = True
-            elif not (self._collect(descriptor, stream) if stream else self._feed(descriptor)):
-                self._poll.unregister(descriptor)
-                del self._streams[descriptor]
-                os.close(descriptor)
-        return is_answered
+def connect_to_loopback(port: int, make: Callable[[int], socket.socket]) -> socket.socket:
+    """A server that was told `localhost` may listen on either address."""
 
-    def _collect(self, reader: int, stream: int) -> bool:
-        # One read empties even a pipe that the command has enlarged.
-        data = os.read(reader, _READ_SIZE)
-        self._command.emit(stream, data)
-        return bool(data)
+    def connect(family: int, address: str) -> socket.socket:
+        made = make(family)
+        try:
+            made.settimeout(_CONNECT_SECONDS)
+            made.connect((address, port))
+        except BaseException:
+            made.close()
+            raise
+        made.settimeout(None)
+        return made
 
-    def _feed(self, feeder: int) -> bool:
-        with suppress(BlockingIOError):
-            self._input = self._input[os.write(feeder, self._input) :]
-        return bool(self._input)
+    with suppress(ConnectionRefusedError):
+        return connect(socket.AF_INET, "127.0.0.1")
+    return connect(socket.AF_INET6, "::1")
+
+
+def variables_for(places: Places) -> dict[bytes, bytes]:
+    """The caller's, with SNAPCACHE_DIR made absolute."""
+    variables = os.environb.copy()
+    if len(places.roots) == 1:
+        variables[b"SNAPCACHE_DIR"] = places.roots[0]
+    return variables
+
+
+def _follow(request: Request, session: Session, traffic: Traffic, status: int) -> None:
+    """Until its output has ended, and its runner has hung up for want of descendants."""
+    session.exited(status)
+    has_descendants = True
+    while (traffic.readers or has_descendants) and not request.should_stop():
+        has_descendants &= not traffic.pump(hears_line=has_descendants)
+    traffic.kill()
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while has_descendants or (traffic.readers and time.monotonic() < deadline):
+        has_descendants &= not traffic.pump(hears_line=has_descendants)
+
+
+def _outcome_pipe(take: Callable[[str, str], None], ours: ExitStack, passed: ExitStack) -> int:
+    def read() -> None:
+        # A command that was stopped has none.
+        with suppress(BlockingIOError, EOFError):
+            take(*marshal.loads(os.read(reader, 1 << 16)))
+
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    ours.callback(os.close, reader)
+    ours.callback(read)
+    passed.callback(os.close, writer)
+    return writer

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from snapcache.errors import NotFoundError, SnapcacheError
+from snapcache.forks.checkpoints.marks import Marks
 from snapcache.forks.named.fork import FORKS
 from snapcache.places import Places
 from snapcache.sandbox.helper.requests import name_taken
@@ -31,6 +32,7 @@ class Home:
         self._refs = [self._ref]
         if label.startswith(_UNNAMED):
             self._refs.append(FORKS + self.fork_name.encode())
+        self.marks = Marks(self._ref)
         self._lock = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             locks.acquire(self._lock, exclusive=True, patience=patience)
@@ -57,15 +59,20 @@ class Home:
         return ref
 
     def release(self, *, keep: bool) -> None:
+        """Only the first call counts."""
+        if self._lock < 0:
+            return
         try:
             if not keep:
                 with self._places.open_data() as store:
-                    store.refs.delete(self._refs)
+                    marks = [name for ref in self._refs for name in Marks(ref).names(store)]
+                    store.refs.delete([*marks, *self._refs])
                 remove_tree(self.folder)
         finally:
             # A child that the caller forked may share the descriptor.
             locks.release(self._lock)
             os.close(self._lock)
+            self._lock = -1
 
 
 @contextmanager

@@ -2,91 +2,113 @@
 
 from __future__ import annotations
 
-import os
-import time
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from snapcache.forks.edits import Edit, edits_between, without_implied
-from snapcache.forks.snapshots.catalog import SNAPSHOTS, tree_states
 from snapcache.places import Places
-from snapcache.sandbox.errors import NativeCommandError, own_failures
+from snapcache.sandbox.errors import own_failures
 from snapcache.sandbox.providers.contract import Command, Traits
 from snapcache.sandbox.providers.home import Home, new_home
-from snapcache.sandbox.providers.instance import Instance
+from snapcache.sandbox.providers.instance import Instance, native_refusal
 from snapcache.sandbox.providers.memory_tree import MemoryTree
 from snapcache.sandbox.providers.origin import Origin
+from snapcache.sandbox.providers.tree_instance import TreeInstance, about_of
 from snapcache_store.digest import Digest
 from snapcache_store.packing import pack
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
-from snapcache_store.trees import measure_tree
 
 MEMORY = "memory"
 
 
-class InMemory(Instance):
+class InMemory(TreeInstance):
     """`trees` are the one that it started from, and the one that its RAM lies over."""
 
-    traits = Traits(native_commands=False, guards_host=True, checks_modes=False)
+    traits = Traits(
+        native_commands=False,
+        guards_host=True,
+        checks_modes=False,
+        inherits_host_env=False,
+        private_network=True,
+    )
     root = b"/"
     storage: MemoryTree
 
     def __init__(
-        self, places: Places, name: str | None, home: Home, trees: Sequence[Digest]
+        self,
+        places: Places,
+        name: str | None,
+        home: Home,
+        about: dict[str, Any],
+        trees: Sequence[Digest],
     ) -> None:
-        super().__init__(places, MEMORY, name)
-        self._home = home
-        self._start, self._saved = trees
+        super().__init__(places, name, home, about, trees[0])
+        self._saved = trees[1]
+        self.has_shell = bool(about.get("shell"))
         self.storage = MemoryTree(lambda: _data_store(places), self._saved)
 
     @classmethod
     def create(cls, places: Places, name: str | None, origin: Origin) -> InMemory:
+        if origin.has_shell:
+            from snapcache.sandbox.shell.running import check_installed
+
+            check_installed()
+        about = about_of(MEMORY, origin) | {"shell": origin.has_shell}
         with new_home(places, name) as home, places.open_data() as store:
-            made = cls(places, name, home, [origin.tree(places, store)] * 2)
-            made._remember(store)
+            made = cls(places, name, home, about, [origin.tree(places, store)] * 2)
+            made.remember(store)
             return made
 
     def run(self, command: Command) -> int:
-        raise NativeCommandError(
-            f"the memory backend runs only wasm programs, and {os.fsdecode(command.argv[0])} is "
-            'native; use another backend, or open the sandbox with fallback="copy"'
-        )
+        if not self.has_shell:
+            raise native_refusal(self, command.argv)
+        from snapcache.sandbox.shell.running import run_shell
+
+        return run_shell(self.storage, command)
+
+    def connect(self, port: int) -> socket.socket:
+        raise ConnectionRefusedError
+
+    def save(self, store: Store) -> Digest:
+        with self.storage.lock:
+            if self.storage.is_changed:
+                self.load(store, self.storage.save(store))
+            return self._saved
+
+    def load(self, store: Store, tree: Digest) -> None:
+        with self.storage.lock:
+            self.home.remember(store, Ref(trees=(self.start, tree), note=pack(self.about)))
+            self._saved = tree
+            self.storage.rebase(tree)
+
+    def remember(self, store: Store) -> None:
+        with self.storage.lock:
+            self.home.remember(store, Ref(trees=(self.start, self._saved), note=pack(self.about)))
 
     def changes(self) -> list[Edit]:
         with self.places.open_data() as store:
-            before = tree_states(store, self._start)
+            before = self.start_states(store)
         return without_implied(edits_between(before, self.storage.states()))
-
-    def snapshot(self, name: str) -> None:
-        with self.storage.lock, self.places.open_data() as store:
-            tree = self.storage.save(store)
-            note = {"created": time.time(), "size": measure_tree(store.blobs, tree).size}
-            store.refs.set(SNAPSHOTS + name.encode(), Ref(trees=[tree], note=pack(note)))
 
     def fork(self, name: str | None) -> Instance:
         with new_home(self.places, name) as home, self.storage.lock:
-            twin = InMemory(self.places, name, home, (self._start, self._saved))
+            twin = InMemory(self.places, name, home, self.about, (self.start, self._saved))
             twin.storage = self.storage.fork()
             with self.places.open_data() as store:
-                twin._remember(store)
+                twin.remember(store)
             twin.persist()
             return twin
 
     def persist(self) -> None:
-        with self.storage.lock:
-            if self.name and self.storage.is_changed:
-                with self.places.open_data() as store:
-                    self._saved = self.storage.save(store)
-                    self._remember(store)
-                self.storage.rebase(self._saved)
+        if self.name and self.storage.is_changed:
+            with self.places.open_data() as store:
+                self.save(store)
 
     def release(self, *, keep: bool) -> None:
-        self._home.release(keep=keep)
-
-    def _remember(self, store: Store) -> None:
-        note = pack({"backend": MEMORY})
-        self._home.remember(store, Ref(trees=(self._start, self._saved), note=note))
+        self.home.release(keep=keep)
 
 
 @contextmanager

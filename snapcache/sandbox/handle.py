@@ -181,6 +181,7 @@ class Sandbox:
         with self._instance.in_use(uses_files=False), own_failures():
             opening.check_is_free(self._instance.places, name)
             twin = self._instance.fork(name)
+        twin.given_variables |= self._instance.given_variables
         return _ready(twin, self._habits, "create", began)
 
     def close(self) -> None:

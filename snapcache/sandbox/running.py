@@ -79,6 +79,7 @@ class Run:
         with instance.in_use():
             folder = commands.folder_at(instance, cwd, base)
         given = commands.environment_with({}, env)
+        instance.given_variables.update(given.items())
         self._request = Request(
             argv=self._argv,
             folder=folder,

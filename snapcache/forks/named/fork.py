@@ -316,11 +316,17 @@ class NamedFork:
         warn: Callable[[str], None] | None = None,
     ) -> dict[str, Any]:
         """Save all that the fork shows as a named snapshot."""
-        from snapcache.backends.copy.backend import Copy
-        from snapcache.forks.git.detached import restore_links
         from snapcache.forks.snapshots import catalog
 
         checked_name(name, "snapshot")
+        folder = self.shown_folder()
+        return catalog.save(self._places, name, folder, progress, source=self.workspace, warn=warn)
+
+    def shown_folder(self) -> bytes:
+        """All that it shows, as that would be in the workspace, until the next call."""
+        from snapcache.backends.copy.backend import Copy
+        from snapcache.forks.git.detached import restore_links
+
         self._check_is_whole()
         self._beneath(Events())
         self.layers(Events()).prove()
@@ -330,7 +336,7 @@ class NamedFork:
         if self.git.copies:
             self.git.copies.restore_links(folder)
             restore_links(backend.view, folder)
-        return catalog.save(self._places, name, folder, progress, source=self.workspace, warn=warn)
+        return folder
 
     def clone(self, name: str) -> None:
         from snapcache.forks.named.kept_changes import clone_changes

@@ -100,11 +100,17 @@ def list_snapshots(places: Places) -> list[dict[str, Any]]:
         return [_listed(store, name) for name in _names(store)]
 
 
-def name_tree(store: Store, name: str, tree: Digest, source: bytes) -> None:
-    """As `save`, for a tree that is stored. It reads only folders that this process has not."""
+def name_tree(
+    store: Store, name: str, tree: Digest, source: bytes, variables: Iterable[tuple[bytes, bytes]]
+) -> None:
+    """As `save`, for a tree that is stored. It reads only folders that this process has not.
+
+    `variables` were given to the commands that wrote it, and may be secrets.
+    """
     files, size = _totals(store, tree)
     note = {"created": time.time(), "source": source or None, "files": files, "size": size}
-    store.refs.set(SNAPSHOTS + checked_name(name, "snapshot"), Ref(trees=[tree], note=pack(note)))
+    ref = judged_ref(store, tree, note, *(dict([pair]) for pair in variables))
+    store.refs.set(SNAPSHOTS + checked_name(name, "snapshot"), ref)
 
 
 def tree_in(store: Store, name: str) -> Digest:

@@ -14,6 +14,7 @@ from typing import Any
 
 from snapcache.backends.overlay.backend import Overlay
 from snapcache.backends.overlay.upper import OPAQUE
+from snapcache.forks.checkpoints.whole_folder import WholeFolder
 from snapcache.forks.edits import Edit, is_folder
 from snapcache.forks.named.checkpoints import CopyCheckpoints, OverlayCheckpoints
 from snapcache.forks.named.fork import NamedFork
@@ -112,12 +113,14 @@ class Keeper:
         with self._places.open_data() as store:
             self._checkpoints.load(store, self._fork.marks.get(store, mark))
 
-    def snapshot(self, name: str) -> None:
-        if isinstance(self._checkpoints, CopyCheckpoints):
-            self._fork.commit(name)  # It takes the copy's own path out of links and files.
-            return
+    def snapshot(self, name: str, variables: list[tuple[bytes, bytes]]) -> None:
         with self._places.open_data() as store:
-            catalog.name_tree(store, name, self._checkpoints.tree(store), self._fork.workspace)
+            if isinstance(self._checkpoints, OverlayCheckpoints):
+                tree = self._checkpoints.tree(store)
+            else:
+                # The copy's own path must be taken out of links and files.
+                tree = WholeFolder(self._fork.shown_folder(), is_private=True).save(store)
+            catalog.name_tree(store, name, tree, self._fork.workspace, variables)
 
     def clone(self, name: str, scratch: bytes) -> None:
         self._places.scratch_for_forks = scratch

@@ -108,7 +108,7 @@ class Forked(Instance):
 
     def snapshot(self, name: str) -> None:
         self._seal()
-        self._ask("snapshot", name)
+        self._ask("snapshot", name, list(self.given_variables))
 
     def apply(self, warn: Callable[[str], None]) -> None:
         with self.reserved() as is_alone:

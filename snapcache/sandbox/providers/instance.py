@@ -42,6 +42,8 @@ class Instance(ABC):
         self.is_closed = False
         # What went wrong while it was made, and was no reason to give up.
         self.warnings: list[str] = []
+        # Each name and value that a command was given in `env`. A snapshot may hold one.
+        self.given_variables: set[tuple[bytes, bytes]] = set()
         # Closed before `release`.
         self.attachments = ExitStack()
         self._users: list[int] = []

@@ -66,7 +66,8 @@ class TreeInstance(Instance):
 
     def snapshot(self, name: str) -> None:
         with self.places.open_data() as store:
-            catalog.name_tree(store, name, self.save(store), self.about.get("origin", b""))
+            source, variables = self.about.get("origin", b""), list(self.given_variables)
+            catalog.name_tree(store, name, self.save(store), source, variables)
 
     def checkpoint(self) -> str:
         with self.places.open_data() as store:

@@ -84,9 +84,6 @@ class Mounting:
             if is_overlay:
                 from snapcache.host.namespaces import join
 
-                # Or each guard would load it again.
-                from snapcache.tracing import seccomp, tracer  # noqa: F401
-
                 caching = caching._replace(cache=_way_to_cache(places))
                 join(self._namespaces)
             elif self._has_private_network:

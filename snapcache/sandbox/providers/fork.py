@@ -12,13 +12,14 @@ from typing import Any
 from snapcache.forks.edits import Edit
 from snapcache.forks.private_backend import COPY, OVERLAY
 from snapcache.places import Places
-from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
+from snapcache.sandbox.helper.interpreter import socket_pair
 from snapcache.sandbox.helper.requests import CALL, payload_from, send_payload, send_request
 from snapcache.sandbox.providers.contract import Command, Traits
 from snapcache.sandbox.providers.folder_storage import FolderStorage
 from snapcache.sandbox.providers.helper_client import Helper, variables_for
 from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance, Original
+from snapcache.sandbox.providers.keepers import Keepers
 from snapcache.sandbox.providers.origin import Origin
 from snapcache_store.files import make_folders
 from snapcache_store.store import version_folder
@@ -41,13 +42,12 @@ class Forked(Instance):
         name: str | None,
         home: Home | None = None,
         recipe: dict[str, Any] | None = None,
+        keepers: Keepers | None = None,
     ) -> None:
         self._home = home
         with ExitStack() as held:
-            process, self._keeper = start_python("snapcache.sandbox.helper.fork_server")
-            held.enter_context(self._keeper)
-            held.callback(process.wait)
-            held.callback(end_writing, self._keeper)
+            self._keepers = keepers or Keepers()
+            self._keeper = held.enter_context(self._keepers.another())
             control, theirs = socket_pair()
             self._helper = Helper(control)
             held.callback(lambda: self._helper.close())
@@ -126,7 +126,7 @@ class Forked(Instance):
         with ExitStack() as stack:
             home = None if name else stack.enter_context(new_home(self.places, None))
             self._ask("clone", *_address(name, home))
-            return Forked(self.places, name, home)
+            return Forked(self.places, name, home, keepers=self._keepers)
 
     def release(self, *, keep: bool) -> None:
         self._held.close()

@@ -1,5 +1,6 @@
 """The shipped suite, on our backends and on those of another package."""
 
+import dataclasses
 import json
 import re
 import runpy
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import snapcache
+import snapcache.sandbox.conformance.suite
+from snapcache.sandbox import conformance
 from support import backends
 from support.world import REPOSITORY, need_overlay
 
@@ -32,6 +35,7 @@ def test_each_backend_passes_and_its_report_agrees_with_the_docs(backend):
     assert {f"traits.{trait}" for trait in report["traits"]} <= set(report["passed"])
 
 
+@pytest.mark.slow
 def test_overlay_passes_without_root(unprivileged_world):
     need_overlay()
     python = Path(unprivileged_world.program).with_name("python")
@@ -49,6 +53,24 @@ def test_a_backend_with_its_own_storage_is_found_and_passes(other_package, tmp_p
     assert snapcache.check_conformance("faraway", tmp_path) == {}
 
 
+@pytest.mark.slow
+def test_a_backend_with_the_other_value_of_three_traits_passes(other_package, tmp_path):
+    assert snapcache.check_conformance("blunt", tmp_path) == {}
+
+
+@pytest.mark.parametrize("trait", ["combines_output", "cancels", "interactive"])
+def test_a_trait_that_is_untrue_fails_its_check(other_package, tmp_path, monkeypatch, trait):
+    blunt = backends.Blunt
+    untrue = {trait: not getattr(blunt.traits, trait)}
+    monkeypatch.setattr(blunt, "traits", dataclasses.replace(blunt.traits, **untrue))
+    # Or the check would wait for the end of a command that can't be cancelled.
+    monkeypatch.setattr(conformance.exec, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(conformance.traits, "HEARTBEAT", "echo > beats; sleep 1.5")
+    only = [(f"traits.{trait}", getattr(conformance.traits, f"check_{trait}"))]
+    monkeypatch.setattr(conformance.suite, "_checks", lambda: only)
+    assert list(snapcache.check_conformance("blunt", tmp_path)) == [f"traits.{trait}"]
+
+
 def test_a_broken_backend_fails_for_each_of_its_faults(other_package, tmp_path):
     failures = snapcache.check_conformance("broken", tmp_path)
     assert set(failures) == {
@@ -61,6 +83,7 @@ def test_a_broken_backend_fails_for_each_of_its_faults(other_package, tmp_path):
     assert json.loads((tmp_path / "conformance.broken.json").read_text())["failed"] == failures
 
 
+@pytest.mark.slow
 def test_the_example_backend_of_the_docs_passes(tmp_path, monkeypatch):
     code, test = re.findall(r"```python\n(.*?)```", PAGE, re.S)
     entry_point = re.search(r'```toml\n.*?\n(\w+) = "(\w+):(\w+)"', PAGE, re.S)

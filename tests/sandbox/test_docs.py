@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import snapcache
-from support.world import REPOSITORY, need_overlay
+from support.world import REPOSITORY, need_overlay, tree_of
 
 PAGE = (REPOSITORY / "docs/api.md").read_text()
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.S)
@@ -42,3 +42,18 @@ def test_every_public_name_argument_and_field_is_documented():
     quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", text))))
     parts = [part for name in snapcache.__all__ for part in parts_of(getattr(snapcache, name))]
     assert [name for name in (*snapcache.__all__, *parts) if name not in quoted] == []
+
+
+def test_the_example_of_eight_forks_rolls_back_seven_and_applies_one(world):
+    need_overlay()
+    shutil.copytree(REPOSITORY / "examples/agents", world.work, dirs_exist_ok=True)
+    before = tree_of(world.work)
+    output = world.call(sys.executable, "best_of_eight.py", check=True).stdout.decode()
+    assert output.count("rolled back, and the server now says 3\n") == 7
+    assert "sum(prices): passes, and the server now says 8\n" in output
+    assert output.endswith("-    return prices[0]\n+    return sum(prices)\n")
+    after = tree_of(world.work)
+    assert [path for path in {*before, *after} if before.get(path) != after.get(path)] == [
+        "project/rule.py"
+    ]
+    assert "sum(prices)" in world.read("project/rule.py")

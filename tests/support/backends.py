@@ -2,12 +2,13 @@
 
 import errno
 import shutil
+import threading
 from typing import ClassVar
 
 import snapcache
 
 PACKAGE = "example_backends"
-BACKENDS = {"faraway": f"{__name__}:Faraway", "broken": f"{__name__}:Broken"}
+BACKENDS = {name.lower(): f"{__name__}:{name}" for name in ("Faraway", "Broken", "Blunt")}
 
 
 def install(folder, entry_points=BACKENDS):
@@ -70,3 +71,34 @@ class Broken(Faraway):
 
     def run(self, command):
         return 1 if command.argv == [b"true"] else super().run(command)
+
+
+class Blunt(snapcache.Backend):
+    """Runs commands itself, from the released fields alone. It has one stream, and can't cancel."""
+
+    traits: ClassVar = snapcache.Traits(
+        combines_output=True, cancels=False, inherits_host_env=False
+    )
+
+    def __init__(self, folder, home):
+        super().__init__(folder, home)
+        self._closed = threading.Event()
+
+    def run(self, command):
+        output = []
+        status = super().run(
+            snapcache.Command(
+                argv=[b"sh", b"-c", b'exec "$@" 2>&1', b"sh", *command.argv],
+                folder=command.folder,
+                environment=command.environment,
+                stdin=command.stdin,
+                emit=lambda _, data: output.append(data),
+                should_stop=self._closed.is_set,
+            )
+        )
+        command.emit(1, b"".join(output))
+        return status
+
+    def close(self, *, keep):
+        self._closed.set()
+        super().close(keep=keep)

@@ -53,7 +53,7 @@ class NamedFork:
         self._layers: Layers | None = None
         self._backend: Private | None = None
         self._git: GitView | None = None
-        # What `enter` has shown, if the fork can be applied.
+        # What `enter` has shown, if bases are to be noted from it.
         self._stack: Stack | None = None
         self._ref = FORKS + name.encode()
         # For a sandbox. See `ReadOnlyHost`; and whether the overlay of `enter` is still in use.
@@ -216,7 +216,7 @@ class NamedFork:
             git=self._git,
             sealed=self._held(stacks.SEALED),
         )
-        self._stack = None if volatile or stack.base != self.workspace else stack
+        self._stack = None if (volatile and is_overlay) or stack.base != self.workspace else stack
         self.note_bases()
         if is_overlay:
             BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()

@@ -36,6 +36,7 @@ class Caching(NamedTuple):
         from snapcache.plans import run
         from snapcache.plans.invocation import live
         from snapcache.plans.planning.run import plan_command
+        from snapcache.plans.result import of_subtasks
         from snapcache.plans.services import PlanServices
 
         def work(context: Context) -> int:
@@ -52,7 +53,8 @@ class Caching(NamedTuple):
             outcome = run.perform(context, plan, pipeline, Events()).outcome
             if outcome.error:
                 _complain(outcome.error)
-            reason = "; ".join(dict.fromkeys(filter(None, (outcome.sentence, outcome.warning))))
+            said = (outcome.sentence + of_subtasks(outcome.subtasks), outcome.warning)
+            reason = "; ".join(dict.fromkeys(filter(None, said)))
             write_all(report, marshal.dumps((outcome.kind, reason[:4000])))
             if not self.cache:
                 pipeline.collect()

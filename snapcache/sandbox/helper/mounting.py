@@ -154,7 +154,7 @@ def _way_to_cache(places: Places) -> bytes:
     """A descriptor stays with the host's mount, which can be written."""
     with suppress(OSError):
         make_folders(places.cache, sync=False)
-        return b"/proc/%d/fd/%d/." % (os.getpid(), os.open(places.cache, os.O_PATH))
+        return b"/proc/self/fd/%d/." % os.open(places.cache, os.O_PATH)
     return places.cache
 
 

@@ -14,9 +14,9 @@ import pytest
 
 import snapcache
 from snapcache.sandbox.providers.contract import Command
-from snapcache.sandbox.shell.running import check_installed, run_shell
+from snapcache.sandbox.shell.running import run_shell
 from support.tools import lacking, need
-from support.world import wait_until
+from support.world import REPOSITORY, wait_until
 
 EVERY_BYTE = bytes(range(256))
 FILES = {
@@ -98,22 +98,12 @@ def installed():
 def box(world, open_box):
     world.write(FILES)
     world.sh(SETUP)
-    return open_box("memory")
+    return open_box("memory", shell=True)
 
 
-def run(box, words, *, storage=None, **fields):
-    output = {1: bytearray(), 2: bytearray()}
-    words = ["sh", "-c", words] if isinstance(words, str) else words
-    defaults = {
-        "argv": [os.fsencode(word) for word in words],
-        "folder": b"",
-        "environment": {},
-        "stdin": b"",
-        "emit": lambda stream, data: output[stream].extend(data),
-        "should_stop": lambda: False,
-    }
-    status = run_shell(storage or box._instance.storage, Command(**defaults | fields))
-    return status, bytes(output[1]), output[2].decode()
+def run(box, command, **options):
+    result = box.exec(command, **options)
+    return result.exit_code, result.stdout, result.stderr.decode()
 
 
 def tree(box, folder="/"):
@@ -183,7 +173,7 @@ def test_a_command_gets_its_words_folder_variables_and_stdin(box):
     assert run(box, ["printf", "<%s>", *words])[1].decode() == "".join(f"<{w}>" for w in words)
     assert run(box, ["A=1", "true"])[0] == 127
     assert run(box, ["sh", "-c", 'echo "$0 $1"', "zero", "$one"])[1] == b"zero $one\n"
-    given = {"folder": b"src", "environment": {b"WHO": b"$you"}, "stdin": EVERY_BYTE}
+    given = {"cwd": "src", "env": {"WHO": "$you"}, "stdin": EVERY_BYTE}
     assert run(box, 'cat; echo "$WHO"; pwd; exit 4', **given)[:2] == (
         4,
         EVERY_BYTE + b"$you\n/src\n",
@@ -206,7 +196,9 @@ class Watched:
 
 def test_a_command_touches_only_what_it_names(box):
     calls = []
-    assert run(box, "grep x table >new", storage=Watched(box._instance.storage, calls))[0] == 0
+    rest = {"folder": b"", "environment": {}, "stdin": b"", "emit": print, "should_stop": bool}
+    command = Command(argv=[b"sh", b"-c", b"grep x table >new"], **rest)
+    assert run_shell(Watched(box._instance.storage, calls), command) == 0
     assert {path for name, path in calls if name != "lstat"} == {b"table", b"new"}
     assert not any(path.startswith(b"src") for _, path in calls)
 
@@ -243,19 +235,24 @@ def test_it_runs_in_a_thread_that_has_an_event_loop(box):
         "find . -exec sh -c 'while :; do :; done' \\;",
     ],
 )
-def test_output_comes_at_once_and_an_endless_line_stops(box, endless):
+def test_an_endless_line_stops_and_leaves_nothing(box, endless):
     run(box, "true")  # bashkit's threads have descriptors, which they keep
-    descriptors, polls, seen = set(os.listdir("/proc/self/fd")), [], threading.Event()
-
-    def should_stop():
-        polls.append(seen.is_set())
-        return sum(polls) > 5
-
-    line = f"echo started; sleep 0; {endless}; echo late >new"
-    assert run(box, line, emit=lambda *_: seen.set(), should_stop=should_stop)[0] == -9
+    descriptors = set(os.listdir("/proc/self/fd"))
+    with pytest.raises(snapcache.CommandTimeoutError):
+        box.exec(f"{endless}; echo late >new", timeout=0.1)
     assert "snapcache-shell" not in [thread.name for thread in threading.enumerate()]
     wait_until(lambda: set(os.listdir("/proc/self/fd")) <= descriptors, seconds=10)
     assert box.changes() == []
+
+
+def test_output_comes_while_the_line_runs(box):
+    process = box.spawn("echo started; until [ -e go ]; do sleep 0.01; done; echo on; sleep 1000")
+    pieces = iter(process.stdout)
+    assert next(pieces) == b"started\n"
+    box.fs.write("go", "")
+    assert next(pieces) == b"on\n"
+    process.kill()
+    assert process.wait(timeout=60) == -9
 
 
 def test_the_host_is_out_of_reach(world, box, monkeypatch):
@@ -267,25 +264,21 @@ def test_the_host_is_out_of_reach(world, box, monkeypatch):
 
 ALONE = """
 import multiprocessing, os, resource, snapcache
-from snapcache.sandbox.providers.contract import Command
-from snapcache.sandbox.shell.running import run_shell
 
 def run(line):
-    given = {"folder": b"", "environment": {}, "stdin": b"", "should_stop": bool}
-    command = Command(argv=[b"sh", b"-c", line], emit=os.write, **given)
     try:
-        run_shell(box._instance.storage, command)
+        print(box.exec(line).stdout.decode(), end="", flush=True)
     except snapcache.UnavailableError as error:
         print(error)
 
 if __name__ == "__main__":
-    with snapcache.open_sandbox(backend="memory") as box:
-        run(b"mkdir a; find . | xargs ls | sh -c 'grep -c a:' & wait")
+    with snapcache.open_sandbox(backend="memory", shell=True) as box:
+        run("mkdir a; find . | xargs ls | sh -c 'grep -c a:' & wait")
         assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt == 0
         try:
             os.wait()
         except ChildProcessError:
-            child = multiprocessing.get_context("fork").Process(target=run, args=[b"true"])
+            child = multiprocessing.get_context("fork").Process(target=run, args=["true"])
             child.start()
             child.join()
 """
@@ -299,4 +292,9 @@ def test_it_starts_no_process_and_does_not_hang_in_a_forked_one(world):
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "bashkit", None)
     with pytest.raises(snapcache.UnavailableError, match=r"snapcache\[shell\]"):
-        check_installed()
+        snapcache.open_sandbox(backend="memory", shell=True)
+
+
+def test_the_example_of_the_manual_runs():
+    [example] = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/shell.md").read_text(), re.S)
+    exec(example, {})

@@ -1,4 +1,4 @@
-"""The shell lines of docs/ci.md, run by one job that writes and one that reads."""
+"""The recipes of docs/ci.md, run by one job that writes and one that reads."""
 
 import json
 import re
@@ -7,9 +7,11 @@ import pytest
 
 from support.hosts import denying
 from support.installs import install_project
+from support.workflows import Job, from_yaml
 from support.world import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/ci.md").read_text()
+GITHUB, GITLAB = re.findall(r"```yaml(.*?)```", PAGE, re.S)
 SCRIPTS = {"build": "mkdir -p dist && node src/main.js > dist/out", "test": "node src/main.js"}
 
 
@@ -44,47 +46,64 @@ def job_variables(number, is_github):
     }
 
 
-def github(request):
-    url = request.getfixturevalue("serve")(SNAPCACHE_READ_TOKEN="r", SNAPCACHE_WRITE_TOKEN="w").url
-    return [
-        {"SNAPCACHE_REMOTE": url, "SNAPCACHE_REMOTE_WRITE": write, "SNAPCACHE_REMOTE_TOKEN": token}
-        for write, token in (("true", "w"), ("false", "r"))
-    ]
+def checkout(machine, **variables):
+    """Returns the world, and what its build is to print."""
+    world = machine(files={}, CI="true", SNAPCACHE_CLEAN_ENV="", **variables)
+    project = install_project(world, "npm")
+    package = json.loads(world.read("package.json")) | {"scripts": SCRIPTS}
+    world.write({"package.json": json.dumps(package), ".npmrc": "update-notifier=false\n"})
+    del world.env["npm_config_cache"]  # as on a runner
+    return world, project.prints
 
 
-def gitlab(request):
-    seaweed = request.getfixturevalue("seaweed")
+def outcomes(said):
+    return re.findall(r"snapcache: (hit|miss|uncached),", said)
+
+
+def play_on_github(machine, runner, turn, caches, context):
+    """`runner` is a path that every job has for its temporary folder."""
+    world, prints = checkout(machine, **job_variables(turn, is_github=True))
+    job = Job(world, caches, context, wrapper=denying("namespaces"))
+    runner.unlink(missing_ok=True)
+    runner.symlink_to(job.temp)
+    world.env["RUNNER_TEMP"] = str(runner)
+    assert job.play(from_yaml(GITHUB)["jobs"]["build"]["steps"], job.context), job.said
+    assert world.read("dist/out") == prints and not re.search(
+        "::warning|team cache|not exported", job.said
+    )
+    return job
+
+
+def test_on_github_a_pull_request_hits_what_main_built(machine, serve, tmp_path):
+    url = serve(SNAPCACHE_READ_TOKEN="r", SNAPCACHE_WRITE_TOKEN="w").url
+    reader = {"vars.CACHE_URL": url, "secrets.CACHE_READ_TOKEN": "r"}
+    for turn, context in enumerate([reader | {"secrets.CACHE_WRITE_TOKEN": "w"}, reader]):
+        job = play_on_github(machine, tmp_path / "runner", turn, {}, context)
+        assert outcomes(job.said) == [("miss", "hit")[turn]] * 3, job.said
+        assert f"{3 * turn} hits in 3 runs" in job.summary.read_text() and job.caches == {}
+
+
+@pytest.mark.slow
+def test_on_github_a_job_without_vars_or_secrets_hits_too(machine, tmp_path):
+    caches = {}
+    for turn, outcome in enumerate(["miss", "hit"]):
+        job = play_on_github(machine, tmp_path / "runner", turn, caches, {})
+        assert outcomes(job.said) == [outcome] * 3, job.said
+
+
+def test_on_gitlab_a_merge_request_hits_what_main_built(machine, seaweed):
     common = seaweed.keys("reader") | {
         "SNAPCACHE_REMOTE": seaweed.new_url(),
-        "SNAPCACHE_PASS_ENV": re.findall(r"PASS_ENV: (.*)", PAGE)[0],
+        "SNAPCACHE_PASS_ENV": re.findall(r"PASS_ENV: (.*)", GITLAB)[0],
         "CACHE_READ_ID": "reader",
         "CACHE_READ_SECRET": "reader-secret",
         "CI_COMMIT_REF_PROTECTED": "false",
     }
     protected = {"CACHE_WRITE_ID": "writer", "CACHE_WRITE_SECRET": "writer-secret"}
-    return [common | protected | {"CI_COMMIT_REF_PROTECTED": "true"}, common]
-
-
-@pytest.mark.parametrize(("number", "jobs"), [(0, github), (1, gitlab)])
-def test_the_second_job_hits_every_step(machine, request, number, jobs):
-    recipe = re.findall(r"```yaml(.*?)```", PAGE, re.S)[number]
-    script = "\n".join(re.findall(r"- (?:run: )?((?:snapcache|export) .*)", recipe))
+    script = "\n".join(re.findall(r"- ((?:snapcache|export) .*)", GITLAB))
     assert "--clean-env" not in script
-    for turn, variables in enumerate(jobs(request)):
-        outcome = ("miss", "hit")[turn]
-        job = machine(files={}, CI="true", SNAPCACHE_CLEAN_ENV="", **variables)
-        job.env |= job_variables(turn, jobs is github)
-        project = install_project(job, "npm")
-        job.write(
-            {
-                "package.json": json.dumps(
-                    json.loads(job.read("package.json")) | {"scripts": SCRIPTS}
-                )
-            }
-        )
-        del job.env["npm_config_cache"]  # as on a runner
-        job.write({".npmrc": "update-notifier=false\n"})
-        done = job.call(*denying("namespaces"), "sh", "-ec", script, check=True)
-        said = done.stderr.decode()
-        assert re.findall(r"snapcache: (hit|miss|uncached),", said) == [outcome] * 3, said
-        assert job.read("dist/out") == project.prints
+    for turn, own in enumerate([protected | {"CI_COMMIT_REF_PROTECTED": "true"}, {}]):
+        world, prints = checkout(machine, **common | own | job_variables(turn, is_github=False))
+        said = world.call(*denying("namespaces"), "sh", "-ec", script, check=True).stderr.decode()
+        assert outcomes(said) == [("miss", "hit")[turn]] * 3, said
+        assert world.read("dist/out") == prints

@@ -46,7 +46,8 @@ def run_wasm_command(instance: Instance, command: Command, timeout: float | None
             limits=Limits(fuel=None, timeout=timeout, log=MAX_SIZE),
             host=Host(instance.places.compiled, _Asking(command.should_stop)),
         )
-        changes = result.changes[b"/"]
+        # A storage takes no times and no hard links, so each name becomes a file of its own.
+        changes = [each for each in result.changes[b"/"] if each.path and not each.is_as_found]
         if instance.traits.writes_in_place:
             _spare_own_folders(instance, command.folder, changes)
         for change in _in_safe_order(changes):

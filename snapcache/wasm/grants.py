@@ -50,7 +50,10 @@ class Grant(NamedTuple):
 
 
 class Change(NamedTuple):
-    path: bytes  # relative to the grant
+    path: bytes  # relative to the grant, and empty for the grant itself
     kind: str
     content: bytes | bytearray = b""  # a file's bytes, or a link's text
     mode: int | None = None  # that of the source's file; WASI itself knows no modes
+    mtime_ns: int | None = None  # None for the present
+    linked_to: bytes | None = None  # its other name: an earlier change, or a file that stays
+    is_as_found: bool = False  # The source has this content here; only its time is new.

@@ -14,14 +14,18 @@ from snapcache.wasm.limits import Limits
 from snapcache.wasm.module import ModuleFile
 from snapcache.wasm.wasi.abi import host_functions
 from snapcache.wasm.wasi.changes import collect_changes
+from snapcache.wasm.wasi.clock import Clock
 from snapcache.wasm.wasi.descriptors import Descriptors
 from snapcache.wasm.wasi.file_calls import FileCalls
 from snapcache.wasm.wasi.filesystem import FileSystem
 from snapcache.wasm.wasi.path_calls import PathCalls
 from snapcache.wasm.wasi.process_calls import Exit, ProcessCalls
+from snapcache.wasm.wasi.socket_calls import SocketCalls
 from snapcache.wasm.wasi.streams import Sink, Streams
 
 _START = "_start"
+# A module that imports none of these has no use for a folder that it was not granted.
+_FOLDER_CALLS = ("path_", "fd_prestat_", "fd_readdir")
 
 
 class ProgramResult(NamedTuple):
@@ -53,7 +57,8 @@ def run_program(
     """
     limits = limits or Limits()
     guest = Guest(limits, host or Host(), on_log)
-    files = FileSystem(grants, limits.output, guest.watch.check)
+    clock = Clock()
+    files = FileSystem(grants, limits.output, clock, guest.watch.check)
     streams = Streams(guest, stdin, stdout, stderr)
     descriptors = Descriptors(files)
     variables = dict(environment or {})
@@ -61,9 +66,10 @@ def run_program(
         # Go would take the first grant for its working directory.
         variables.setdefault(b"PWD", b"/")
     guest.granted |= host_functions(
-        ProcessCalls(guest, descriptors, argv, variables, seed),
+        ProcessCalls(guest, descriptors, clock, argv, variables, seed),
         FileCalls(guest, files, descriptors, streams),
-        PathCalls(guest.memory, files, descriptors),
+        PathCalls(guest, files, descriptors),
+        SocketCalls(descriptors),
     )
 
     def work() -> ProgramResult:
@@ -71,6 +77,8 @@ def run_program(
         signature = guest.signature_of(_START, "; call a function with --invoke")
         if signature != Signature((), ()):
             raise ExportError(_START, f"has the type {signature}, and must have () -> ()")
+        if any(each.name.startswith(_FOLDER_CALLS) for each in guest.interface.imports):
+            descriptors.preopen_root()
         exit_code = 0
         try:
             guest.execute([(_START, [])])

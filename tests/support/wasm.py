@@ -55,3 +55,9 @@ def contents(folder):
         return None if path.is_dir() else path.read_bytes()
 
     return {str(path.relative_to(folder)): content(path) for path in folder.rglob("*")}
+
+
+def old_times(folder):
+    """The mtime of each path below a folder, and of the folder, that is from before 2017."""
+    times = {path: path.lstat().st_mtime for path in (folder, *folder.rglob("*"))}
+    return {str(path.relative_to(folder)): time for path, time in times.items() if time < 1.5e9}

@@ -10,19 +10,6 @@ from support.wasm import contents, step_words, wat
 from support.world import tree_of
 
 
-@pytest.fixture
-def run(world, steps):
-    shutil.copy(steps.path, world.work)
-    world.write({"in/a": "first", "in/b": "other"})
-
-    def run(flags, *script, **options):
-        words = step_words(*script)
-        module = str(world.work / "steps.wasm")
-        return world.reported("wasm", "-q", module, *flags.split(), "--", *words, **options)
-
-    return run
-
-
 def test_a_hit_gives_the_same_streams_and_files(world, run):
     script = ["read in/a", "warn careful", "mkdir out/d", "write out/d/f x", "symlink out/l d/f"]
     miss = run("--in in --out out", *script)

@@ -5,7 +5,7 @@ from snapcache.wasm.calls import call_function
 from snapcache.wasm.programs import run_program
 from support.wasm import wat
 
-ENOTSUP = 58
+ENOTSOCK = 57
 
 
 def test_an_unknown_import_is_refused_before_any_code_runs():
@@ -58,4 +58,4 @@ def test_a_program_gets_only_wasi(wanted):
 
 
 def test_there_is_no_network():
-    assert run_program(wat("socket"), [b"socket"]).exit_code == ENOTSUP
+    assert run_program(wat("socket"), [b"socket"]).exit_code == ENOTSOCK

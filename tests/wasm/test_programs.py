@@ -5,8 +5,10 @@ import time
 import pytest
 
 from snapcache.errors import UsageError
+from snapcache.wasm.errors import OutputLimitExceededError
 from snapcache.wasm.folder_source import FolderSource
 from snapcache.wasm.grants import Change, Grant
+from snapcache.wasm.limits import Limits
 from snapcache.wasm.programs import run_program
 from support.wasm import contents, wat
 
@@ -62,6 +64,7 @@ def test_a_link_swapped_in_during_the_run_is_not_followed(granted, tmp_path):
 def test_inputs_are_read_only(steps, granted, tmp_path):
     attempts = ["write in/a x", "append in/a x", "write in/b x", "truncate in/a 0", "unlink in/a"]
     attempts += ["mkdir in/d", "rename in/a in/b", "symlink in/l a", "write elsewhere x"]
+    attempts += ["link in/a in/b", "settime in/a 5", "settime in 5"]
     printed, result = steps(*attempts, grants=[Grant(b"/in", granted)])
     assert printed == ["EROFS"] * len(attempts)
     assert result.changes == {}
@@ -78,6 +81,29 @@ def test_a_guest_can_leave_no_link_that_leads_outside(steps):
     assert printed == ["EPERM", "EPERM", "", "", "EPERM", "EPERM", "", "", "EPERM"]
     links = [change for change in result.changes[b"/out"] if change.kind == "l"]
     assert links == [Change(b"d/e/top", "l", b"../.."), Change(b"d/top", "l", b"..")]
+
+
+def test_a_hard_link_stays_within_one_grant(steps, granted):
+    printed, result = steps(
+        *["link in/a out/a", "mkdir out/d", "symlink out/d/top ..", "link out/d/top out/top"],
+        grants=[Grant(b"/in", granted), Grant(b"/out", writable=True)],
+    )
+    assert printed == ["EXDEV", "", "", "EPERM"]
+    assert [change.path for change in result.changes[b"/out"]] == [b"d", b"d/top"]
+
+
+def test_each_name_of_a_file_counts_against_the_output_limit(steps):
+    options = {"grants": [Grant(b"/", writable=True)], "limits": Limits(output=10)}
+    at_the_limit = ["write a 12345", "link a b", "unlink a", "link b c"]
+    assert steps(*at_the_limit, **options)[0] == [""] * 4
+    for more in ("link b d", "append b 6"):
+        with pytest.raises(OutputLimitExceededError):
+            steps(*at_the_limit, more, **options)
+
+
+def test_a_path_may_climb_from_one_grant_to_another(steps, granted):
+    grants = [Grant(b"/in", granted), Grant(b"/out", writable=True)]
+    assert steps("read out/../in/a", grants=grants)[0] == ["first"]
 
 
 def test_an_inner_grant_hides_what_the_outer_has_there(steps, granted):

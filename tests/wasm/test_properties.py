@@ -14,7 +14,8 @@ from snapcache.wasm.grants import FILE, FOLDER, LINK, Grant
 from snapcache.wasm.limits import Limits
 from snapcache.wasm.programs import run_program
 from snapcache.wasm.wasi.abi import _PARAMETERS
-from support.wasm import FIXTURES, contents, step_words, wat
+from support.wasm import FIXTURES, old_times, step_words, wat
+from support.world import tree_of
 
 TIGHT = Limits(fuel=200_000, timeout=0.2, memory=1 << 20, output=1 << 20, log=1 << 20)
 
@@ -100,20 +101,27 @@ def native_steps(tmp_path_factory, build_c):
 
 def random_step(chance):
     def path():
-        return "/".join(chance.choices("abc", k=chance.choice([1, 1, 1, 2, 2, 3])))
+        names = chance.choices("abc", k=chance.choice([1, 1, 1, 2, 2, 3]))
+        return "/".join(names) + chance.choice(["/", *[""] * 6])
 
     seconds = dict.fromkeys(["write", "create", "append", "patch", "heldwrite"], "xyz")
     seconds |= dict.fromkeys(["mkdir", "rmdir", "unlink", "read", "readlink", "list", "size"], "")
     seconds |= {"hold": "", "heldread": "", "truncate": chance.randrange(9)}
-    seconds |= {"rename": path(), "symlink": path()}
-    name = chance.choice([*seconds, "rename", "rename", "mkdir", "unlink"])
-    return f"{name} {path()} {seconds[name]}"
+    seconds |= {"rename": path(), "symlink": path(), "link": path()}
+    seconds |= {"settime": chance.randrange(1, 999), "oldtime": "", "names": ""}
+    name = chance.choice([*seconds, "rename", "rename", "mkdir", "unlink", "link"])
+    # WASI and Linux give different errors for a link that is made at `file/`.
+    first = path().rstrip("/") if name == "symlink" else path()
+    return f"{name} {first} {seconds[name]}"
 
 
 def apply_changes(folder, changes):
     for change in changes:
         path = folder / os.fsdecode(change.path)
-        if change.kind == FILE:
+        if change.linked_to:
+            path.unlink(missing_ok=True)
+            path.hardlink_to(folder / os.fsdecode(change.linked_to))
+        elif change.kind == FILE:
             path.write_bytes(change.content)
         elif change.kind == FOLDER:
             path.mkdir(exist_ok=True)
@@ -124,6 +132,9 @@ def apply_changes(folder, changes):
             path.rmdir()
         else:
             path.unlink()
+    for change in changes:
+        if time := change.mtime_ns:
+            os.utime(folder / os.fsdecode(change.path), ns=(time, time), follow_symlinks=False)
 
 
 def test_the_file_system_answers_as_the_kernel_does(steps, native_steps, tmp_path):
@@ -143,5 +154,9 @@ def test_the_file_system_answers_as_the_kernel_does(steps, native_steps, tmp_pat
         apply_changes(guest, result.changes[b"/"])
 
         for step, ours, theirs in zip(script, printed, expected.decode().splitlines(), strict=True):
-            assert ours == theirs, (seed, step)
-        assert contents(guest) == contents(plain), seed
+            # Of two faults in one rename, kernels differ on which they report.
+            has_two_faults = step.startswith("rename") and "/ " in step + " " and ours == "ENOTDIR"
+            allowed = {ours, "ENOTEMPTY", "EINVAL"} if has_two_faults else {ours}
+            assert theirs in allowed, (seed, step)
+        assert tree_of(guest) == tree_of(plain), seed
+        assert old_times(guest) == old_times(plain), seed

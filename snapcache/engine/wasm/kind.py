@@ -5,6 +5,7 @@ from __future__ import annotations
 from snapcache.engine.events import Events
 from snapcache.engine.kind import Kind
 from snapcache.engine.wasm.changes import fit_changes
+from snapcache.engine.wasm.mtimes import mtimes_of
 from snapcache.engine.wasm.task import STDIN_PART, Usage, keys_to_try
 from snapcache.records.lookup import Miss, find_match
 from snapcache.records.replay.hit import replay
@@ -58,7 +59,8 @@ class WasmKind(Kind):
     def replay(self, match: Match, store: Store, disk: Disk) -> Outcome | Miss:
         record = match.record
         try:
-            record.changes = fit_changes(self.wasm, record.changes, disk)
+            mtimes = mtimes_of(record)
+            record.changes = fit_changes(self.wasm, record.changes, mtimes, disk)
         except NotReplayableError as error:
             return Miss(obstacle=str(error))
         record.outputs = ()  # It would remove files that no guest was given.
@@ -68,7 +70,7 @@ class WasmKind(Kind):
             return replay(self.wasm, match, store, disk, write_all)
         from snapcache.engine.wasm.delivery import Delivery
 
-        delivery = Delivery(self.wasm, self._events)
+        delivery = Delivery(self.wasm, self._events, mtimes)
         return replay(self.wasm, match, store, disk, write_all, delivery.place)
 
     def new_run(self, outcome: Outcome) -> Run:

@@ -8,13 +8,14 @@ from typing import cast
 
 from snapcache.engine.wasm.changes import fit_changes
 from snapcache.engine.wasm.delivery import Delivery
+from snapcache.engine.wasm.mtimes import LATEST_NS
 from snapcache.engine.wasm.task import WasmTask
 from snapcache.errors import SnapcacheError
 from snapcache.paths import record_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.record import Change, Record, is_safe_change
+from snapcache.records.record import Change, Record, is_safe_change, is_safe_path
 from snapcache.records.replay.restoration import NotReplayableError, Restoration
 from snapcache.wasm import grants
 from snapcache_store.blobs import Blobs
@@ -31,11 +32,14 @@ class Outputs:
     def __init__(self, task: WasmTask, made: Mapping[bytes, Sequence[grants.Change]]) -> None:
         self._task = task
         self.contents: dict[bytes, bytes | bytearray] = {}
+        self.mtimes: dict[bytes, int] = {}
         changes: dict[bytes, Change] = {}
         for folder, guest in task.outputs:
             for change in made[guest]:
-                path = record_path(os.path.join(folder, change.path), task.root)
-                changes[path] = self._convert(path, change)  # A later change replaces a removal.
+                path = self._path(folder, change.path)
+                changes[path] = self._convert(folder, change)  # A later change replaces a removal.
+                if change.mtime_ns is not None:
+                    self.mtimes[path] = min(change.mtime_ns, LATEST_NS)
             while folder != task.root:
                 path = record_path(folder, task.root)
                 changes[path] = Change(path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE)
@@ -56,7 +60,7 @@ class Outputs:
     def write(self, delivery: Delivery) -> None:
         disk = _UnhashedDisk(self._task.root, cast(StatCache, None))
         try:
-            record = Record(changes=fit_changes(self._task, self.changes, disk))
+            record = Record(changes=fit_changes(self._task, self.changes, self.mtimes, disk))
             Restoration(record, disk, cast(Blobs, self)).apply(delivery.place)
         except NotReplayableError as error:
             raise SnapcacheError(f"no output was written: {error}") from None
@@ -72,13 +76,21 @@ class Outputs:
     def stream(self, digest: bytes) -> Iterator[bytes | bytearray]:
         return self.get_many([digest])
 
-    def _convert(self, path: bytes, change: grants.Change) -> Change:
+    def _path(self, folder: bytes, path: bytes) -> bytes:
+        return record_path(os.path.join(folder, path) if path else folder, self._task.root)
+
+    def _convert(self, folder: bytes, change: grants.Change) -> Change:
+        path = self._path(folder, change.path)
         if change.kind == grants.REMOVED:
             return Change(path, kinds.DELETE)
         if change.kind == grants.FOLDER:
             return Change(path, kinds.MAKE_FOLDER, _NEW_FOLDER_MODE)
         if change.kind == grants.LINK:
             return Change(path, kinds.MAKE_LINK, 0, bytes(change.content))
+        if change.linked_to is not None:
+            other = self._path(folder, change.linked_to)
+            if is_safe_path(other):  # What is in .git is copied instead.
+                return Change(path, kinds.HARD_LINK, 0, other)
         digest = digest_bytes(memoryview(change.content))
         self.contents[digest] = change.content
         if change.mode is None:

@@ -14,6 +14,7 @@ from snapcache.engine.events import Events
 from snapcache.engine.kind import Run
 from snapcache.engine.wasm.compiling_notice import CompilingNotice
 from snapcache.engine.wasm.delivery import Delivery
+from snapcache.engine.wasm.mtimes import MTIMES
 from snapcache.engine.wasm.observations import ObservedFolder
 from snapcache.engine.wasm.outputs import Outputs
 from snapcache.engine.wasm.task import (
@@ -114,7 +115,11 @@ class WasmRun(Run):
             ],
             changes=outputs.storable_changes(),
             offsets=offsets,
-            details={"fuel_used": usage.fuel_used, "peak_memory": usage.peak_memory},
+            details={
+                "fuel_used": usage.fuel_used,
+                "peak_memory": usage.peak_memory,
+                MTIMES: tuple(outputs.mtimes.items()),
+            },
         )
         with store.blobs.writer() as writer:
             for content in outputs.contents.values():
@@ -126,7 +131,8 @@ class WasmRun(Run):
     def deliver(self) -> None:
         try:
             if self._outputs:
-                self._outputs.write(Delivery(self._task, self._events, self._started_ns))
+                mtimes = self._outputs.mtimes
+                self._outputs.write(Delivery(self._task, self._events, mtimes, self._started_ns))
         except SnapcacheError as error:
             self.outcome.error, self.outcome.status = str(error), error.exit_code
 

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 # Reports name this as the backend.
 _IN_MEMORY = "memory"
 STDIN_PART = "the file on stdin"
+# Raised whenever a WASI call answers differently, so that earlier records no longer match.
+_WASI_REVISION = 2
 
 
 class WasmTask(Task):
@@ -154,7 +156,7 @@ def key_of_wasm(task: WasmTask, module: Digest, stdin: object = None) -> Key:
     parts: dict[str, object] = {
         "the module": module,
         # It fixes the engine: wasmtime's major version, its settings, and our WASI.
-        "snapcache's version": __version__,
+        "snapcache's version": (__version__, _WASI_REVISION),
         "--in": placed(task.inputs),
         "--out": (placed(task.outputs), task.root == task.workspace),
         "--fuel": limits["fuel"],

@@ -9,15 +9,13 @@ from snapcache.wasm.grants import FILE, FOLDER, LINK
 from snapcache.wasm.imports import WASI, HostFunction
 from snapcache.wasm.interface import Signature
 
-# 2000-01-01 UTC: the time of every file, and where the clock starts. Zip can't store 1970.
+# 2000-01-01 UTC: the time of every input, and where the clock starts. Zip can't store 1970.
 START_OF_TIME_NS = 946_684_800 * 10**9
 # The most that is copied between two looks at the timeout.
 PIECE_SIZE = 1 << 20
 
 UNKNOWN_TYPE = 0
 FILE_TYPES = {FOLDER: 3, FILE: 4, LINK: 7}
-RIGHT_READ, RIGHT_WRITE = 1 << 1, 1 << 6
-ALL_RIGHTS = (1 << 28) - 1  # all but those of sockets
 FLAG_APPEND, ALL_FLAGS = 1, 0b11111
 
 
@@ -34,6 +32,7 @@ class Errno(IntEnum):
     NOMEM = 48
     NOTDIR = 54
     NOTEMPTY = 55
+    NOTSOCK = 57
     NOTSUP = 58
     PERM = 63
     ROFS = 69
@@ -63,6 +62,7 @@ _PARAMETERS = {
     "fd_datasync": "i",
     "fd_fdstat_get": "ii",
     "fd_fdstat_set_flags": "ii",
+    "fd_fdstat_set_rights": "iII",
     "fd_filestat_get": "ii",
     "fd_filestat_set_size": "iI",
     "fd_filestat_set_times": "iIIi",
@@ -80,6 +80,7 @@ _PARAMETERS = {
     "path_create_directory": "iii",
     "path_filestat_get": "iiiii",
     "path_filestat_set_times": "iiiiIIi",
+    "path_link": "iiiiiii",
     "path_open": "iiiiiIIii",
     "path_readlink": "iiiiii",
     "path_remove_directory": "iii",
@@ -90,17 +91,13 @@ _PARAMETERS = {
     "proc_exit": "i",
     "random_get": "ii",
     "sched_yield": "",
-}
-# Runtimes import these whether or not they use them.
-_UNSUPPORTED = {
-    "fd_fdstat_set_rights": "iII",
-    "path_link": "iiiiiii",
-    "proc_raise": "i",
     "sock_accept": "iii",
     "sock_recv": "iiiiii",
     "sock_send": "iiiii",
     "sock_shutdown": "ii",
 }
+# Runtimes import this whether or not they use it.
+_UNSUPPORTED = {"proc_raise": "i"}
 
 
 def host_functions(*providers: object) -> dict[tuple[str, str], HostFunction]:

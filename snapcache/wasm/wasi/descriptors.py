@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from snapcache.wasm.grants import FOLDER
 from snapcache.wasm.limits import MAX_LISTED_ENTRIES, MAX_OPEN_FILES
+from snapcache.wasm.wasi import rights
 from snapcache.wasm.wasi.abi import Errno, RefusedError
 from snapcache.wasm.wasi.filesystem import FileSystem
 from snapcache.wasm.wasi.nodes import Folder, Node
@@ -20,37 +21,65 @@ class Descriptor:
         self.writable = writable
         self.flags = flags
         self.offset = 0
+        # Rights that the guest has given up: its own, and those of what is opened through it.
+        self.dropped = self.withheld = 0
         self.preopened_as: bytes | None = None
         # Names, kinds and inodes, kept so that removing files while listing them skips none.
         self.listing: list[tuple[bytes, str, int]] = []
 
+    @property
+    def rights(self) -> int:
+        if isinstance(self.target, Folder):
+            return rights.OF_FOLDER & ~self.dropped
+        held = rights.OF_FILE if isinstance(self.target, Node) else rights.OF_STREAM
+        unasked = (0 if self.readable else rights.READ) | (0 if self.writable else rights.WRITE)
+        return held & ~unasked & ~self.dropped
+
+    @property
+    def inherited_rights(self) -> int:
+        return rights.ALL & ~self.withheld
+
+    def keep_rights(self, own: int, inherited: int) -> None:
+        if own & ~self.rights or inherited & ~self.inherited_rights:
+            raise RefusedError(Errno.NOTCAPABLE)
+        if own & rights.SEEK:
+            own |= rights.TELL  # The one implies the other.
+        self.dropped |= self.rights & ~own
+        self.withheld = rights.ALL & ~inherited
+
 
 class Descriptors:
-    """Each grant is preopened, in order, from 3. `/` follows if it is no grant itself."""
+    """Each grant is preopened, in order, from 3."""
 
     def __init__(self, files: FileSystem) -> None:
         self._files = files
         self._table: dict[int, Descriptor] = {}
         for stream in (STDIN, STDOUT, STDERR):
             self.add(Descriptor(stream, readable=stream == STDIN, writable=stream != STDIN))
-        for top in dict.fromkeys([*files.tops, files.root]):
-            descriptor = Descriptor(top, readable=True, writable=False)
-            descriptor.preopened_as = top.volume.guest
-            self.add(descriptor)
+        for top in files.tops:
+            self._preopen(top)
 
-    def get(self, number: int) -> Descriptor:
+    def preopen_root(self) -> None:
+        """`/` follows the grants, unless it is one."""
+        if self._files.root not in self._files.tops:
+            self._preopen(self._files.root)
+
+    def get(self, number: int, needs: int = 0) -> Descriptor:
+        """`needs` are rights that the guest must not have given up."""
         if number not in self._table:
             raise RefusedError(Errno.BADF)
+        if self._table[number].dropped & needs:
+            raise RefusedError(Errno.NOTCAPABLE)
         return self._table[number]
 
-    def folder(self, number: int) -> Folder:
-        target = self.get(number).target
+    def folder(self, number: int, needs: int) -> Folder:
+        target = self.get(number, needs).target
         if not isinstance(target, Folder):
             raise RefusedError(Errno.NOTDIR)
         return target
 
     def listing(self, number: int, *, afresh: bool) -> list[tuple[bytes, str, int]]:
-        folder, descriptor = self.folder(number), self.get(number)
+        folder, descriptor = self.folder(number, rights.LIST), self.get(number)
         if afresh or not descriptor.listing:
             descriptor.listing = []
             entries = [(b".", FOLDER), (b"..", FOLDER), *folder.listing()]
@@ -84,3 +113,8 @@ class Descriptors:
         if self.get(old) is not self.get(new):
             self.close(new)
             self._table[new] = self._table.pop(old)
+
+    def _preopen(self, top: Folder) -> None:
+        descriptor = Descriptor(top, readable=True, writable=False)
+        descriptor.preopened_as = top.volume.guest
+        self.add(descriptor)

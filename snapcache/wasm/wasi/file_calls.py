@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from snapcache.wasm.guest import Guest
-from snapcache.wasm.wasi import abi
+from snapcache.wasm.wasi import abi, rights
 from snapcache.wasm.wasi.abi import Errno, RefusedError
 from snapcache.wasm.wasi.descriptors import Descriptor, Descriptors
 from snapcache.wasm.wasi.filesystem import FileSystem
@@ -16,15 +16,18 @@ from snapcache.wasm.wasi.streams import Streams
 _MAX_VECTORS = 1024
 _MAX_OFFSET = (1 << 63) - 1
 _MAX_COUNT = (1 << 32) - 1
+_FROM_HERE = 1
+_LAST_ADVICE = 5
+_DEVICE = 1
+_STATUS = struct.Struct("<QQB7xQQQQQ")
 
 
 def pack_status(files: FileSystem, target: Node | int) -> bytes:
-    if isinstance(target, Node):
-        inode, kind, size = files.inode(target), abi.FILE_TYPES[target.kind], target.size
-    else:
-        inode, kind, size = 0, abi.UNKNOWN_TYPE, 0
-    device = links = 1
-    return struct.pack("<QQB7xQQQQQ", device, inode, kind, links, size, *[abi.START_OF_TIME_NS] * 3)
+    if not isinstance(target, Node):
+        return _STATUS.pack(_DEVICE, 0, abi.UNKNOWN_TYPE, 1, 0, *[abi.START_OF_TIME_NS] * 3)
+    inode, kind = files.inode(target), abi.FILE_TYPES[target.kind]
+    times = target.accessed_ns, target.modified_ns, target.changed_ns
+    return _STATUS.pack(_DEVICE, inode, kind, target.names, target.size, *times)
 
 
 class FileCalls:
@@ -38,28 +41,28 @@ class FileCalls:
         self._streams = streams
 
     def fd_read(self, number: int, vectors: int, count: int, size_at: int) -> None:
-        descriptor = self._descriptors.get(number)
+        descriptor = self._descriptors.get(number, rights.READ)
         descriptor.offset += self._read(descriptor, vectors, count, descriptor.offset, size_at)
 
     def fd_pread(self, number: int, vectors: int, count: int, offset: int, size_at: int) -> None:
-        self._file(number)
+        self._file(number, rights.READ | rights.SEEK, Errno.ISDIR)
         self._read(self._descriptors.get(number), vectors, count, offset, size_at)
 
     def fd_write(self, number: int, vectors: int, count: int, size_at: int) -> None:
-        descriptor = self._descriptors.get(number)
+        descriptor = self._descriptors.get(number, rights.WRITE)
         if descriptor.flags & abi.FLAG_APPEND and isinstance(descriptor.target, Node):
             descriptor.offset = descriptor.target.size
         descriptor.offset += self._write(descriptor, vectors, count, descriptor.offset, size_at)
 
     def fd_pwrite(self, number: int, vectors: int, count: int, offset: int, size_at: int) -> None:
-        self._file(number)
+        self._file(number, rights.WRITE | rights.SEEK)
         self._write(self._descriptors.get(number), vectors, count, offset, size_at)
 
     def fd_seek(self, number: int, distance: int, whence: int, offset_at: int) -> None:
+        only_tells = (distance, whence) == (0, _FROM_HERE)
+        node = self._file(number, rights.TELL if only_tells else rights.SEEK)
         descriptor = self._descriptors.get(number)
-        if not isinstance(descriptor.target, Node):
-            raise RefusedError(Errno.SPIPE)
-        starts = (0, descriptor.offset, descriptor.target.size)
+        starts = (0, descriptor.offset, node.size)
         if distance > _MAX_OFFSET:
             distance -= 1 << 64
         if whence >= len(starts) or not 0 <= starts[whence] + distance <= _MAX_OFFSET:
@@ -68,7 +71,7 @@ class FileCalls:
         self._memory.store(offset_at, "<Q", descriptor.offset)
 
     def fd_tell(self, number: int, offset_at: int) -> None:
-        self.fd_seek(number, 0, 1, offset_at)
+        self.fd_seek(number, 0, _FROM_HERE, offset_at)
 
     def fd_close(self, number: int) -> None:
         self._descriptors.close(number)
@@ -76,23 +79,35 @@ class FileCalls:
     def fd_renumber(self, old: int, new: int) -> None:
         self._descriptors.renumber(old, new)
 
-    def fd_sync(self, number: int, *_: int) -> None:
-        self._descriptors.get(number)
+    def fd_sync(self, number: int) -> None:
+        """Nothing is on a disk."""
+        self._descriptors.get(number, rights.SYNC)
 
-    # Nothing is on a disk, and times are fixed.
-    fd_datasync = fd_advise = fd_filestat_set_times = fd_sync
+    def fd_datasync(self, number: int) -> None:
+        self._descriptors.get(number, rights.DATASYNC)
+
+    def fd_advise(self, number: int, _offset: int, _size: int, advice: int) -> None:
+        self._file(number, rights.ADVISE)
+        if advice > _LAST_ADVICE:
+            raise RefusedError(Errno.INVAL)
 
     def fd_allocate(self, number: int, offset: int, size: int) -> None:
-        self.fd_filestat_set_size(number, max(self._file(number).size, offset + size))
+        node = self._writable_file(number, rights.ALLOCATE)
+        if offset + size > node.size:
+            self._files.resize(node, offset + size)
 
     def fd_filestat_set_size(self, number: int, size: int) -> None:
-        node = self._file(number)
-        if not self._descriptors.get(number).writable:
+        self._files.resize(self._writable_file(number, rights.SET_SIZE), size)
+
+    def fd_filestat_set_times(self, number: int, accessed: int, modified: int, flags: int) -> None:
+        times = self._files.clock.chosen_times(accessed, modified, flags)
+        target = self._descriptors.get(number, rights.SET_TIMES).target
+        if not isinstance(target, Node):
             raise RefusedError(Errno.BADF)
-        self._files.resize(node, size)
+        self._files.set_times(target, *times)
 
     def fd_filestat_get(self, number: int, status_at: int) -> None:
-        target = self._descriptors.get(number).target
+        target = self._descriptors.get(number, rights.STATUS).target
         self._memory.write(status_at, pack_status(self._files, target))
 
     def fd_fdstat_get(self, number: int, status_at: int) -> None:
@@ -100,13 +115,14 @@ class FileCalls:
         target = descriptor.target
         # A stream never looks like a terminal.
         kind = abi.FILE_TYPES[target.kind] if isinstance(target, Node) else abi.UNKNOWN_TYPE
-        rights = abi.ALL_RIGHTS
-        rights &= ~0 if descriptor.readable else ~abi.RIGHT_READ
-        rights &= ~0 if descriptor.writable else ~abi.RIGHT_WRITE
-        self._memory.store(status_at, "<BxH4xQQ", kind, descriptor.flags, rights, abi.ALL_RIGHTS)
+        held = descriptor.rights, descriptor.inherited_rights
+        self._memory.store(status_at, "<BxH4xQQ", kind, descriptor.flags, *held)
 
     def fd_fdstat_set_flags(self, number: int, flags: int) -> None:
-        self._descriptors.get(number).flags = flags & abi.ALL_FLAGS
+        self._descriptors.get(number, rights.SET_FLAGS).flags = flags & abi.ALL_FLAGS
+
+    def fd_fdstat_set_rights(self, number: int, own: int, inherited: int) -> None:
+        self._descriptors.get(number).keep_rights(own, inherited)
 
     def fd_prestat_get(self, number: int, status_at: int) -> None:
         self._memory.store(status_at, "<II", 0, len(self._preopened_name(number)))
@@ -133,13 +149,19 @@ class FileCalls:
             raise RefusedError(Errno.BADF)
         return name
 
-    def _file(self, number: int) -> Node:
-        target = self._descriptors.get(number).target
+    def _file(self, number: int, needs: int, for_folder: Errno = Errno.BADF) -> Node:
+        target = self._descriptors.get(number, needs).target
         if not isinstance(target, Node):
             raise RefusedError(Errno.SPIPE)
         if isinstance(target, Folder):
-            raise RefusedError(Errno.ISDIR)
+            raise RefusedError(for_folder)
         return target
+
+    def _writable_file(self, number: int, needs: int) -> Node:
+        node = self._file(number, needs)
+        if not self._descriptors.get(number).writable:
+            raise RefusedError(Errno.BADF)
+        return node
 
     def _pieces(self, vectors: int, count: int) -> Iterator[tuple[int, int]]:
         if count > _MAX_VECTORS:

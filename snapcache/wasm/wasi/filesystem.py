@@ -8,35 +8,25 @@ resolve, and every answer is a function of the inputs.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from snapcache.errors import UsageError
 from snapcache.wasm.errors import OutputLimitExceededError
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Grant
 from snapcache.wasm.limits import MAX_FOLDER_DEPTH, MAX_OUTPUT_ENTRIES, exact_size
 from snapcache.wasm.wasi.abi import PIECE_SIZE, Errno, RefusedError
+from snapcache.wasm.wasi.clock import Clock
 from snapcache.wasm.wasi.nodes import Folder, Node, Volume, link_stays_inside, new_node
-from snapcache_store.trees import MAX_NAME, is_safe_name
-
-_MAX_LINKS_FOLLOWED = 40
-
-
-class Place(NamedTuple):
-    """Where a path leads. `name` is empty if the path ends in `.` or `..`."""
-
-    folder: Folder
-    name: bytes
-    node: Node | None
-    must_be_folder: bool = False
-
-    def existing(self) -> Node:
-        if self.node is None:
-            raise RefusedError(Errno.NOENT)
-        return self.node
+from snapcache.wasm.wasi.places import Place
+from snapcache_store.trees import is_safe_name
 
 
 class FileSystem:
-    def __init__(self, grants: Sequence[Grant], limit: int, check_stop: Callable[[], None]) -> None:
+    """Each name of a file counts in full against `limit`, since it may be written as a copy."""
+
+    def __init__(
+        self, grants: Sequence[Grant], limit: int, clock: Clock, check_stop: Callable[[], None]
+    ) -> None:
+        self.clock = clock
         self.root = Folder(Volume(Grant(b"/")), None)
         self.root.is_pinned = True
         self._limit = limit
@@ -64,57 +54,48 @@ class FileSystem:
             folder.listed_inodes[name] = self._inodes = self._inodes + 1
         return folder.listed_inodes[name]
 
-    def resolve(self, start: Folder, path: bytes, *, follow: bool) -> Place:
-        pending = _reversed_names(path)
-        must_be_folder = path.endswith(b"/")
-        folder, links = start, 0
-        while pending:
-            self._check_stop()
-            name = pending.pop()
-            if name == b"..":
-                if folder.parent is None:
-                    raise RefusedError(Errno.NOTCAPABLE)
-                folder = folder.parent
-            elif name != b".":
-                if len(name) > MAX_NAME:
-                    raise RefusedError(Errno.NAMETOOLONG)
-                node = folder.child(name)
-                if node and node.kind == LINK and (pending or follow):
-                    if (links := links + 1) > _MAX_LINKS_FOLLOWED:
-                        raise RefusedError(Errno.LOOP)
-                    pending += _reversed_names(bytes(node.data))
-                elif node and node.kind != FOLDER and (pending or must_be_folder):
-                    raise RefusedError(Errno.NOTDIR)
-                elif not pending:
-                    return Place(folder, name, node, must_be_folder)
-                elif isinstance(node, Folder):
-                    folder = node
-                else:
-                    raise RefusedError(Errno.NOENT)
-        return Place(folder, b"", folder)
-
     def create(self, place: Place, kind: str, link_text: bytes = b"") -> Node:
-        if place.node:
-            raise RefusedError(Errno.EXIST)
-        self._check_destination(place, kind)
+        self._check_vacant(place, kind)
         if kind == LINK and not link_stays_inside(link_text, place.folder.depth):
             raise RefusedError(Errno.PERM)
         self._charge(len(link_text), entries=1)
-        node = place.folder.children[place.name] = new_node(place.folder, kind, link_text)
+        node = new_node(place.folder, kind, link_text)
+        node.accessed_ns = node.modified_ns = self.clock.now_ns
+        self._attach(place, node)
         return node
+
+    def link(self, node: Node, place: Place) -> None:
+        self._check_vacant(place, FILE)
+        if place.folder.volume is not node.volume:
+            raise RefusedError(Errno.XDEV)
+        if node.kind == FOLDER:
+            raise RefusedError(Errno.PERM)
+        self._check_move(node, place.folder.depth)
+        self._copy_up(node)
+        self._charge(node.size, entries=1)
+        node.names += 1
+        self._attach(place, node)
 
     def remove(self, place: Place) -> None:
         node = self._movable(place)
         if isinstance(node, Folder) and node.listing():
             raise RefusedError(Errno.NOTEMPTY)
-        self._detach(place.folder, place.name)
+        self._detach(place)
+        node.names -= 1
+        node.changed_ns = self.clock.now_ns
+        if node.names:
+            self._charge(-node.size, entries=-1)
         self._release_if_unused(node)
 
     def rename(self, old: Place, new: Place) -> None:
+        if not (old.name and new.name):
+            raise RefusedError(Errno.BUSY)
         node = self._movable(old)
         self._check_destination(new, node.kind)
         if new.folder.volume is not node.volume:
             raise RefusedError(Errno.XDEV)
+        if new.has_slash and node.kind != FOLDER:
+            raise RefusedError(Errno.NOTDIR)
         if new.node is node:
             return
         if new.folder.is_within(node):
@@ -127,8 +108,8 @@ class FileSystem:
         if new.node:
             self.remove(new)
         self._copy_up(node)
-        self._detach(old.folder, old.name)
-        new.folder.children[new.name], node.parent = node, new.folder
+        self._detach(old)
+        self._attach(new, node)
 
     def write(self, node: Node, offset: int, data: bytes) -> None:
         self._copy_up(node)
@@ -136,25 +117,39 @@ class FileSystem:
         if offset > node.size:
             self.resize(node, offset)
         if end > node.size:
-            self._charge(end - node.size)
+            self._charge_growth(node, end)
             node.size = end
         node.data[offset:end] = data
+        self._note_modified(node)
 
     def resize(self, node: Node, size: int) -> None:
         if node.origin is not None:
             node.size = min(node.size, size)  # What is cut off need not be read.
             self._copy_up(node)
-        self._charge(size - node.size)
+        self._charge_growth(node, size)
         del node.data[size:]
         while (missing := size - len(node.data)) > 0:
             self._check_stop()
             node.data += bytes(min(missing, PIECE_SIZE))
         node.size = size
+        self._note_modified(node)
+
+    def set_times(self, node: Node, accessed_ns: int | None, modified_ns: int | None) -> None:
+        if not node.volume.writable:
+            raise RefusedError(Errno.ROFS)
+        if modified_ns is not None:
+            if node.kind != FOLDER:
+                # It becomes an output, so that a hard link from elsewhere keeps its time.
+                self._copy_up(node)
+            node.modified_ns, node.was_dated = modified_ns, True
+        if accessed_ns is not None:
+            node.accessed_ns = accessed_ns
+        if (accessed_ns, modified_ns) != (None, None):
+            node.changed_ns = self.clock.now_ns
 
     def closed(self, node: Node) -> None:
         node.opened -= 1
-        if node is not self.root:
-            self._release_if_unused(node)
+        self._release_if_unused(node)
 
     def _graft(self, grant: Grant) -> Folder:
         names = grant.guest.split(b"/")[1:] if grant.guest != b"/" else []
@@ -175,14 +170,19 @@ class FileSystem:
         folder.children[names[-1]], top.parent = top, folder
         return top
 
+    def _check_vacant(self, place: Place, kind: str) -> None:
+        if place.node:
+            raise RefusedError(Errno.EXIST)
+        if place.has_slash and kind != FOLDER:
+            raise RefusedError(Errno.NOENT)
+        self._check_destination(place, kind)
+
     def _check_destination(self, place: Place, kind: str) -> None:
         folder = place.folder
         if not folder.volume.writable:
             raise RefusedError(Errno.ROFS)
-        if folder.parent is None and folder is not self.root:
+        if not folder.names:
             raise RefusedError(Errno.NOENT)
-        if place.must_be_folder and kind != FOLDER:
-            raise RefusedError(Errno.NOTDIR)
         if kind == FOLDER and folder.depth >= MAX_FOLDER_DEPTH:
             raise RefusedError(Errno.NAMETOOLONG)
 
@@ -196,9 +196,23 @@ class FileSystem:
             raise RefusedError(Errno.ROFS)
         return node
 
-    def _detach(self, folder: Folder, name: bytes) -> None:
-        folder.children.pop(name).parent = None
-        folder.note_removal(name)
+    def _attach(self, place: Place, node: Node) -> None:
+        place.folder.children[place.name] = node
+        if isinstance(node, Folder):
+            node.parent = place.folder
+        node.changed_ns = self.clock.now_ns
+        self._note_modified(place.folder)
+
+    def _detach(self, place: Place) -> None:
+        node = place.folder.children.pop(place.name)
+        if isinstance(node, Folder):
+            node.parent = None
+        place.folder.note_removal(place.name)
+        self._note_modified(place.folder)
+
+    def _note_modified(self, node: Node) -> None:
+        node.modified_ns = node.changed_ns = self.clock.now_ns
+        node.kept_from = None
 
     def _check_move(self, node: Node, depth: int) -> None:
         """Whether a node may stand in a folder of that depth."""
@@ -226,11 +240,14 @@ class FileSystem:
                 self._check_stop()
                 node.data += node.read(offset, PIECE_SIZE)
             node.size = len(node.data)
-        node.origin = None
+        node.kept_from, node.origin = node.origin, None
 
     def _release_if_unused(self, node: Node) -> None:
-        if node.parent is None and node.origin is None and not node.opened:
+        if not node.names and node.origin is None and not node.opened:
             self._charge(-node.size, entries=-1)
+
+    def _charge_growth(self, node: Node, size: int) -> None:
+        self._charge((size - node.size) * max(node.names, 1))
 
     def _charge(self, size: int, entries: int = 0) -> None:
         self._bytes += size
@@ -244,10 +261,3 @@ class FileSystem:
             raise OutputLimitExceededError(
                 MAX_OUTPUT_ENTRIES, f"the guest made more than {MAX_OUTPUT_ENTRIES:,} files"
             )
-
-
-def _reversed_names(path: bytes) -> list[bytes]:
-    """An absolute path, or the text of an absolute link, would name something of the host's."""
-    if path.startswith(b"/"):
-        raise RefusedError(Errno.NOTCAPABLE)
-    return [name for name in reversed(path.split(b"/")) if name]

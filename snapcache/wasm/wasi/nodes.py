@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from snapcache.wasm.grants import FILE, FOLDER, LINK, Grant, Info
+from snapcache.wasm.wasi.abi import START_OF_TIME_NS
 
 
 class Volume:
@@ -16,18 +17,36 @@ class Volume:
 class Node:
     """`origin` is its path in the source, for as long as it is unchanged and in place."""
 
-    __slots__ = ("data", "inode", "kind", "mode", "opened", "origin", "parent", "size", "volume")
+    __slots__ = (
+        "accessed_ns",
+        "changed_ns",
+        "data",
+        "inode",
+        "kept_from",
+        "kind",
+        "mode",
+        "modified_ns",
+        "names",
+        "opened",
+        "origin",
+        "size",
+        "volume",
+        "was_dated",
+    )
 
-    def __init__(self, volume: Volume, parent: Folder | None, kind: str) -> None:
+    def __init__(self, volume: Volume, kind: str) -> None:
         self.volume = volume
-        self.parent = parent  # None once it is removed
         self.kind = kind
         self.origin: bytes | None = None
+        self.kept_from: bytes | None = None  # its former origin, while it has the same bytes
         self.data = bytearray()  # a link's text, or the bytes of a file that has no origin
         self.size = 0
         self.mode: int | None = None
         self.inode = 0
         self.opened = 0
+        self.was_dated = False  # The guest has set its mtime.
+        self.names = 1  # its hard links; 0 once it is removed
+        self.accessed_ns = self.modified_ns = self.changed_ns = START_OF_TIME_NS
 
     def read(self, offset: int, size: int) -> bytes:
         size = min(size, self.size - offset)
@@ -39,10 +58,11 @@ class Node:
 
 
 class Folder(Node):
-    __slots__ = ("_adopted", "children", "is_pinned", "listed_inodes")
+    __slots__ = ("_adopted", "children", "is_pinned", "listed_inodes", "parent")
 
     def __init__(self, volume: Volume, parent: Folder | None) -> None:
-        super().__init__(volume, parent, FOLDER)
+        super().__init__(volume, FOLDER)
+        self.parent = parent  # None once it is removed
         self.children: dict[bytes, Node] = {}  # those made, and those looked up so far
         self._adopted: dict[bytes, str] = {}  # names for which the source is asked no more
         self.listed_inodes: dict[bytes, int] = {}  # of names listed before they were looked up
@@ -95,7 +115,7 @@ class Folder(Node):
 def new_node(parent: Folder, kind: str, link_text: bytes = b"") -> Node:
     if kind == FOLDER:
         return Folder(parent.volume, parent)
-    node = Node(parent.volume, parent, kind)
+    node = Node(parent.volume, kind)
     if kind == LINK:
         node.data, node.size = bytearray(link_text), len(link_text)
     return node

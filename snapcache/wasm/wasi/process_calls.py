@@ -9,13 +9,14 @@ from blake3 import blake3
 
 from snapcache.errors import UsageError
 from snapcache.wasm.guest import Guest
-from snapcache.wasm.wasi.abi import PIECE_SIZE, START_OF_TIME_NS, Errno, RefusedError
+from snapcache.wasm.wasi import rights
+from snapcache.wasm.wasi.abi import PIECE_SIZE, Errno, RefusedError
+from snapcache.wasm.wasi.clock import Clock
 from snapcache.wasm.wasi.descriptors import Descriptors
 
 # Each look at a clock moves it on, so that a guest that spins until some time gets there.
 _TICK_NS = 1000
 _REAL_TIME, _CLOCKS = 0, 4
-_MAX_TIME = (1 << 64) - 1
 _CLOCK_EVENT, _READ_EVENT, _WRITE_EVENT = range(3)
 _ABSOLUTE = 1
 _MAX_SUBSCRIPTIONS = 4096
@@ -34,6 +35,7 @@ class ProcessCalls:
         self,
         guest: Guest,
         descriptors: Descriptors,
+        clock: Clock,
         argv: Sequence[bytes],
         environment: Mapping[bytes, bytes],
         seed: int,
@@ -47,7 +49,7 @@ class ProcessCalls:
             raise UsageError("an argument or a variable holds a NUL byte, which WASI can't pass")
         self._random = blake3(b"%d" % seed)
         self._random_offset = 0
-        self._elapsed_ns = 0
+        self._clock = clock
 
     def args_sizes_get(self, count_at: int, size_at: int) -> None:
         self._store_sizes(self._argv, count_at, size_at)
@@ -66,7 +68,7 @@ class ProcessCalls:
         self._memory.store(resolution_at, "<Q", _TICK_NS)
 
     def clock_time_get(self, clock: int, _precision: int, time_at: int) -> None:
-        self._elapsed_ns += _TICK_NS
+        self._clock.elapsed_ns += _TICK_NS
         self._memory.store(time_at, "<Q", self._now(clock))
 
     def random_get(self, buffer: int, size: int) -> None:
@@ -97,7 +99,7 @@ class ProcessCalls:
                     now = self._now(subject)
                     wait = max(time - now, 0) if flags & _ABSOLUTE else time
                 elif kind in (_READ_EVENT, _WRITE_EVENT):
-                    self._descriptors.get(subject)
+                    self._descriptors.get(subject, rights.POLL)
                 else:
                     raise RefusedError(Errno.INVAL)
             except RefusedError as refusal:
@@ -105,7 +107,7 @@ class ProcessCalls:
             waits.append((wait, _EVENT.pack(token, errno, kind, int(kind != _CLOCK_EVENT))))
         shortest = min(wait for wait, _ in waits)
         self._watch.sleep(shortest / 1e9)
-        self._elapsed_ns += shortest
+        self._clock.elapsed_ns += shortest
         due = [event for wait, event in waits if wait == shortest]
         self._memory.write(events, b"".join(due))
         self._memory.store(count_at, "<I", len(due))
@@ -113,7 +115,7 @@ class ProcessCalls:
     def _now(self, clock: int) -> int:
         if clock >= _CLOCKS:
             raise RefusedError(Errno.INVAL)
-        return min(self._elapsed_ns + (START_OF_TIME_NS if clock == _REAL_TIME else 0), _MAX_TIME)
+        return self._clock.now_ns if clock == _REAL_TIME else self._clock.uptime_ns
 
     def _store_sizes(self, strings: Sequence[bytes], count_at: int, size_at: int) -> None:
         self._memory.store(count_at, "<I", len(strings))

@@ -37,6 +37,14 @@ class Tokens(NamedTuple):
             return Refusal(401, "the token is wrong" if token else "a token is required")
         return Refusal(403, "this token may only read") if writing else None
 
+    def right_of(self, headers: Mapping[str, str]) -> str | None:
+        """The kind of a request's token, or "" where none is needed. None if it may not read."""
+        if self.refusal(headers, writing=False):
+            return None
+        if not self.are_set:
+            return ""
+        return "read" if self.refusal(headers, writing=True) else "write"
+
 
 def is_loopback(host: str) -> bool:
     try:

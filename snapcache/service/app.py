@@ -1,37 +1,28 @@
-"""The ASGI application: every protocol's routes, behind the tokens."""
+"""The ASGI application: every tool's routes and the status page, behind the tokens."""
 
 from __future__ import annotations
-
-import logging
-from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from snapcache.service.access import Tokens
+from snapcache.service.failures import FAILURES, WORDING, Wording, answer_failure, failure
 from snapcache.service.metrics import Metrics
-from snapcache.service.objects import Objects
-from snapcache.service.protocols import bazel_routes, ccache_routes, snapcache_routes
-from snapcache.service.storage import Storage, StorageError
-from snapcache.service.turbo import turbo_routes
-
-_PROTOCOLS = {
-    "snapcache": snapcache_routes,
-    "turbo": turbo_routes,
-    "ccache": ccache_routes,
-    "bazel": bazel_routes,
-}
-_log = logging.getLogger(__name__)
+from snapcache.service.objects import LOOKUP, Objects
+from snapcache.service.protocols.tools import TOOLS
+from snapcache.service.status.route import status_failure, status_route
+from snapcache.service.status.traffic import Traffic
+from snapcache.service.storage import Storage
 
 
 def make_app(storage: Storage, tokens: Tokens, max_body: int) -> Starlette:
-    metrics, objects = Metrics(storage), Objects(storage, max_body)
+    metrics, traffic, objects = Metrics(storage), Traffic(tokens), Objects(storage, max_body)
 
     async def health(_: Request) -> Response:
         await storage.check()
@@ -40,41 +31,40 @@ def make_app(storage: Storage, tokens: Tokens, max_body: int) -> Starlette:
     async def figures(_: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    routes = [Route("/healthz", health), Route("/metrics", figures)]
-    for protocol, routes_of in _PROTOCOLS.items():
-        for route in routes_of(objects):
-            route.app = metrics.measured(_guarded(route.app, tokens), protocol)
+    page = status_route(traffic.history, storage)
+    page.app = _guarded(page.app, tokens, status_failure)
+    routes = [Route("/healthz", health), Route("/metrics", figures), page]
+    for name, tool in TOOLS.items():
+        for route in tool.routes(objects):
+            guarded = _guarded(route.app, tokens, tool.wording)
+            watched = traffic.watched(guarded, name, is_lookup=route.name == LOOKUP)
+            route.app = metrics.measured(watched, name)
             routes.append(route)
-    failures = (HTTPException, StorageError, ClientDisconnect)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _answer_failure))
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(_with_one_slash)],
+        exception_handlers=dict.fromkeys(FAILURES, answer_failure),
+    )
     app.router.redirect_slashes = False
     return app
 
 
-def _guarded(app: ASGIApp, tokens: Tokens) -> ASGIApp:
+def _with_one_slash(app: ASGIApp) -> ASGIApp:
+    """Clients append their routes to a URL that people often end with a slash."""
+
+    async def mend(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "path": "/" + scope["path"].lstrip("/")}, receive, send)
+
+    return mend
+
+
+def _guarded(app: ASGIApp, tokens: Tokens, wording: Wording) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        writing = scope["method"] in ("PUT", "DELETE")
+        scope[WORDING] = wording
+        writing = scope["method"] in ("PUT", "DELETE", "MKCOL")
         if refusal := tokens.refusal(Headers(scope=scope), writing=writing):
-            await _failure(*refusal)(scope, receive, send)
+            await failure(scope, *refusal)(scope, receive, send)
         else:
             await app(scope, receive, send)
 
     return guard
-
-
-async def _answer_failure(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        response = _failure(error.status_code, error.detail)
-        response.headers.update(error.headers or {})
-        return response
-    if isinstance(error, ClientDisconnect):
-        return _failure(400, "the body was cut short")
-    _log.error("the storage failed: %s", error)
-    return _failure(503, "the storage failed; the server's log says how")
-
-
-def _failure(status: int, message: str) -> Response:
-    """Turborepo wants a code and a message, at the top or under `error` by its release."""
-    fields = {"code": HTTPStatus(status).name.lower(), "message": message}
-    challenge = {"www-authenticate": 'Basic realm="snapcache"'} if status == 401 else None
-    return JSONResponse({**fields, "error": fields}, status, challenge)

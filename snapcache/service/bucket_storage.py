@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import tempfile
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import obstore
 
-from snapcache.service.storage import PIECE_SIZE, Reading, StorageError
+from snapcache.service.storage import PIECE_SIZE, Reading, StorageError, Usage
 from snapcache.team.address import Address
 from snapcache.team.connection import open_object_store, translated
 from snapcache.team.errors import MissingError, RemoteError
@@ -24,6 +25,8 @@ _SLOWEST_BYTES_A_SECOND = 1 << 20
 # An upload to the bucket holds parts of 5 MiB in memory.
 _UPLOADS_AT_ONCE = 8
 _PARTS_AT_ONCE = 2
+# A thousand requests to S3.
+_MAX_COUNTED = 1_000_000
 
 
 class BucketStorage:
@@ -82,6 +85,18 @@ class BucketStorage:
                 async for page in obstore.list(self._store, f"{ROOT}/{folder}", chunk_size=limit):
                     return {item["path"].removeprefix(ROOT + "/"): item["size"] for item in page}
         return {}
+
+    async def usage(self) -> Usage:
+        sizes: Counter[str] = Counter()
+        counted = 0
+        with self._failures(), translated(self._address):
+            pages = obstore.list(self._store, ROOT, chunk_size=1000)
+            while page := await asyncio.wait_for(anext(pages, None), _ANSWER_SECONDS):
+                if (counted := counted + len(page)) > _MAX_COUNTED:
+                    return Usage(sizes, is_whole=False)
+                for item in page:
+                    sizes[item["path"].removeprefix(ROOT + "/").partition("/")[0]] += item["size"]
+        return Usage(sizes)
 
     async def _pieces(self, found: GetResult | None) -> AsyncGenerator[bytes]:
         if found:

@@ -8,11 +8,12 @@ import os
 import shutil
 import threading
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from snapcache.service.storage import PIECE_SIZE, Reading, StorageError
+from snapcache.service.storage import PIECE_SIZE, Reading, StorageError, Usage
 from snapcache.team.layout import ROOT
 from snapcache_store import locks
 from snapcache_store.errors import BusyError
@@ -29,7 +30,7 @@ class FolderStorage:
     def __init__(self, folder: str, max_size: int) -> None:
         self._root = os.path.join(folder, ROOT)
         self._incoming = self._root + "/incoming"
-        self._max_size = max_size
+        self.max_size = max_size
         self._changing = threading.Lock()
         self.evictions = 0
         with _as_storage_error():
@@ -40,8 +41,12 @@ class FolderStorage:
                 raise StorageError("another `snapcache serve` is using it") from None
             shutil.rmtree(self._incoming, ignore_errors=True)
             os.mkdir(self._incoming)
-            self.stored_bytes = sum(size for _, size, _ in self._uses())
+            self._sizes = self._counted()
             self._make_room(0)
+
+    @property
+    def stored_bytes(self) -> int:
+        return self._sizes.copy().total()  # a copy, because writers' threads change it
 
     async def check(self) -> None:
         if not os.access(self._root, os.W_OK):
@@ -90,8 +95,20 @@ class FolderStorage:
             first = await asyncio.to_thread(heapq.nsmallest, limit, files)
         return {path[len(self._root) + 1 :]: size for path, size in first}
 
+    async def usage(self) -> Usage:
+        return Usage(self._sizes.copy())
+
     def _path(self, key: str) -> str:
         return f"{self._root}/{key}"
+
+    def _top_of(self, path: str) -> str:
+        return path[len(self._root) + 1 :].partition("/")[0]
+
+    def _counted(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for _, size, path in self._uses():
+            sizes[self._top_of(path)] += size
+        return sizes
 
     def _commit(self, file: BinaryIO, partial: str, path: str) -> None:
         # Other tools trust what they are sent, so a power cut must not leave half an object.
@@ -104,14 +121,14 @@ class FolderStorage:
             replaced = _size_at(path)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.rename(partial, path)
-            self.stored_bytes += size - replaced
+            self._sizes[self._top_of(path)] += size - replaced
 
     def _make_room(self, size: int) -> None:
-        if self.stored_bytes + size <= self._max_size:
+        if self.stored_bytes + size <= self.max_size:
             return
         # Counted afresh: someone may have added or removed files by other means.
-        self.stored_bytes = sum(size for _, size, _ in self._uses())
-        excess = self.stored_bytes + size - int(self._max_size * _EVICT_TO)
+        self._sizes = self._counted()
+        excess = self.stored_bytes + size - int(self.max_size * _EVICT_TO)
         for path in least_used(self._uses(), excess):
             self._remove(path)
             self.evictions += 1
@@ -120,7 +137,7 @@ class FolderStorage:
         size = _size_at(path)
         with suppress(*_ABSENT):
             os.unlink(path)
-            self.stored_bytes -= size
+            self._sizes[self._top_of(path)] -= size
         with suppress(OSError):
             while (path := os.path.dirname(path)) != self._root:
                 os.rmdir(path)

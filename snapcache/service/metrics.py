@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from snapcache.service.failures import true_status
 from snapcache.service.folder_storage import FolderStorage
 from snapcache.service.storage import Storage
 
@@ -48,7 +49,8 @@ class Metrics:
 
             async def counted_send(message: Message) -> None:
                 if "status" in message:
-                    self._requests.labels(protocol, scope["method"], message["status"]).inc()
+                    status = true_status(scope, message)
+                    self._requests.labels(protocol, scope["method"], status).inc()
                 if scope["method"] != "HEAD":
                     sent.inc(len(message.get("body", b"")))
                 await send(message)

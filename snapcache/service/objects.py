@@ -14,8 +14,11 @@ from starlette.types import Receive, Scope, Send
 from snapcache.service.storage import Reading, Storage
 from snapcache_store.digest import digest_bytes
 
+BINARY = "application/octet-stream"
+# The name of a route whose answer to a GET is a client's hit or miss.
+LOOKUP = "lookup"
+
 _IDLE_SECONDS = 60
-_BINARY = "application/octet-stream"
 _RANGE = re.compile(r"bytes=(\d{1,18})-(\d{0,18})")
 
 
@@ -34,7 +37,7 @@ class Objects:
         if request.method == "HEAD":
             if (size := await self.storage.size(key)) is None:
                 raise missing()
-            return Response(headers={"content-length": str(size)}, media_type=_BINARY)
+            return Response(headers={"content-length": str(size)}, media_type=BINARY)
         return await self._get(request, key)
 
     async def body(self, request: Request) -> AsyncIterator[bytes]:
@@ -74,7 +77,9 @@ class Download(StreamingResponse):
         headers: Mapping[str, str] | None = None,
         status: int = 200,
     ) -> None:
-        super().__init__(pieces, status, {"content-length": str(size), **(headers or {})}, _BINARY)
+        # A browser that has shown the status page sends its token here too.
+        own = {"content-length": str(size), "x-content-type-options": "nosniff"}
+        super().__init__(pieces, status, {**own, **(headers or {})}, BINARY)
         self._pieces = pieces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

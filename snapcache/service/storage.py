@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import NamedTuple, Protocol
 
 # Each client's transfer holds about this much memory.
@@ -20,6 +20,13 @@ class Reading(NamedTuple):
     start: int
     end: int
     pieces: AsyncGenerator[bytes]
+
+
+class Usage(NamedTuple):
+    """Bytes by the first part of their keys. A count that is not whole was stopped early."""
+
+    sizes: Mapping[str, int]
+    is_whole: bool = True
 
 
 class Storage(Protocol):
@@ -40,3 +47,6 @@ class Storage(Protocol):
 
     async def listing(self, folder: str, limit: int) -> dict[str, int]:
         """The first keys at any depth below a folder, by name, with their sizes."""
+
+    async def usage(self) -> Usage:
+        """For a bucket this lists every object, which is slow and costs money."""

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -38,9 +39,12 @@ def reserved_port():
     return holder
 
 
-def request(port, method, path, body=None, token=None, headers=None):
-    """The response, with its body in `.data`."""
-    connection = http.client.HTTPConnection(LOOPBACK, port, timeout=60)
+def request(port, method, path, body=None, token=None, headers=None, tls=None):
+    """The response, with its body in `.data`. `tls` is an SSLContext."""
+    if tls:
+        connection = http.client.HTTPSConnection(LOOPBACK, port, timeout=60, context=tls)
+    else:
+        connection = http.client.HTTPConnection(LOOPBACK, port, timeout=60)
     try:
         authorization = {"authorization": f"Bearer {token}"} if token else {}
         connection.request(method, path, body, authorization | (headers or {}))
@@ -69,9 +73,14 @@ class Serve:
         first_line = wait_until(lambda: self.log.read_text().rpartition("\n")[0])
         self.url, port = re.search(r"listening on (\S+:(\d+)),", first_line).groups()
         self.port = int(port)
+        self._tls = None
+        if "--tls-cert" in words:
+            self._tls = ssl.create_default_context(cafile=words[words.index("--tls-cert") + 1])
+            self._tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+            self._tls.check_hostname = False
 
     def request(self, *arguments, **options):
-        return request(self.port, *arguments, **options)
+        return request(self.port, *arguments, tls=self._tls, **options)
 
     def figure(self, name):
         """The sum of the samples of /metrics that begin so."""

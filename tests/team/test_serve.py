@@ -7,6 +7,7 @@ import json
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
 
@@ -17,6 +18,18 @@ from support.world import wait_until
 
 PACK = "/snapcache-v1/packs/" + "a" * 64
 PATHS = (PACK, "/v8/artifacts/abc", "/ccache/ab/cdef", "/ac/" + "b" * 64)
+PATHS += ("/linux/ac/" + "b" * 64, "/sccache/ab/cdef", "/gradle/ab/cdef")
+NX = "/v1/cache/123"
+RELEASED = {
+    "turbo/dd/b4c240be751420504c8806c3539a0c568f0540d55223cb85ec7d26ab99ef38": (
+        "/v8/artifacts/abc?slug=web"
+    ),
+    "ccache/f3/12ed11b2c5f1f3582aa733a40a3f2782ed071705cda416dac50f54b1da6f55": (
+        "/ccache/ac/" + "b" * 64
+    ),
+    "bazel/5a/a22b8acd36ae3813870bf105fe6ef25cd4434bc337c1ca9092db710c6ae92a": ("/ac/" + "b" * 64),
+    "bazel/16/8d4819a7c6cbc5014ab898ed48ccc1cd7542f1547581d47fc25335e4990cef": ("/cas/" + "b" * 64),
+}
 TOKENS = {"SNAPCACHE_READ_TOKEN": "reads", "SNAPCACHE_WRITE_TOKEN": "old, writes\n"}
 
 
@@ -44,7 +57,7 @@ def test_each_protocol_stores_and_returns_objects(server):
             assert server.request("GET", path).data == body
             assert server.request("HEAD", path).headers["content-length"] == str(len(body))
     assert [server.request("GET", path).data.decode() for path in PATHS] == list(PATHS)
-    assert [server.request("DELETE", path).status for path in PATHS] == [405, 405, 204, 405]
+    assert [server.request("DELETE", path).status for path in PATHS] == [405, 405, 204] + [405] * 4
     assert server.request("GET", "/ccache/ab/cdef").status == 404
 
     server.request("PUT", PACK, b"0123456789")
@@ -80,7 +93,18 @@ def test_tokens(serve):
         stores = statuses["writes"][0]
         assert stores in (201, 202)
         assert list(statuses.values()) == [[stores, 200]] * 2 + [[403, 200]] + [[401, 401]] * 3
-    assert server.request("DELETE", PATHS[2], token="reads").status == 403
+    for method, path, statuses in [
+        ("DELETE", PATHS[2], [401, 403, 204]),
+        ("PUT", NX, [401, 403, 200]),
+        ("GET", NX, [401, 200, 200]),
+        ("MKCOL", "/sccache/a/", [401, 403, 201]),
+        ("PROPFIND", "/sccache/a/", [401, 207, 207]),
+        ("OPTIONS", PATHS[1], [401, 200, 200]),
+        ("GET", "/", [401, 200, 200]),
+    ]:
+        answers = [server.request(method, path, token=token) for token in (None, "reads", "writes")]
+        assert [answer.status for answer in answers] == statuses, (method, path)
+        assert not any(answer.headers["access-control-allow-origin"] for answer in answers)
     assert server.request("GET", "/snapcache-v1/list/5/records").status == 401
     assert json.loads(server.request("PUT", PATHS[1], b"", "reads").data)["code"] == "forbidden"
     for basic, status in [(base64.b64encode(b"anyone:reads").decode(), 200), ("%%é", 401)]:
@@ -89,10 +113,50 @@ def test_tokens(serve):
     assert server.request("GET", "/healthz").status == 200
 
 
+def test_nx_keeps_its_first_output_and_hears_only_statuses_that_it_bears(server):
+    assert server.request("GET", NX).status == 404
+    too_large = begun_upload(server, NX, 1 << 40, b"").getresponse()
+    assert (too_large.status, too_large.read()) == (
+        403,
+        b"a body may hold at most 20,971,520 bytes",
+    )
+    assert [server.request("PUT", NX, body).status for body in (b"one", b"two")] == [200, 409]
+    assert server.request("GET", NX).data == server.request("GET", "/" + NX).data == b"one"
+
+
+def test_a_broken_storage_is_a_miss_to_tools_that_it_would_stop(serve, folder):
+    server = serve("--storage", folder)
+    for tool in ("nx", "sccache", "gradle"):
+        (folder / "snapcache-v1" / tool).symlink_to(tool)
+    paths = (NX, "/sccache/.sccache_check", "/gradle/abc")
+    assert [server.request("GET", path).status for path in paths] == [404, 404, 503]
+    assert [server.request("PUT", path, b"x").status for path in paths] == [403, 503, 503]
+    assert server.log.read_text().count("the storage failed") == 6
+    assert server.figure('snapcache_requests_total{method="GET",protocol="nx",status="503"}') == 1
+
+
+def test_webdav_has_every_folder_and_knows_its_files(server):
+    def properties(path):
+        answer = server.request("PROPFIND", path, headers={"depth": "0"})
+        assert answer.status == 207
+        found = ElementTree.fromstring(answer.data)
+        href, size = (found.findtext(f".//{{DAV:}}{name}") for name in ("href", "getcontentlength"))
+        assert href == path
+        return "folder" if found.find(".//{DAV:}collection") is not None else int(size)
+
+    file = "/sccache/a/%3Cb%3E%26"
+    assert [properties(path) for path in ("/sccache", "/sccache/", "/sccache/a/")] == ["folder"] * 3
+    assert server.request("MKCOL", "/sccache/a/").status == 201
+    assert server.request("PROPFIND", file).status == 404
+    server.request("PUT", file, b"12345")
+    assert properties(file) == 5
+
+
 def test_without_tokens_it_answers_only_to_loopback_names(serve):
     server = serve()
     for host, status in [("localhost:1", 404), ("[::1]:1", 404), ("rebound.example", 403)]:
         assert server.request("GET", PACK, headers={"host": host}).status == status
+    assert server.request("GET", "/", headers={"host": "rebound.example"}).status == 403
 
 
 def test_names_cannot_leave_their_namespace(serve, folder):
@@ -135,6 +199,27 @@ def test_a_folder_is_kept_under_its_size_across_restarts(serve, folder):
     smaller = serve("--storage", folder, "--max-size=300K")
     assert [smaller.request("HEAD", f"/ccache/{n}").status for n in (0, 18, 19)] == [200, 404, 200]
     assert (folder / "notes.txt").exists()
+
+
+def test_every_tool_shares_the_limits(serve, folder):
+    server = serve("--storage", folder, "--max-size=250K")
+    paths = (NX, *PATHS)
+    for path in paths:
+        assert server.request("PUT", path, bytes(300_000)).status == (403 if path == NX else 413)
+        server.request("PUT", path, bytes(100_000))
+    assert [server.request("GET", path).status for path in paths] == [404] * 6 + [200] * 2
+    for path in paths[:2]:
+        server.request("PUT", path, bytes(100_000))
+    assert [server.request("GET", path).status for path in paths] == [200] * 2 + [404] * 6
+
+
+def test_what_an_earlier_release_stored_is_served(serve, folder):
+    for name in RELEASED:
+        path = folder / "snapcache-v1" / name
+        path.parent.mkdir(parents=True)
+        path.write_bytes(b"{}".ljust(1024) * name.startswith("turbo") + b"kept")
+    server = serve("--storage", folder)
+    assert {server.request("GET", path).data for path in RELEASED.values()} == {b"kept"}
 
 
 def test_many_clients_at_once_and_their_metrics(serve):

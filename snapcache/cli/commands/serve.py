@@ -69,7 +69,9 @@ def command(
     tls_cert: str | None,
     tls_key: str | None,
 ) -> None:
-    """Serve a team cache to snapcache, Turborepo, ccache and Bazel.
+    """Serve a team cache to snapcache and other build tools.
+
+    It speaks to Turborepo, Nx, ccache, sccache, Gradle and Bazel, and has a status page at /.
 
     Tokens come from SNAPCACHE_WRITE_TOKEN and SNAPCACHE_READ_TOKEN, and are required unless it
     listens on loopback.

@@ -10,11 +10,19 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from snapcache.service.objects import Download, Objects, missing, opaque_key
+from snapcache.service.objects import LOOKUP, Download, Objects, missing, opaque_key
 
 # The headers to echo stand in front of the artifact, so that the two are stored in one step.
 _FRONT_SIZE = 1024
 _ECHOED = ("x-artifact-duration", "x-artifact-tag", "x-artifact-sha", "x-artifact-dirty-hash")
+# After a preflight, turbo sends its token only if the answer allows that header. No origin is
+# allowed, so a web page gains nothing by asking.
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, HEAD, PUT, POST, OPTIONS",
+    "access-control-allow-headers": ", ".join(
+        ("Authorization", "Content-Type", "User-Agent", *_ECHOED)
+    ),
+}
 
 
 def turbo_routes(objects: Objects) -> list[Route]:
@@ -23,6 +31,9 @@ def turbo_routes(objects: Objects) -> list[Route]:
 
     async def events(_: Request) -> Response:
         return Response()  # its usage figures, which we have no use for
+
+    async def preflight(_: Request) -> Response:
+        return Response(headers=_PREFLIGHT)
 
     async def artifact(request: Request) -> Response:
         team = request.query_params.get("teamId") or request.query_params.get("slug", "")
@@ -46,7 +57,8 @@ def turbo_routes(objects: Objects) -> list[Route]:
     return [
         Route("/v8/artifacts/status", status),
         Route("/v8/artifacts/events", events, methods=["POST"]),
-        Route("/v8/artifacts/{hash}", artifact, methods=["GET", "PUT"]),
+        Route("/v8/artifacts/{hash}", artifact, methods=["GET", "PUT"], name=LOOKUP),
+        Route("/v8/artifacts/{hash}", preflight, methods=["OPTIONS"]),
     ]
 
 

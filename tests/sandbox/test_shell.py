@@ -14,7 +14,7 @@ import pytest
 
 import snapcache
 from snapcache.sandbox.providers.contract import Command
-from snapcache.sandbox.shell.running import run_shell
+from snapcache.sandbox.providers.shell.running import run_shell
 from support.tools import lacking, need
 from support.world import REPOSITORY, wait_until
 

@@ -120,7 +120,11 @@ def plan_wasm(context: Context, words: Sequence[str], flags: Flags) -> Plan:
     )
     plan = new_plan(WASM, settings, flags)
     plan.argv, plan.quiet = tuple(map(os.fsencode, arguments)), values["quiet"]
-    plan.options = {"refresh": "refresh" in values, "no_cache": values["no-cache"]}
+    plan.options = {
+        "refresh": "refresh" in values,
+        "no_cache": values["no-cache"],
+        "allow_secrets": settings["allow-secrets"],
+    }
     plan.wasm = {
         "module": module,
         "largest_module": limits.MAX_MODULE_SIZE,

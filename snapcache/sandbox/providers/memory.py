@@ -53,7 +53,7 @@ class InMemory(TreeInstance):
     @classmethod
     def create(cls, places: Places, name: str | None, origin: Origin) -> InMemory:
         if origin.has_shell:
-            from snapcache.sandbox.shell.running import check_installed
+            from snapcache.sandbox.providers.shell.running import check_installed
 
             check_installed()
         about = about_of(MEMORY, origin) | {"shell": origin.has_shell}
@@ -65,7 +65,7 @@ class InMemory(TreeInstance):
     def run(self, command: Command) -> int:
         if not self.has_shell:
             raise native_refusal(self, command.argv)
-        from snapcache.sandbox.shell.running import run_shell
+        from snapcache.sandbox.providers.shell.running import run_shell
 
         return run_shell(self.storage, command)
 

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Mapping
 import bashkit
 from bashkit import BuiltinContext, BuiltinResult
 
-from snapcache.sandbox.shell import programs, refusals
-from snapcache.sandbox.shell.files import ShellFiles
-from snapcache.sandbox.shell.refusals import RefusalError
+from snapcache.sandbox.providers.shell import programs, refusals
+from snapcache.sandbox.providers.shell.files import ShellFiles
+from snapcache.sandbox.providers.shell.refusals import RefusalError
 
 Sink = Callable[[bytes], Awaitable[None]]
 

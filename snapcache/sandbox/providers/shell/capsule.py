@@ -12,7 +12,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_int64, c_size_t, c_uint32, c_ui
 from os import stat_result
 from typing import Any
 
-from snapcache.sandbox.shell.files import ShellFiles
+from snapcache.sandbox.providers.shell.files import ShellFiles
 
 _NAME = b"bashkit.FileSystem.v1"
 # Any other is 0.

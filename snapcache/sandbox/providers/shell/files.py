@@ -9,7 +9,12 @@ import stat
 from snapcache.sandbox.providers.contents import mode_at, remove_all
 from snapcache.sandbox.providers.contract import Storage
 from snapcache.sandbox.providers.paths import failure, join, resolve
-from snapcache.sandbox.shell.refusals import MAX_STREAM, DamageCheck, RefusalError, as_text
+from snapcache.sandbox.providers.shell.refusals import (
+    MAX_STREAM,
+    DamageCheck,
+    RefusalError,
+    as_text,
+)
 
 # bashkit has no argument for a line's stdin, so the line reads it from here.
 STDIN = "/dev/.snapcache-stdin"

@@ -13,8 +13,8 @@ from bashkit import BuiltinContext, BuiltinResult
 
 from snapcache.errors import EXIT_NOT_FOUND
 from snapcache.sandbox.providers.paths import failure, normalise
-from snapcache.sandbox.shell.files import ShellFiles
-from snapcache.sandbox.shell.refusals import WITHHELD, RefusalError, split_options
+from snapcache.sandbox.providers.shell.files import ShellFiles
+from snapcache.sandbox.providers.shell.refusals import WITHHELD, RefusalError, split_options
 
 _RECURSIVE = {"-a", "-r", "-R", "--archive", "--recursive"}
 _TIME = re.compile(r"(\d+\.?\d*|\.\d+|inf(?:inity)?)([smhd]?)")

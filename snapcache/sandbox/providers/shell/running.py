@@ -12,8 +12,13 @@ from importlib.util import find_spec
 
 from snapcache.errors import EXIT_NOT_FOUND, EXIT_OWN_FAILURE, UnavailableError
 from snapcache.sandbox.providers.contract import Command, Storage
-from snapcache.sandbox.shell.files import STDIN, ShellFiles
-from snapcache.sandbox.shell.refusals import DamageCheck, RefusalError, as_text, check_notices
+from snapcache.sandbox.providers.shell.files import STDIN, ShellFiles
+from snapcache.sandbox.providers.shell.refusals import (
+    DamageCheck,
+    RefusalError,
+    as_text,
+    check_notices,
+)
 
 _REMEDY = "run this on another backend, such as `overlay` or `copy`"
 _NOT_FOUND = re.compile(rb"([^\s:]+): command not found")
@@ -57,7 +62,7 @@ def line_of(argv: Sequence[bytes]) -> str:
 
 class _Run:
     def __init__(self, storage: Storage, command: Command) -> None:
-        from snapcache.sandbox.shell.interpreter import Interpreter
+        from snapcache.sandbox.providers.shell.interpreter import Interpreter
 
         self._command = command
         self._damage = DamageCheck()
@@ -115,7 +120,7 @@ class _Run:
 
         import bashkit
 
-        from snapcache.sandbox.shell.capsule import capsule_of
+        from snapcache.sandbox.providers.shell.capsule import capsule_of
 
         for given in (*command.argv, *command.environment.values()):
             self._damage.note_input(given)

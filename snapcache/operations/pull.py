@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from snapcache.operations.transfer import Tally, Transfer
 from snapcache.records.task import Options
 from snapcache.team import layout
-from snapcache.team.errors import RefusedEntryError
+from snapcache.team.errors import ExpiredEntryError, RefusedEntryError
 from snapcache.upkeep.automatic import after_storing
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ def _pull_records(transfer: Transfer, team: Team, tally: Tally) -> None:
         try:
             for record, is_new in fetch_record(team, task, of_key, None).items():
                 tally.note_record(record, is_new)
+        except ExpiredEntryError:
+            continue  # as if the rule had removed the entry itself, which it soon will
         except RefusedEntryError as error:
             tally.refused.append(f"a record was not pulled: the team cache {error}")
     try:

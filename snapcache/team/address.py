@@ -7,19 +7,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-FILE, S3 = "file", "s3"
+FILE, S3, GOOGLE, AZURE = "file", "s3", "gs", "az"
 SERVED = ("http", "https")
-_SCHEMES = (FILE, S3, "gs", "az", *SERVED)
+_SCHEMES = (FILE, S3, GOOGLE, AZURE, *SERVED)
 _MAX_LENGTH = 2000
-# With none of these obstore would ask the cloud's metadata address, which hangs on a laptop.
-_S3_CREDENTIAL_SOURCES = (
-    b"AWS_ACCESS_KEY_ID",
-    b"AWS_WEB_IDENTITY_TOKEN_FILE",
-    b"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    b"AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    b"AWS_METADATA_ENDPOINT",
-    b"AWS_SKIP_SIGNATURE",
-)
+_ENDPOINT_VARIABLES = {
+    S3: (b"AWS_ENDPOINT_URL_S3", b"AWS_ENDPOINT_URL", b"AWS_ENDPOINT"),
+    GOOGLE: (b"GOOGLE_BASE_URL",),
+    AZURE: (b"AZURE_STORAGE_ENDPOINT", b"AZURE_ENDPOINT"),
+}
 
 
 class Address(NamedTuple):
@@ -62,11 +58,7 @@ def parse_address(text: str) -> Address:
     return Address(parts.scheme, host, path)
 
 
-def lacks_credentials(address: Address, environment: Mapping[bytes, bytes]) -> bool:
-    return address.scheme == S3 and not any(map(environment.get, _S3_CREDENTIAL_SOURCES))
-
-
 def endpoint_of(address: Address, environment: Mapping[bytes, bytes]) -> bytes:
-    """The host behind an s3:// address, if it is not Amazon's."""
-    names = (b"AWS_ENDPOINT_URL_S3", b"AWS_ENDPOINT_URL", b"AWS_ENDPOINT")
-    return next(filter(None, map(environment.get, names)), b"") if address.scheme == S3 else b""
+    """The server behind a bucket's address, if it is not the cloud's own."""
+    names = _ENDPOINT_VARIABLES.get(address.scheme, ())
+    return next(filter(None, (environment.get(name, b"").strip() for name in names)), b"")

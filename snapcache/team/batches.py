@@ -25,6 +25,7 @@ from snapcache.records.task import Task
 from snapcache.records.validation import checked_record
 from snapcache.records.variables import sorted_variables
 from snapcache.team import layout
+from snapcache.team.batch_ages import fetch_each, is_batch_due
 from snapcache.team.catalogue import refusing
 from snapcache.team.download import download_part
 from snapcache.team.errors import WithheldError
@@ -74,6 +75,8 @@ def push_batch(
                 withheld = withheld or objection
                 del records[name]
         is_new = bool(records) and (afresh or not all(map(store.refs.get, map(memo_name, records))))
+        if records and not is_new:
+            is_new = is_batch_due(team, key, _fingerprint(task)[0], by_hand=ran_with is None)
         if is_new:
             _upload(team, store, key, task, records, afresh)
     if withheld:
@@ -96,7 +99,7 @@ def fetch_batches(team: Team, task: Task, *, for_a_run: bool) -> list[bytes]:
         chosen = list({name.paths: name for name in reversed(names)}.values())
     with team.places.open_cache() as store:
         unseen = [name for name in chosen if not store.refs.get(_SEEN + name.digest.encode())]
-        return [new for name in unseen[::-1] for new in _fetch(team, store, task, name, for_a_run)]
+        return fetch_each(team, chosen, unseen, lambda n: _fetch(team, store, task, n, for_a_run))
 
 
 def is_batch(name: EntryName) -> bool:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from snapcache.records.record import Record
 from snapcache.records.validation import checked_record
 from snapcache.team import formats
-from snapcache.team.errors import MissingError, RefusedEntryError
-from snapcache.team.formats import MAX_OBJECT_SIZE, Entry, Index
-from snapcache.team.layout import EntryName, parse_entry_key
+from snapcache.team.errors import (
+    ExpiredEntryError,
+    IncompleteEntryError,
+    MissingError,
+    RefusedEntryError,
+)
+from snapcache.team.formats import MAX_OBJECT_SIZE, DatedIndex, Entry, Index
+from snapcache.team.layout import EntryName, parse_entry_key, time_in
+from snapcache.team.lifecycle import is_young
 from snapcache.team.remote import Remote
 from snapcache_store.digest import digest_bytes
 from snapcache_store.errors import DamagedError
@@ -41,7 +48,10 @@ class Catalogue:
         with refusing("record"):
             return checked_record(name.record_name, entry.content), entry
 
-    def index(self, key: str, digest: bytes | None) -> Index:
+    def index(self, key: str, digest: bytes) -> Index:
+        return self.dated_index(key, digest).places
+
+    def dated_index(self, key: str, digest: bytes | None) -> DatedIndex:
         """With no digest to check it by, it is only a hint of what the remote holds."""
         with refusing("index"):
             data = self.remote.get(key, MAX_OBJECT_SIZE)
@@ -49,7 +59,7 @@ class Catalogue:
                 raise DamagedError("it is not the one that its entry names")
             return formats.decode_index(data)
 
-    def add(self, name: EntryName, content: bytes, index: Index) -> None:
+    def add(self, name: EntryName, content: bytes, index: DatedIndex) -> None:
         """The packs must be there already. The entry goes last, so none is ever seen in part."""
         data = formats.encode_index(index)
         self.remote.put([(name.index_key, data)])
@@ -63,8 +73,18 @@ def refusing(what: str) -> Iterator[None]:
     try:
         yield
     except MissingError:
-        raise RefusedEntryError(
+        raise IncompleteEntryError(
             f"is missing {'an' if what[0] in 'ei' else 'a'} {what} (evicted or expired); {remedy}"
         ) from None
     except DamagedError as error:
         raise RefusedEntryError(f"holds a damaged {what} ({error}); {remedy}") from None
+
+
+@contextmanager
+def expiring(name: EntryName) -> Iterator[None]:
+    try:
+        yield
+    except IncompleteEntryError as error:
+        if is_young(time_in(name.key), time.time()):
+            raise
+        raise ExpiredEntryError(str(error)) from None

@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from snapcache.team.catalogue import Catalogue, refusing
+from snapcache.team.catalogue import Catalogue, expiring, refusing
 from snapcache.team.formats import SHORT_DIGEST_SIZE, Entry, Index, Place
 from snapcache.team.layout import EntryName, pack_key
 from snapcache.team.memos import Memos
@@ -29,8 +29,9 @@ def download(
     catalogue: Catalogue, name: EntryName, entry: Entry, ref: Ref, blobs: Blobs, memos: Memos
 ) -> None:
     """On return all that the ref names is stored. Set the ref before the store is closed."""
-    wanted = _lacking(blobs, catalogue.index(name.index_key, entry.index_digest))
-    _store(_Items(catalogue.remote, wanted, _GAP_BRIDGED), ref, blobs, memos)
+    with expiring(name):
+        wanted = _lacking(blobs, catalogue.index(name.index_key, entry.index_digest))
+        _store(_Items(catalogue.remote, wanted, _GAP_BRIDGED), ref, blobs, memos)
 
 
 def download_part(

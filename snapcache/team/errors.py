@@ -11,12 +11,32 @@ class DownError(RemoteError):
     """It is unreachable, slow or failing, and asking again at once would only wait again."""
 
 
+class PassingError(DownError):
+    """A cut connection or a server's own error, which a second try often gets past."""
+
+
+class BusyError(DownError):
+    """It asks for fewer requests. `seconds` is how long to stay away, or 0 if that is open."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class MissingError(RemoteError):
     """It answers, and has no such object."""
 
 
 class RefusedEntryError(RemoteError):
     """What it holds is damaged, incomplete or not signed with our key."""
+
+
+class IncompleteEntryError(RefusedEntryError):
+    """An object that an entry needs is not there."""
+
+
+class ExpiredEntryError(IncompleteEntryError):
+    """It is old enough for a lifecycle rule to have begun on it, so nothing need be wrong."""
 
 
 class NotWorthWaitingError(RemoteError):

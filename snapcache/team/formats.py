@@ -27,6 +27,9 @@ _SIGNING_CONTEXT = "snapcache team cache, entry signature, format 1"
 # A short digest, the pack's number, an offset and a length.
 _ROW = Struct(f"<{SHORT_DIGEST_SIZE}sIII")
 INDEX_ROW_SIZE = _ROW.size
+# A pack's date has the form of a digest, so that to release 0.2 it is a pack that no row names.
+_DATE = Struct("<24sQ")
+_DATE_MARK = b"written".ljust(24, b"\0")
 
 
 class Entry(NamedTuple):
@@ -44,6 +47,12 @@ class Place(NamedTuple):
 
 # Where each blob of one entry lies, by short digest.
 Index = Mapping[bytes, Place]
+
+
+class DatedIndex(NamedTuple):
+    places: Index
+    # When each pack was written, in seconds since 1970. Release 0.2 noted none.
+    written: Mapping[bytes, float]
 
 
 def encode_entry(name: EntryName, entry: Entry, signing_key: bytes) -> bytes:
@@ -66,16 +75,17 @@ def decode_entry(name: EntryName, data: bytes, signing_key: bytes) -> Entry:
     raise DamagedError("it is not what its name says")
 
 
-def encode_index(index: Index) -> bytes:
+def encode_index(index: DatedIndex) -> bytes:
     numbers: dict[bytes, int] = {}
     rows = b"".join(
         _ROW.pack(short, numbers.setdefault(pack, len(numbers)), start, end - start)
-        for short, (pack, start, end) in index.items()
+        for short, (pack, start, end) in index.places.items()
     )
-    return _squeeze((list(numbers), rows))
+    dates = [_DATE.pack(_DATE_MARK, int(index.written[pack])) for pack in numbers]
+    return _squeeze(([*numbers, *dates], rows))
 
 
-def decode_index(data: bytes) -> Index:
+def decode_index(data: bytes) -> DatedIndex:
     match _expand(data):
         case (tuple(packs), bytes(rows)) if len(rows) % _ROW.size == 0 and all(
             isinstance(digest, bytes) and len(digest) == DIGEST_SIZE for digest in packs
@@ -85,7 +95,8 @@ def decode_index(data: bytes) -> Index:
                 if number >= len(packs) or not 0 < length <= MAX_PACK_SIZE - start:
                     raise DamagedError("an index points outside its packs")
                 index[short] = Place(packs[number], start, start + length)
-            return index
+            dates = [_DATE.unpack(item)[1] for item in packs if item.startswith(_DATE_MARK)]
+            return DatedIndex(index, dict(zip(packs, dates, strict=False)))
     raise DamagedError("an index is malformed")
 
 

@@ -1,6 +1,6 @@
 """The names of a remote's objects.
 
-Every object is written once. An entry's name begins with a stamp that counts down, so that a
+No object ever changes. An entry's name begins with a stamp that counts down, so that a
 store which lists by name gives the newest first, and a listing can stop early.
 """
 
@@ -83,3 +83,8 @@ def new_stamp(newest: EntryName | None) -> str:
     """It sorts before `newest` even if this machine's clock is behind that writer's."""
     stamp = _LAST_STAMP - time.time_ns() // 10**6
     return f"{max(min(stamp, int(newest.stamp, 16) - 1), 0) if newest else stamp:012x}"
+
+
+def time_in(key: str) -> float:
+    """When an entry or an index was written, by its writer's clock."""
+    return (_LAST_STAMP - int(key.rpartition("/")[2][:12], 16)) / 1000

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.errors import SnapcacheError
+from snapcache.team.backoff import rest_after
 from snapcache.team.errors import (
+    BusyError,
     DownError,
     GoneError,
     NotWorthWaitingError,
@@ -16,7 +18,7 @@ from snapcache.team.errors import (
     WithheldError,
 )
 from snapcache.team.finding import RemoteFinding
-from snapcache.team.memos import READING, REST_SECONDS, WRITING
+from snapcache.team.memos import READING, WRITING
 from snapcache.team.session import Session
 from snapcache.wording import duration
 
@@ -118,10 +120,12 @@ class TeamLink:
         except (RefusedEntryError, NotWorthWaitingError) as error:
             warning = session.sentence(error)
         except DownError as error:
-            self._session = None
-            session.memos.note_down(way)
+            rest = rest_after(error)
+            # A busy one may be ready again by the time that the command has run.
+            self._session = session if isinstance(error, BusyError) else None
+            session.memos.note_down(way, rest)
             pause = "going on without it" if way == READING else "uploading nothing"
-            warning = f"{session.sentence(error)}; {pause} for {duration(REST_SECONDS)}"
+            warning = f"{session.sentence(error)}; {pause} for {duration(rest)}"
         except RemoteError as error:
             self._session = None
             warning = session.sentence(error)

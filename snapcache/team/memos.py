@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from snapcache.places import Places
+from snapcache.team.backoff import REST_SECONDS
+from snapcache.team.lifecycle import DAY
 from snapcache_store.errors import StoreError
 from snapcache_store.refs import Ref
 
-REST_SECONDS = 300
-_DOWN, _DAMAGED = b"team/down/", b"team/damaged/"
+_DOWN, _DAMAGED, _BATCHES = b"team/down/", b"team/damaged/", b"team/lasting/"
 READING, WRITING = b"/read", b"/write"
 
 
@@ -22,14 +23,14 @@ class Memos:
         self._places = places
         self._down = _DOWN + remote
         self._damaged = _DAMAGED + remote + b"/"
+        self._batches = _BATCHES + remote + b"/"
 
     def is_down(self, way: bytes) -> bool:
         """A remote that can't be read can't be written either."""
-        marks = self._marks(self._down)
-        return any(0 <= time.time() - marks.get(w, 0) / 1e9 < REST_SECONDS for w in (READING, way))
+        return any(_lies_ahead(self._note(self._down + w), REST_SECONDS) for w in {READING, way})
 
-    def note_down(self, way: bytes) -> None:
-        self._set(self._down + way)
+    def note_down(self, way: bytes, seconds: float) -> None:
+        self._set(self._down + way, _deadline(seconds))
 
     def note_up(self) -> None:
         self._delete(self._down + way for way in self._marks(self._down))
@@ -44,15 +45,36 @@ class Memos:
     def note_mended(self, packs: Iterable[bytes]) -> None:
         self._delete(self._damaged + pack.hex().encode() for pack in packs)
 
-    def _marks(self, prefix: bytes) -> dict[bytes, int]:
-        with suppress(StoreError, OSError), self._places.open_cache() as store:
-            return {name[len(prefix) :]: when for name, when in store.refs.last_uses(prefix)}
-        return {}
+    def has_batch(self, line: str) -> bool:
+        """Whether a young batch of that command line was seen on the remote within a day."""
+        return _lies_ahead(self._note(self._batches + line.encode()), DAY)
 
-    def _set(self, name: bytes) -> None:
+    def note_batch(self, line: str, *, is_there: bool) -> None:
+        self._set(self._batches + line.encode(), _deadline(DAY if is_there else 0))
+
+    def _note(self, name: bytes) -> bytes:
         with suppress(StoreError, OSError), self._places.open_cache() as store:
-            store.refs.set(name, Ref())
+            return (store.refs.get(name) or Ref()).note
+        return b""
+
+    def _marks(self, prefix: bytes) -> list[bytes]:
+        with suppress(StoreError, OSError), self._places.open_cache() as store:
+            return [name[len(prefix) :] for name, _ in store.refs.last_uses(prefix)]
+        return []
+
+    def _set(self, name: bytes, note: bytes = b"") -> None:
+        with suppress(StoreError, OSError), self._places.open_cache() as store:
+            store.refs.set(name, Ref(note=note))
 
     def _delete(self, names: Iterable[bytes]) -> None:
         with suppress(StoreError, OSError), self._places.open_cache() as store:
             store.refs.delete(names)
+
+
+def _deadline(seconds: float) -> bytes:
+    return int((time.time() + seconds) * 1000).to_bytes(8)
+
+
+def _lies_ahead(deadline: bytes, longest: float) -> bool:
+    """One that is further off than any could be was set by a clock that has since gone back."""
+    return 0 < int.from_bytes(deadline) / 1000 - time.time() <= longest

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-import json
+import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, TypeVar
+from threading import TIMEOUT_MAX
+from typing import TypeVar
 
-import obstore
-
-from snapcache.team.address import FILE, SERVED, Address
-from snapcache.team.connection import open_object_store, translated
-from snapcache.team.errors import DownError, MissingError, RefusedEntryError, RemoteError
-from snapcache.team.layout import ROOT
+from snapcache.team.address import FILE, Address
+from snapcache.team.backoff import Backoff, outlasted
+from snapcache.team.errors import BusyError, DownError, MissingError
+from snapcache.team.listing import FirstKeys
+from snapcache.team.transport import Head, Transport
 from snapcache.team.wait_budget import WaitBudget
-
-if TYPE_CHECKING:
-    from obstore import GetOptions
 
 T = TypeVar("T")
 
 _THREADS = 8
 _UPLOADS_AT_ONCE = 4
 _GLANCE_SECONDS = 0.05
-_PIECE_SIZE = 128 << 10
-# obstore tells nothing of an upload until it ends, so one is allowed the time that this gives.
+_LOGIN_SECONDS = 12
+# Nothing is known of an upload until it ends, so one is allowed the time that this gives.
 _UPLOAD_BYTES_A_SECOND = 2 << 20
-_MAX_LISTING_SIZE = 8 << 20
 
 
 class Remote:
@@ -37,7 +33,7 @@ class Remote:
     def __init__(
         self,
         address: Address,
-        environment: Mapping[bytes, bytes],
+        open_transport: Callable[[], Transport],
         wait_budget: WaitBudget,
         progress: Callable[[int], None],
     ) -> None:
@@ -46,24 +42,40 @@ class Remote:
         self.bytes_moved = 0
         self._progress = progress
         self._threads = ThreadPoolExecutor(_THREADS)
+        # What the threads have received since the last glance: sizes, and pages of listings.
         self._moves: deque[int] = deque()
-        self._store = self._call(open_object_store, address, environment)
+        self._pages: deque[int] = deque()
+        # What a busy remote last said, while a request is still put off by it.
+        self._busy: BusyError | None = None
+        # A pause holds for every request, not only for the one that was refused.
+        self._resume_at = 0.0
+        # A log-in may start a vendor's tool, so it has an allowance of its own.
+        opening = self._threads.submit(open_transport)
+        allowed = wait_budget.seconds + (0 if address.scheme == FILE else _LOGIN_SECONDS)
+        if not wait([opening], min(allowed, TIMEOUT_MAX)).done:
+            step = "opening it" if address.scheme == FILE else "its log-in"
+            raise DownError(f"is silent or too slow ({step} took more than {allowed:g} s)")
+        self._transport = opening.result()
 
-    def listing(self, folder: str, limit: int) -> dict[str, int]:
-        """The first keys below a folder, by name, with their sizes."""
-        return self._call(self._ask if self.address.scheme in SERVED else self._list, folder, limit)
+    def listing(self, folder: str, limit: int, *, is_hint: bool = False) -> dict[str, int]:
+        """The first keys below a folder, by name, with their sizes.
+
+        A hint is not worth a second request, and may have others if the remote lists in no order.
+        """
+        is_one_page = is_hint and self.address.scheme != FILE
+        return self._wait(self._submit(self._list, folder, limit, is_one_page))
 
     def get(self, key: str, limit: int) -> bytes:
-        return self._call(self._get, key, limit)
+        return self._wait(self._submit(self._get, key, limit, None))
 
     def get_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> Iterator[bytes]:
         """In order, a few ahead. A range past its object's end comes back short."""
         return self._in_order(
-            self._threads.submit(self._get, key, end - start, start) for key, start, end in ranges
+            self._submit(self._get, key, end - start, start) for key, start, end in ranges
         )
 
-    def sizes(self, keys: Iterable[str]) -> list[int | None]:
-        return list(self._in_order(self._threads.submit(self._size, key) for key in keys))
+    def heads(self, keys: Iterable[str]) -> list[Head | None]:
+        return list(self._in_order(self._submit(self._head, key) for key in keys))
 
     def put(self, objects: Iterable[tuple[str, bytes]]) -> None:
         """Several go at once only while the line is fast enough for each to end in time."""
@@ -75,12 +87,28 @@ class Remote:
                 is_fast = self._wait(future, allowed) < allowed
                 at_once = min(at_once + 1, _UPLOADS_AT_ONCE) if is_fast else 1
             allowed = len(data) / _UPLOAD_BYTES_A_SECOND
-            pending.append((self._threads.submit(self._put, key, data), allowed))
+            pending.append((self._submit(self._put, key, data), allowed))
         for future, allowed in pending:
             self._wait(future, allowed)
 
-    def _call(self, function: Callable[..., T], *arguments: object) -> T:
-        return self._wait(self._threads.submit(function, *arguments))
+    def _submit(self, request: Callable[..., T], *arguments: object) -> Future[T]:
+        return self._threads.submit(self._with_retries, lambda: request(*arguments))
+
+    def _with_retries(self, request: Callable[[], T]) -> T:
+        backoff = Backoff(self.wait_budget.seconds)
+        while True:
+            while (pause := self._resume_at - time.monotonic()) > 0:
+                time.sleep(pause)
+            try:
+                result = request()
+            except DownError as error:
+                pause = backoff.pause_after(error, os.urandom(1)[0] / 255)
+                self._resume_at = max(self._resume_at, time.monotonic() + pause)
+                self._busy = error if isinstance(error, BusyError) else None
+            else:
+                if self._resume_at <= time.monotonic():
+                    self._busy = None
+                return result
 
     def _in_order(self, futures: Iterable[Future[T]]) -> Iterator[T]:
         pending: deque[Future[T]] = deque()
@@ -97,59 +125,48 @@ class Remote:
             is_done = bool(wait([future], _GLANCE_SECONDS).done)
             # A longer gap was this machine's own: it slept, or was stopped or starved.
             waited = min(time.monotonic() - began, 2 * _GLANCE_SECONDS)
-            moved = sum(self._moves.popleft() for _ in range(len(self._moves)))
+            moved = _taken(self._moves)
             self.bytes_moved += moved
             self._progress(moved)
             if is_done:
                 future.result()  # its own failure says more than "too slow"
-            self.wait_budget.note(waited, moved, is_done, overdraft)
+            try:
+                self.wait_budget.note(waited, moved, is_done + _taken(self._pages), overdraft)
+            except DownError:
+                if busy := self._busy:
+                    raise outlasted(busy) from None
+                raise
             if is_done:
                 return future.result()
 
-    def _get(self, key: str, limit: int, start: int | None = None) -> bytes:
-        options: GetOptions = {} if start is None else {"range": (start, start + limit)}
+    def _get(self, key: str, limit: int, start: int | None) -> bytes:
         pieces = []
-        try:
-            with translated(self.address):
-                found = obstore.get(self._store, f"{ROOT}/{key}", options=options)
-                if found.range[1] - found.range[0] > limit:
-                    raise RefusedEntryError(f"holds an object of more than {limit >> 20} MiB")
-                for piece in found.stream(_PIECE_SIZE):
-                    pieces.append(piece)
-                    self._moves.append(len(piece))
-        except RemoteError as error:
-            # Each kind of store has its own complaint about a range that starts past the end.
-            is_suspect = self.address.scheme == FILE or not isinstance(error, DownError)
-            if start is None or not is_suspect or (size := self._size(key)) is None or size > start:
-                raise
+        for piece in self._transport.get(key, limit, start):
+            pieces.append(piece)
+            self._moves.append(len(piece))
         return b"".join(pieces)
 
-    def _size(self, key: str) -> int | None:
+    def _head(self, key: str) -> Head | None:
         try:
-            with translated(self.address):
-                return obstore.head(self._store, f"{ROOT}/{key}")["size"]
+            return self._transport.head(key)
         except MissingError:
             return None
 
     def _put(self, key: str, data: bytes) -> float:
         began = time.monotonic()
-        with translated(self.address, writing=True):
-            obstore.put(self._store, f"{ROOT}/{key}", data, use_multipart=False)
+        self._transport.put(key, data)
         self._moves.append(len(data))
         return time.monotonic() - began
 
-    def _list(self, folder: str, limit: int) -> dict[str, int]:
-        with translated(self.address):
-            pages = obstore.list(self._store, f"{ROOT}/{folder}", chunk_size=limit)
-            # A folder on disk lists in no order.
-            items = pages.collect() if self.address.scheme == FILE else next(pages, [])
-        return dict(sorted((item["path"][len(ROOT) + 1 :], item["size"]) for item in items)[:limit])
+    def _list(self, folder: str, limit: int, is_one_page: bool) -> dict[str, int]:
+        first = FirstKeys(limit)
+        for page in self._transport.pages(folder, limit):
+            first.add(page)
+            if first.is_complete or is_one_page:
+                break
+            self._pages.append(1)
+        return first.sizes
 
-    def _ask(self, folder: str, limit: int) -> dict[str, int]:
-        try:
-            found = json.loads(self._get(f"list/{limit}/{folder}", _MAX_LISTING_SIZE))
-        except (ValueError, RecursionError, MissingError):
-            found = None
-        if not isinstance(found, dict) or not all(isinstance(n, int) for n in found.values()):
-            raise RemoteError("does not answer as `snapcache serve` does; check its URL")
-        return dict(sorted(found.items())[:limit])
+
+def _taken(counts: deque[int]) -> int:
+    return sum(counts.popleft() for _ in range(len(counts)))

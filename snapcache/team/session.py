@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.errors import UsageError
-from snapcache.team.address import Address, endpoint_of
+from snapcache.team.address import SERVED, Address, endpoint_of
 from snapcache.team.child import Progress, in_child
 from snapcache.team.choice import require_extra
 from snapcache.team.errors import RemoteError
@@ -15,7 +16,9 @@ from snapcache_store.digest import digest_bytes
 
 if TYPE_CHECKING:
     from snapcache.settings.context import Context
+    from snapcache.team.credentials.grant import Grant
     from snapcache.team.team import Team
+    from snapcache.team.transport import Transport
 
 T = TypeVar("T")
 
@@ -31,10 +34,19 @@ class Session:
         self.address = Address(*plan["address"])
         identity = self.address.url.encode() + endpoint_of(self.address, context.environment)
         self.memos = Memos(context.places, digest_bytes(identity).hex()[:16].encode())
+        # Kept from one child to the next, since a log-in may take seconds.
+        self._grant: Grant | None = None
 
     def ask(self, work: Callable[[Team], T], seconds: float, progress: Progress | None = None) -> T:
         """`seconds` is how long the remote may stay silent. No store may be open."""
-        return in_child(lambda moved: work(self._connect(seconds, moved)), progress)
+
+        def in_the_child(moved: Progress) -> tuple[T, Grant | None]:
+            return work(self._connect(seconds, moved)), self._grant
+
+        if self.address.scheme in SERVED:
+            import_module("http.client")  # once, and not by each child
+        result, self._grant = in_child(in_the_child, progress)
+        return result
 
     def sentence(self, error: RemoteError) -> str:
         return f"the team cache {self.address} {error}"
@@ -46,6 +58,19 @@ class Session:
         from snapcache.team.wait_budget import WaitBudget
 
         environment = self._context.environment
-        remote = Remote(self.address, environment, WaitBudget(seconds), progress)
+        remote = Remote(self.address, self._open, WaitBudget(seconds), progress)
         signing_key = environment.get(b"SNAPCACHE_SIGNING_KEY", b"").strip()
         return Team(Catalogue(remote, signing_key), self.memos, self._context.places, environment)
+
+    def _open(self) -> Transport:
+        environment = self._context.environment
+        if self.address.scheme in SERVED:
+            from snapcache.team.served_transport import ServedTransport
+
+            return ServedTransport(self.address, environment)
+        from snapcache.team.bucket_transport import BucketTransport
+        from snapcache.team.connection import Connector
+
+        connector = Connector(self.address, environment, self._grant)
+        self._grant = connector.grant
+        return BucketTransport(connector)

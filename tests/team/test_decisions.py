@@ -9,7 +9,7 @@ from snapcache.service.access import Tokens
 from snapcache.service.folder_storage import least_used
 from snapcache.service.server import check_exposure
 from snapcache.team import formats, layout
-from snapcache.team.address import lacks_credentials, parse_address
+from snapcache.team.address import parse_address
 from snapcache.team.download import joined
 from snapcache.team.errors import DownError, NotWorthWaitingError
 from snapcache.team.wait_budget import WaitBudget
@@ -50,11 +50,6 @@ def test_bad_addresses(typed):
         parse_address(typed)
 
 
-def test_s3_needs_a_named_source_of_credentials():
-    assert lacks_credentials(parse_address("s3://builds"), {b"AWS_ACCESS_KEY_ID": b""})
-    assert not lacks_credentials(parse_address("s3://builds"), {b"AWS_ACCESS_KEY_ID": b"id"})
-
-
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])
 def test_tokens_are_required_off_loopback(host):
     check_exposure(host, Tokens([], [b"writes"]))
@@ -86,14 +81,15 @@ def test_a_new_entry_sorts_first_even_after_one_from_the_future():
 @seeded
 @given(indexes, st.integers(0), st.integers(1, 255))
 def test_an_index_comes_back_whole_and_damage_is_no_crash(index, at, flipped):
-    data = bytearray(formats.encode_index(index))
-    assert formats.decode_index(bytes(data)) == index
+    dated = formats.DatedIndex(index, {pack: 1000 + pack[0] for pack, _, _ in index.values()})
+    data = bytearray(formats.encode_index(dated))
+    assert formats.decode_index(bytes(data)) == dated
     data[at % len(data)] ^= flipped
     try:
         damaged = formats.decode_index(bytes(data))
     except DamagedError:
         return
-    assert all(0 <= p.start < p.end <= formats.MAX_PACK_SIZE for p in damaged.values())
+    assert all(0 <= p.start < p.end <= formats.MAX_PACK_SIZE for p in damaged.places.values())
 
 
 @seeded

@@ -26,15 +26,16 @@ Face = TypeVar("Face", "AsyncSandbox", "AsyncProcess")
 _LINES_AT_ONCE = 1000
 
 
-async def _ended(future: Future[Any], timeout: float | None = None) -> bool:
-    """Unlike `wrap_future`, a cancellation leaves the future alone."""
+def _event_of(future: Future[Any]) -> asyncio.Event:
+    """Unlike with `wrap_future`, a cancelled wait for it leaves the future alone."""
     done = asyncio.Event()
     wake = _waker(done)
     future.add_done_callback(lambda _: wake())
-    with suppress(TimeoutError):
-        async with asyncio.timeout(timeout):
-            await done.wait()
-    return future.done()
+    return done
+
+
+async def _ended(future: Future[Any]) -> None:
+    await _event_of(future).wait()
 
 
 def _waker(event: asyncio.Event) -> Callable[[], None]:
@@ -209,6 +210,7 @@ class AsyncOutput:
 class AsyncProcess:
     def __init__(self, plain: Process) -> None:
         self._plain = plain
+        self._exit: asyncio.Event | None = None
         self.stdin = AsyncInput(plain.stdin)
         self.stdout, self.stderr = AsyncOutput(plain.stdout), AsyncOutput(plain.stderr)
 
@@ -223,7 +225,11 @@ class AsyncProcess:
 
     async def wait(self, timeout: float | None = None) -> int:
         check_wait(timeout)
-        if not await _ended(self._plain._status, timeout):
+        self._exit = self._exit or _event_of(self._plain._status)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._exit.wait()
+        if self.poll() is None:
             raise still_running(timeout)
         return self._plain.wait()
 

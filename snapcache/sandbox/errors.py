@@ -49,7 +49,7 @@ class FallbackWarning(UserWarning):
 
 def no_folder_to_apply_to() -> UsageError:
     return UsageError(
-        "this sandbox did not start from a folder's files, so there is none to apply it to; "
+        "this sandbox knows no folder that its files came from, so it can't be applied; "
         "use `diff` or `snapshot`"
     )
 

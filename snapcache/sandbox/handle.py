@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -130,8 +130,8 @@ class Sandbox:
 
     def diff(self, paths: Sequence[StrPath] = ()) -> bytes:
         """The changes as a patch for `git apply`: all, or those at and below these paths."""
-        if isinstance(paths, str | bytes | os.PathLike):
-            raise UsageError(f"`paths` must be a list, as in diff([{os.fspath(paths)!r}])")
+        if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
+            raise UsageError(f"`paths` must be a list, as in diff(['src']), not {paths!r:.80}")
         instance, chosen = self._instance, {normalise(path, self._habits.cwd) for path in paths}
         with instance.in_use(), own_failures():
             changed = [path for _, path in instance.changes() if b".git" not in path.split(b"/")]
@@ -223,6 +223,8 @@ def open_sandbox(
     began = time.monotonic()
     if snapshot is not None:
         opening.check_name(snapshot, "snapshot")
+    if not isinstance(backend, str):
+        raise UsageError(f"`backend` must be a name, such as 'overlay', not {backend!r:.80}")
     if network not in ("shared", "private"):
         raise UsageError(f'`network` must be "shared" or "private", not {network!r:.80}')
     if shell and fallback:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import difflib
 import hashlib
+import os
 import stat
 import string
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from snapcache.errors import SnapcacheError
 from snapcache.sandbox.providers.contents import mode_at
@@ -27,8 +29,15 @@ def patch_of(
     paths: Sequence[bytes], originals: Mapping[bytes, Original], storage: Storage
 ) -> bytes:
     parts, room = [], MAX_PATCH_INPUT
+
+    @cache
+    def mode_of(path: bytes) -> int:
+        """0 if the path is missing, or leads through a link."""
+        parent = os.path.dirname(path)
+        return mode_at(storage, path) if not parent or stat.S_ISDIR(mode_of(parent)) else 0
+
     for path in paths:
-        mode, now = mode_at(storage, path), None
+        mode, now = mode_of(path), None
         if stat.S_ISLNK(mode):
             now = Original(True, mode, storage.readlink(path))
         elif stat.S_ISREG(mode):

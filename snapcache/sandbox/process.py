@@ -100,7 +100,7 @@ class Process:
     def wait(self, timeout: float | None = None) -> int:
         """The exit code, or minus the signal. After CommandTimeoutError it is still running."""
         check_wait(timeout)
-        if not wait([self._status], timeout).done:
+        if not wait([self._status], timeout and min(timeout, threading.TIMEOUT_MAX)).done:
             raise still_running(timeout)
         return self._status.result()
 

@@ -12,6 +12,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
+from snapcache.errors import UsageError
 from snapcache.sandbox import commands
 from snapcache.sandbox.commands import CommandLine, Variables
 from snapcache.sandbox.errors import (
@@ -51,6 +52,8 @@ class Run:
         self._began = time.monotonic()
         self._argv = commands.argv_of(command)
         commands.check_timeout(timeout)
+        if cancel is not None and not hasattr(cancel, "is_set"):
+            raise UsageError(f"`cancel` must be a threading.Event, not {cancel!r:.80}")
         self.instance = instance
         self._is_wasm = commands.is_wasm(self._argv)
         self._is_own = self._is_wasm or instance.traits.native_commands or instance.has_shell

@@ -76,6 +76,14 @@ def test_native_says_that_it_has_no_copy_of_a_large_file(world, open_box):
     assert b"\n-a\n" in box.diff(["small"])
 
 
+def test_a_patch_does_not_read_through_a_folder_that_became_a_link(world, open_box):
+    world.write({"src/a": "own\n"})
+    box = open_box("copy")
+    box.exec("rm -r src; mkdir other; echo other > other/a; ln -s other src")
+    git_apply(world.work, box.diff())
+    assert tree_of(world.work) == tree_of(box.root)
+
+
 @pytest.fixture(params=["overlay", "busy overlay", "frozen overlay", "copy"])
 def open_fork(request, open_box):
     def open_(**options):
@@ -163,3 +171,83 @@ def test_a_second_frozen_sandbox_unpacks_only_the_edit(world, open_box):
     with snapcache.attach_sandbox("second") as box:
         assert (box.exec("cat edited; ls").stdout, box.changes()) == (b"2\nedited\nlarge\n", [])
         assert not box.traits.sees_folder
+
+
+@pytest.mark.parametrize("is_reattached", [False, True])
+def test_a_restore_never_passes_for_having_seen_the_users_edit(world, open_box, is_reattached):
+    need_overlay()
+    world.write({"edited": "old"})
+    box = open_box("overlay", name="agent")
+    first = box.checkpoint()
+    box.exec("echo sandbox | tee edited new")
+    second = box.checkpoint()
+    box.restore(first)
+    world.sh("echo user | tee edited new")
+    assert box.diff() == b""
+    box.apply()
+    if is_reattached:
+        box.close()
+        box = snapcache.attach_sandbox("agent")
+    with box, pytest.raises(snapcache.ConflictError):
+        box.restore(second)
+        box.apply()
+    assert world.sh("cat edited new") == "user\n" * 2
+
+
+def test_an_edit_before_a_remount_is_still_a_conflict(world, open_box):
+    need_overlay()
+    world.write({"file": "old"})
+    box = open_box("overlay")
+    world.write({"file": "user"})
+    box.apply()
+    box.fs.write("file", "old, and more")
+    with pytest.raises(snapcache.ConflictError):
+        box.apply()
+    assert world.read("file") == "user"
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("backend", ["overlay", "copy", "memory"])
+def test_after_a_conflict_all_counts_as_applied(world, open_box, backend, frozen):
+    need_overlay()
+    world.write({"both": "old", "reverted": "old", "again": "old"})
+    box = open_box(backend, frozen=frozen)
+    for name in ("both", "reverted", "again", "removed"):
+        box.fs.write(name, "sandbox")
+    world.write({"both": "user"})
+    with pytest.raises(snapcache.ConflictError):
+        box.apply()
+    world.sh("printf merged > both; printf old > reverted; rm removed both.*")
+    assert box.changes() == []
+    box.fs.write("again", "second")
+    box.apply()
+    assert world.sh("ls; cat again both reverted") == "again\nboth\nreverted\nsecondmergedold"
+
+
+def test_what_the_user_adds_to_an_applied_folder_is_no_deletion(world, open_fork):
+    box = open_fork()
+    box.fs.write("new/own", "")
+    box.apply()
+    world.write({"new/users": ""})
+    assert box.changes() == []
+    box.apply()
+    assert world.sh("ls new") == "own\nusers\n"
+
+
+def test_a_folder_may_become_a_file_and_a_folder_again(world, open_fork):
+    world.write({"src/a": "old"})
+    box = open_fork()
+    for script in ("rm -r src; echo > src", "rm src; mkdir src; printf new > src/a"):
+        box.exec(script)
+        box.apply()
+    assert world.sh("ls src; cat src/a") == "a\nnew"
+
+
+def test_a_setup_that_runs_each_time_is_no_edit_of_the_users(world, open_box):
+    world.write({"lock": "1\n"})
+    setup = "mkdir node_modules; touch node_modules/dep; echo 2 | tee -a lock made"
+    box = open_box("native", frozen=True, setup=setup)
+    box.exec("echo 3 | tee -a lock made node_modules/dep")
+    with pytest.warns(UserWarning, match="node_modules were not applied"):
+        box.apply()
+    assert world.sh("ls; cat lock made").split() == ["lock", "made", *"12323"]

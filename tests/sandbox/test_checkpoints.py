@@ -1,6 +1,10 @@
 """Checkpoints, held to what plain tools see in the sandbox."""
 
+import os
 import random
+import signal
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -192,3 +196,31 @@ def test_a_restore_lets_make_see_what_it_saw(world, open_box, disk_backend):
     for mark, status in ((stale, 1), (fresh, 0)):
         box.restore(mark)
         assert box.exec("make -q").exit_code == status
+
+
+def test_the_same_install_can_be_sealed_twice(open_box):
+    need_overlay()
+    box = open_box("overlay")
+    empty = box.checkpoint()
+    sh(box, INSTALL.format(1, 600))
+    installed = box.checkpoint()
+    for mark in (empty, installed):
+        box.restore(mark)
+    box.checkpoint()
+    assert len(box.fs.readdir("deps")) == 600
+
+
+def test_ctrl_c_while_it_seals_leaves_the_sandbox_usable(world, open_box):
+    need_overlay()
+    box, caller = open_box("overlay"), threading.get_ident()
+    sh(box, INSTALL.format(1, 3000))
+
+    def interrupt():
+        wait_until(lambda: os.path.samefile(f"/proc/self/fd/{box._instance._handle}", os.devnull))
+        signal.pthread_kill(caller, signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        box.checkpoint()
+        time.sleep(60)
+    assert sh(box, "ls deps | wc -l") == "3000\n"

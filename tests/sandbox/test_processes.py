@@ -116,6 +116,27 @@ def test_a_command_that_floods_is_held_up_and_can_still_be_ended(open_box):
         assert len(process.stdout.read()) < 10 << 20
 
 
+def test_the_end_of_a_with_block_drops_no_output(open_box):
+    with open_box("native").spawn("head -c 8420000 /dev/zero") as process:
+        process.wait(float("inf"))
+    assert len(process.stdout.read()) == 8_420_000
+
+
+@pytest.mark.parametrize("text", ["line\n", "part"])
+def test_the_end_of_input_reaches_a_terminal(open_box, text):
+    box = open_box("native")
+    typed = box.spawn("cat > typed", pty=True)
+    typed.stdin.write(text)
+    typed.stdin.close()
+    assert (typed.wait(30), box.spawn("cat > given", pty=True, stdin=text).wait(30)) == (0, 0)
+    assert box.fs.read_text("typed") == box.fs.read_text("given") == text
+
+
+def test_a_write_to_a_closed_stdin_fails_at_once(open_box):
+    with pytest.raises(BrokenPipeError):
+        open_box("native").spawn("exec sleep 500 <&-").stdin.write(bytes(1 << 20))
+
+
 def test_the_timeout_and_cancel_of_a_spawned_command(open_box):
     box, cancel = open_box("native"), threading.Event()
     assert box.spawn("sleep 60", timeout=0.1).wait(30) == -signal.SIGTERM
@@ -166,6 +187,9 @@ def test_a_command_is_as_under_subprocess(world, open_box, disk_backend):
         lambda box: box.expose(0),
         lambda box: box.restore(7),
         lambda box: box.diff("src"),
+        lambda box: box.diff(None),
+        lambda box: box.exec("true", cancel=1),
+        lambda box: snapcache.open_sandbox(backend=[]),
         lambda box: snapcache.open_sandbox(network="none"),
         lambda box: snapcache.open_sandbox(setup=[""]),
         lambda box: snapcache.open_sandbox(backend="copy", shell=True),

@@ -35,7 +35,8 @@ def make_lowers(stack: Stack, upper: bytes, scratch: bytes) -> list[bytes]:
             beneath = Stack(stack.base, stack.layers[:number], stack.hidden)
             lowers.append(_make_mask(b"%s/mask%d" % (scratch, number), layer.removed, beneath))
         lowers.append(layer.folder)
-    return lowers[::-1]
+    # Overlayfs refuses a folder twice, and the upper of two equal layers shows all that both would.
+    return list(dict.fromkeys(reversed(lowers)))
 
 
 def prepare_home(home: bytes, status: os.stat_result) -> None:

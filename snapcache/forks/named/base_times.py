@@ -19,15 +19,20 @@ from snapcache_store.packing import pack, unpack
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
+    from typing import Any
 
 LISTING = b"/folders"
+# In the state of a sandbox that may bring back older content, or whose caller may. No later edit in
+# the workspace then counts as seen.
+STOPPED = "clock_stopped"
 
 
 class BaseTimes:
-    """`since_ns` holds for every path of which nothing more is known."""
+    """The state's "since_ns" holds for every path of which nothing more is known."""
 
-    def __init__(self, home: bytes, since_ns: int) -> None:
-        self._home = home
+    def __init__(self, home: bytes, state: Mapping[str, Any]) -> None:
+        self._home, since_ns = home, state["since_ns"]
+        self._is_stopped = STOPPED in state
         self._since_ns = self._entered_ns = since_ns
         self._times: dict[bytes, int] = {}
         match _load(home + b"/ages"):
@@ -36,6 +41,8 @@ class BaseTimes:
 
     def note_upper(self) -> None:
         """Call before each command on an overlay: what is new in its upper is from the last."""
+        if self._is_stopped:
+            return
         for path in _own_paths(self._home + b"/upper"):
             self._times.setdefault(path, self._entered_ns)
         self._entered_ns = file_clock_after(time.time_ns())

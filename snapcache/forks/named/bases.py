@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snapcache.backends.baseline import Baseline
-from snapcache.forks.named.base_times import BaseTimes, known_listing
+from snapcache.forks.named.base_times import STOPPED, BaseTimes, known_listing
 from snapcache.forks.private_backend import OVERLAY
 
 TYPE_CHECKING = False
@@ -33,7 +33,7 @@ def note_bases(home: Home, backend: Private, beneath: Stack) -> None:
 def noted_baseline(
     home: Home, backend: Private, beneath: Stack, differences: Sequence[Difference]
 ) -> Baseline:
-    times = BaseTimes(home.path, home.state["since_ns"])
+    times = BaseTimes(home.path, home.state)
     changed = {path for layer in beneath.layers for path in layer.changed}
 
     def since_ns(path: bytes) -> int:
@@ -42,7 +42,7 @@ def noted_baseline(
         return int(home.state["began_ns"]) if is_frozen else times.since_ns(path)
 
     baseline = Baseline(beneath, since_ns, lambda: known_listing(home.path), home.path)
-    if backend.name == OVERLAY:
+    if backend.name == OVERLAY and STOPPED not in home.state:
         baseline.keep_only(differences)
         if any(baseline.get(path) is None for path, _ in differences):
             times.note_upper()

@@ -11,7 +11,7 @@ from snapcache.errors import SnapcacheError, UnsettledError, UsageError
 from snapcache.forks.git.view import GitView
 from snapcache.forks.installer_caches import read_only_host_for
 from snapcache.forks.named import stacks
-from snapcache.forks.named.base_times import BaseTimes, note_listing
+from snapcache.forks.named.base_times import STOPPED, BaseTimes, note_listing
 from snapcache.forks.named.home import Home
 from snapcache.forks.names import checked_name
 from snapcache.forks.private_backend import OVERLAY, open_private
@@ -56,9 +56,9 @@ class NamedFork:
         # What `enter` has shown, if bases are to be noted from it.
         self._stack: Stack | None = None
         self._ref = FORKS + name.encode()
-        # For a sandbox. See `ReadOnlyHost`; and whether the overlay of `enter` is still in use.
+        # A sandbox's overlay stays in use after `enter`. See `ReadOnlyHost` for the other.
+        self.is_sandbox = False
         self.lasting_ram = b""
-        self.stays_mounted = False
 
     def __enter__(self) -> NamedFork:
         return self
@@ -155,7 +155,7 @@ class NamedFork:
         now_ns = file_clock_after(time.time_ns())
         self._home.save({**state, "since_ns": now_ns, "began_ns": now_ns})
         sync_folder(self._places.named_forks)
-        if listing:
+        if listing is not None:
             note_listing(self._home.path, listing)
 
     def update(self, data: Store, changed: Mapping[str, object]) -> None:
@@ -164,6 +164,11 @@ class NamedFork:
         trees = dict.fromkeys((*stacks.trees_in(state), *stacks.trees_in(self.state)))
         data.refs.set(self._ref, Ref(trees=trees))
         self._home.save(state)
+
+    def stop_clock(self) -> None:
+        """See STOPPED."""
+        if STOPPED not in self.state:
+            self._home.save({**self.state, STOPPED: True})
 
     def check_fits(self, task: Task, recipe: Recipe) -> None:
         state = self._home.state
@@ -219,7 +224,7 @@ class NamedFork:
         self._stack = None if (volatile and is_overlay) or stack.base != self.workspace else stack
         self.note_bases()
         if is_overlay:
-            BaseTimes(self._home.path, self._home.state["since_ns"]).note_upper()
+            BaseTimes(self._home.path, self.state).note_upper()
         self._home.mark_used()
         return self._backend
 
@@ -239,9 +244,11 @@ class NamedFork:
 
     def changes(self) -> list[Edit]:
         from snapcache.forks.edits import edits_of, without_implied
+        from snapcache.forks.named.idle_changes import without_idle
 
         differences = self._differences(self._open())
-        return without_implied(edits_of(differences, self.start()))
+        edits = edits_of(differences, self.start())
+        return without_implied(without_idle(edits, differences, self._home))
 
     def start(self) -> Stack:
         """What its changes count from. Call after a backend was opened."""
@@ -267,21 +274,19 @@ class NamedFork:
 
     def settle_cut_write(self, warn: Callable[[str], None]) -> None:
         """Call before `apply`, and before `changes` if they are to tell what that will do."""
-        from snapcache.backends.unwritten import kept_in_fork
         from snapcache.writing.errors import WriteError
         from snapcache.writing.transaction import settle_cut_write
 
         try:
             settle_cut_write(self._places, self.workspace, warn)
         except WriteError as error:
-            raise kept_in_fork(error, self.name) from error
+            raise self._advising(error) from error
 
     def apply(self, warn: Callable[[str], None]) -> list[bytes]:
         """Move its changes to the workspace. Returns the output folders that were left out.
 
         A fork of unwritten changes is then removed.
         """
-        from snapcache.backends.unwritten import kept_in_fork
         from snapcache.forks.git.program import GitError
         from snapcache.writing.errors import WriteError, cause_of
         from snapcache.writing.held_signals import HeldSignals
@@ -296,9 +301,9 @@ class NamedFork:
                     self.remove()
                 raise
             except (WriteError, GitError) as error:
-                raise kept_in_fork(error, self.name) from error
+                raise self._advising(error) from error
             except OSError as error:
-                raise kept_in_fork(WriteError(cause_of(error), ""), self.name) from error
+                raise self._advising(WriteError(cause_of(error), "")) from error
             if is_unwritten:
                 self.remove()
         return skipped
@@ -358,6 +363,13 @@ class NamedFork:
             with self._places.open_data() as store:
                 store.refs.delete([*self.marks.names(store), self._ref])
 
+    def _advising(self, error: SnapcacheError) -> SnapcacheError:
+        from snapcache.backends.unwritten import kept_in_fork
+
+        if self.is_sandbox:
+            return SnapcacheError(f"{error}; let the sandbox come to rest, and call `apply` again")
+        return kept_in_fork(error, self.name)
+
     def _write(self, backend: Private, warn: Callable[[str], None]) -> list[bytes]:
         """An overlay drops what it has applied, unless a mount or a checkpoint may rest on that."""
         from snapcache.forks.named import kept_changes
@@ -368,18 +380,28 @@ class NamedFork:
 
             own = [*self._held(stacks.FROZEN)[1:], *self._held(stacks.APPLIED)]
             with self._places.open_data() as store:
-                skipped, applied = apply_frozen(
-                    store, self.name, differences, (own, beneath), self.git, warn
+                return apply_frozen(
+                    store,
+                    self.name,
+                    differences,
+                    (own, beneath),
+                    self.git,
+                    warn,
+                    lambda applied: self.update(store, {stacks.APPLIED: [applied]}),
                 )
-                self.update(store, {stacks.APPLIED: [applied]})
-            return skipped
         if backend.name == OVERLAY and not self.is_unwritten:
-            self.git.keeps_state = self.stays_mounted or stacks.SEALED in self.state
-            if not self.stays_mounted:
+            self.git.keeps_state = self.is_sandbox or stacks.SEALED in self.state
+            if not self.is_sandbox:
                 with self._places.open_data() as store:
                     store.refs.delete(self.marks.names(store))
         return kept_changes.move_to_workspace(
-            self._home, backend, differences, beneath, self.git, warn
+            self._home,
+            backend,
+            differences,
+            beneath,
+            self.git,
+            warn,
+            settles_conflicts=self.is_sandbox,
         )
 
     def _differences(self, backend: Private) -> list[Difference]:
@@ -388,6 +410,10 @@ class NamedFork:
             from snapcache.forks.named.frozen import with_undone
 
             return with_undone(differences, applied, self._beneath(Events()))
+        if STOPPED in self.state and backend.name == OVERLAY and not self.is_frozen:
+            from snapcache.forks.named.idle_changes import without_unseen
+
+            return without_unseen(differences, self._home, self._beneath(Events()))
         return differences
 
     def _task(self, environment: Mapping[bytes, bytes], options: Options) -> Task:
@@ -412,7 +438,7 @@ class NamedFork:
         return stacks.held(self.state, name, self._places, self.layers(Events()))
 
     def _open(self) -> Private:
-        if self.stays_mounted and self._backend:
+        if self.is_sandbox and self._backend and self.backend_name == OVERLAY:
             return self._backend
         self._leave()
         task, stack = self._task({}, Options()), self._beneath(Events())

@@ -9,6 +9,7 @@ from contextlib import suppress
 from snapcache.backends.baseline import NOTHING, Baseline, base_at
 from snapcache.backends.contract import Difference
 from snapcache.backends.stack import Layer, Stack
+from snapcache.errors import UnsettledError
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.checkpoints.deltas import delta_between, removed_in, tree_of
 from snapcache.forks.checkpoints.scanner import Scanner
@@ -80,20 +81,32 @@ def apply_frozen(
     start: tuple[Sequence[Layer], Stack],
     git: GitView,
     warn: Callable[[str], None],
-) -> tuple[list[bytes], StoredLayer]:
-    """Returns the output folders that were left out, and all that is applied by now.
+    remember: Callable[[StoredLayer], None],
+) -> list[bytes]:
+    """Returns the output folders that were left out. `remember` takes all that is applied by now.
 
     `start` has the layers over the frozen base that the workspace should hold, and the stack that
     the fork began with.
     """
-    own, beneath = start
+    own, beneath = Stack(start[1].base, start[0]), start[1]
     git.keeps_state = True
+
+    def note(written: Sequence[Difference]) -> None:
+        """A version that was put beside the user's counts too."""
+        sources, left_out = dict(written), {b".git", *beneath.hidden}
+        paths = (path for path, _ in differences if not within_any(path, left_out))
+        remember(_as_layer(data, [(p, sources[p] if p in sources else own.find(p)) for p in paths]))
+
     with bringing_back(git, differences, name) as files:
         wanted = [change for change in files if not within_any(change[0], beneath.hidden)]
-        baseline = _baseline(git.task.workspace, Stack(beneath.base, own), beneath, wanted)
-        skipped = apply_changes(files, baseline, beneath.hidden, git.task.places, warn)
-    left_out = {b".git", *beneath.hidden}
-    return skipped, _as_layer(data, [d for d in differences if not within_any(d[0], left_out)])
+        baseline = _baseline(git.task.workspace, own, beneath, wanted)
+        try:
+            skipped = apply_changes(files, baseline, beneath.hidden, git.task.places, warn)
+        except UnsettledError:
+            note(wanted)
+            raise
+        note(wanted)
+    return skipped
 
 
 def _baseline(

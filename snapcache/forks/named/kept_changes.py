@@ -16,12 +16,13 @@ from snapcache.backends.copy.files import copy_out
 from snapcache.backends.host_edits import list_workspace
 from snapcache.backends.overlay.upper import DISCARDED, OPAQUE, is_opaque, is_whiteout
 from snapcache.backends.stack import Stack
+from snapcache.errors import UnsettledError
 from snapcache.forks.apply import apply_changes
 from snapcache.forks.edits import is_folder
 from snapcache.forks.git.cloning import clone_pins
 from snapcache.forks.git.detached import clone_detached
 from snapcache.forks.git.write_back import bringing_back
-from snapcache.forks.named.base_times import LISTING, note_listing
+from snapcache.forks.named.base_times import LISTING, STOPPED, note_listing
 from snapcache.forks.named.bases import noted_baseline
 from snapcache.forks.named.home import Home
 from snapcache.host.clock import file_clock_after
@@ -42,14 +43,27 @@ def move_to_workspace(
     beneath: Stack,
     git: GitView,
     warn: Callable[[str], None],
+    *,
+    settles_conflicts: bool,
 ) -> list[bytes]:
-    """Returns the output folders that were left out. After an error the fork keeps all it had."""
+    """Returns the output folders that were left out. After an error the fork keeps all it had.
+
+    With `settles_conflicts`, a version that was put beside the user's counts as applied.
+    """
     outputs = outputs_of(home, beneath)
     wanted = [change for change in differences if not within_any(change[0], outputs)]
     baseline, lasts = noted_baseline(home, backend, beneath, wanted), not home.is_unwritten
     name = os.fsdecode(os.path.basename(home.path)) if lasts else "write-back"
     with bringing_back(git, differences, name) as files:
-        skipped = apply_changes(files, baseline, outputs, git.task.places, warn, fork_lasts=lasts)
+        try:
+            skipped = apply_changes(
+                files, baseline, outputs, git.task.places, warn, fork_lasts=lasts
+            )
+        except UnsettledError as error:
+            if settles_conflicts:
+                baseline.agree(d for d in files if within_any(d[0], error.paths))
+                baseline.save()
+            raise
     if lasts and (git.is_copy or not git.keeps_state):
         _drop_applied(home, backend, beneath)
     return skipped
@@ -73,7 +87,8 @@ def _drop_applied(home: Home, backend: Private, beneath: Stack) -> None:
         _prune(home.path + b"/upper", b"", layered)
     # Unlike a copy, an overlay now shows the workspace as it is.
     note_listing(home.path, list_workspace(beneath.base, beneath.hidden))
-    home.save({**home.state, "since_ns": file_clock_after(time.time_ns())})
+    state = {name: value for name, value in home.state.items() if name != STOPPED}
+    home.save({**state, "since_ns": file_clock_after(time.time_ns())})
 
 
 def clone_changes(home: Home, twin: Home) -> None:

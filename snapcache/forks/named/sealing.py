@@ -9,7 +9,6 @@ from contextlib import suppress
 from snapcache.backends.overlay.upper import OPAQUE, is_whiteout
 from snapcache.backends.stack import Stack
 from snapcache.engine.events import Events
-from snapcache.forks.named.base_times import BaseTimes
 from snapcache.forks.named.checkpoints import OverlayCheckpoints
 from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.named.stacks import SEALED
@@ -43,7 +42,7 @@ def is_worth_sealing(fork: NamedFork) -> bool:
 def seal(fork: NamedFork, checkpoints: OverlayCheckpoints, places: Places) -> None:
     """Call while nothing has it mounted. After each step the fork shows the same files."""
     upper = fork.folder + b"/upper"
-    BaseTimes(fork.folder, fork.state["since_ns"]).note_upper()
+    fork.stop_clock()
     with places.open_data() as store:
         layer = checkpoints.save_upper(store, [_GIT])
         fork.update(store, {SEALED: [*fork.state.get(SEALED, ()), layer]})

@@ -14,6 +14,7 @@ from typing import Any
 
 from snapcache.backends.overlay.backend import Overlay
 from snapcache.backends.overlay.upper import OPAQUE
+from snapcache.forks.checkpoints.applying import of_skipped_outputs
 from snapcache.forks.checkpoints.whole_folder import WholeFolder
 from snapcache.forks.edits import Edit, is_folder
 from snapcache.forks.named.checkpoints import CopyCheckpoints, OverlayCheckpoints
@@ -21,7 +22,7 @@ from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.named.sealing import is_worth_sealing, seal
 from snapcache.forks.private_backend import OVERLAY
 from snapcache.forks.snapshots import catalog
-from snapcache.paths import some_paths, within_any
+from snapcache.paths import within_any
 from snapcache.places import Places
 from snapcache.sandbox.errors import no_folder_to_apply_to
 from snapcache.sandbox.helper.making import make_fork
@@ -67,6 +68,7 @@ class Keeper:
         )
         if recipe and fork.exists:
             raise name_taken(name)
+        fork.is_sandbox = True
         self._is_doomed = bool(scratch or recipe)
         self._held.callback(lambda: fork.remove() if self._is_doomed else None)
         if recipe:
@@ -106,6 +108,7 @@ class Keeper:
         return found
 
     def checkpoint(self) -> str:
+        self._fork.stop_clock()
         with self._places.open_data() as store:
             return self._fork.marks.add(store, self._checkpoints.save(store))
 
@@ -123,6 +126,7 @@ class Keeper:
             catalog.name_tree(store, name, tree, self._fork.workspace, variables)
 
     def clone(self, name: str, scratch: bytes) -> None:
+        self._fork.stop_clock()
         self._places.scratch_for_forks = scratch
         self._fork.clone(name)
 
@@ -130,6 +134,7 @@ class Keeper:
         fork = self._fork
         if fork.state["base"]:
             raise no_folder_to_apply_to()
+        fork.stop_clock()
         fork.settle_cut_write(self._warnings.append)
         if isinstance(self._checkpoints, OverlayCheckpoints) and not fork.is_frozen:
             self._prepare_for_writes_beneath(self._checkpoints, will_remount)
@@ -139,9 +144,7 @@ class Keeper:
             self._warnings += fork.git.notes
             fork.git.notes.clear()
         if skipped:
-            self._warnings.append(
-                f"changes in {some_paths(skipped)} were not applied, as the setup made that"
-            )
+            self._warnings.append(of_skipped_outputs(skipped))
 
     def can_remount(self, only_to_seal: bool) -> bool:
         """The caller must keep new commands from starting until it has called `remount`."""
@@ -166,7 +169,6 @@ class Keeper:
         self._mounting.start(control, backend, fork.git.variables())
         if isinstance(backend, Overlay):
             assert isinstance(self._checkpoints, OverlayCheckpoints)
-            fork.stays_mounted = True
             self._checkpoints.mounted(backend, b"/proc/%d/root" % self._mounting.pid)
         else:
             self._checkpoints = CopyCheckpoints(fork, backend.view)

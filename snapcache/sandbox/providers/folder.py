@@ -13,6 +13,7 @@ from snapcache.errors import SnapcacheError
 from snapcache.forks.checkpoints.deltas import delta_between
 from snapcache.forks.checkpoints.whole_folder import WholeFolder
 from snapcache.forks.edits import Edit, edits_between, without_implied
+from snapcache.forks.installer_caches import output_root
 from snapcache.forks.snapshots import catalog
 from snapcache.places import Places
 from snapcache.sandbox.providers.base import Backend
@@ -32,7 +33,7 @@ from snapcache_store.unpacking import restore_tree
 
 Listing = Mapping[bytes, catalog.State]
 
-# In the user's own folder, a copy of each file is kept for `diff`, but not of git's or larger ones.
+# Of the user's own folder, files up to this size are kept for `diff`; but no install, nor `.git`.
 _LARGEST_ORIGINAL = 16 << 20
 
 
@@ -135,8 +136,9 @@ class Hosted(TreeInstance):
         for path in paths:
             if path not in kept and self._listing.get(path, (FOLDER,))[0] != FOLDER:
                 raise SnapcacheError(
-                    f"the sandbox has no copy of what {os.fsdecode(path)} was, as it keeps none "
-                    f"above {_LARGEST_ORIGINAL >> 20} MiB; name other paths, as in diff(['src'])"
+                    f"the sandbox has no copy of what {os.fsdecode(path)} was (it keeps none of "
+                    f"installs or above {_LARGEST_ORIGINAL >> 20} MiB, and an earlier release kept "
+                    "none at all); name other paths, as in diff(['src'])"
                 )
         return kept
 
@@ -186,6 +188,7 @@ def _start_in_place(places: Places, store: Store, folder: bytes) -> tuple[Digest
         path
         for path, (kind, _, _) in listing.items()
         if os.path.basename(path) == b".git"
+        or output_root(path)
         or (kind == FILE and os.lstat(folder + b"/" + path).st_size > _LARGEST_ORIGINAL)
     }
     return WholeFolder(folder, skipped, is_private=False).save(store), listing

@@ -21,6 +21,7 @@ from snapcache.sandbox.providers.home import Home, new_home
 from snapcache.sandbox.providers.instance import Instance, Original
 from snapcache.sandbox.providers.keepers import Keepers
 from snapcache.sandbox.providers.origin import Origin
+from snapcache.sandbox.threads import in_thread
 from snapcache_store.files import make_folders
 from snapcache_store.store import version_folder
 
@@ -47,7 +48,7 @@ class Forked(Instance):
         self._home = home
         with ExitStack() as held:
             self._keepers = keepers or Keepers()
-            self._keeper = held.enter_context(self._keepers.another())
+            self._keeper = self._keepers.another(held)
             control, theirs = socket_pair()
             self._helper = Helper(control)
             held.callback(lambda: self._helper.close())
@@ -111,7 +112,7 @@ class Forked(Instance):
         self._ask("snapshot", name, list(self.given_variables))
 
     def apply(self, warn: Callable[[str], None]) -> None:
-        with self.reserved() as is_alone:
+        def work(is_alone: bool) -> None:
             will_remount = is_alone and self._ask("can_remount", False)
             try:
                 self._ask("apply", will_remount)
@@ -120,6 +121,8 @@ class Forked(Instance):
                     self._remount()
                 for text in self._ask("warnings"):
                     warn(text)
+
+        self._apart(work)
 
     def fork(self, name: str | None) -> Instance:
         self._seal()
@@ -134,9 +137,20 @@ class Forked(Instance):
             self._home.release(keep=False)
 
     def _seal(self) -> None:
-        with self.reserved() as is_alone:
+        def work(is_alone: bool) -> None:
             if is_alone and self._ask("can_remount", True):
                 self._remount()
+
+        self._apart(work)
+
+    def _apart(self, work: Callable[[bool], None]) -> None:
+        """In a thread, so that Ctrl-C can't leave the sandbox between two mounts."""
+
+        def perform() -> None:
+            with self.in_use(uses_files=False), self.reserved() as is_alone:
+                work(is_alone)
+
+        in_thread(perform).result()
 
     def _remount(self) -> None:
         """Two mounts must not share an upper, so we let go of the old one first."""

@@ -147,7 +147,7 @@ def _follow(request: Request, session: Session, traffic: Traffic, status: int) -
     traffic.kill()
     deadline = time.monotonic() + _GRACE_SECONDS
     while has_descendants or (traffic.readers and time.monotonic() < deadline):
-        has_descendants &= not traffic.pump(hears_line=has_descendants)
+        has_descendants &= not traffic.pump(hears_line=has_descendants, is_last=True)
 
 
 def _outcome_pipe(take: Callable[[str, str], None], ours: ExitStack, passed: ExitStack) -> int:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 from snapcache.sandbox.helper.interpreter import end_writing, socket_pair, start_python
 from snapcache.sandbox.helper.requests import CALL, send_request
@@ -19,26 +18,28 @@ class Keepers:
         self._count = 0
         self._lock = threading.Lock()
 
-    @contextmanager
-    def another(self) -> Iterator[socket.socket]:
-        """Gives a socket to a new keeper. The block's end waits for that to clean up."""
+    def another(self, held: ExitStack) -> socket.socket:
+        """A socket to a new keeper. Closing `held` waits for that to clean up."""
         with self._lock:
             self._count += 1
-        try:
-            keeper, theirs = socket_pair()
-            with keeper:
-                with theirs:
-                    send_request(self._server, CALL, [theirs.fileno()])
-                try:
-                    yield keeper
-                finally:
-                    end_writing(keeper)
-                    with suppress(ConnectionError):
-                        keeper.recv(1)
-        finally:
-            with self._lock:
-                self._count -= 1
-                if not self._count:
-                    end_writing(self._server)
-                    self._process.wait()
-                    self._server.close()
+        held.callback(self._note_end)
+        keeper, theirs = socket_pair()
+        held.enter_context(keeper)
+        held.callback(_hang_up, keeper)
+        with theirs:
+            send_request(self._server, CALL, [theirs.fileno()])
+        return keeper
+
+    def _note_end(self) -> None:
+        with self._lock:
+            self._count -= 1
+            if not self._count:
+                end_writing(self._server)
+                self._process.wait()
+                self._server.close()
+
+
+def _hang_up(keeper: socket.socket) -> None:
+    end_writing(keeper)
+    with suppress(ConnectionError):
+        keeper.recv(1)

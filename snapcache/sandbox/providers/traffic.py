@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import select
+import signal
 import socket
 import tempfile
 import termios
@@ -28,6 +29,7 @@ class Traffic:
         self._line = line
         self._input = memoryview(request.stdin)
         self._is_input_open = bool(request.session and request.session.has_open_input)
+        self._is_within_line = False
         self._feeder: int | None = None
         self._terminal: int | None = None
         self.readers: dict[int, int] = {}
@@ -50,6 +52,9 @@ class Traffic:
             self.readers[os.dup(self._terminal)] = 1
             self._feeder = os.dup(self._terminal)
             self.resize(*session.terminal)
+            if not self._is_input_open:
+                self._note_typed(self._request.stdin)
+                self._type_end()
         else:
             streams = [given(self._open_input())]
             for stream in (1, 2):
@@ -61,11 +66,11 @@ class Traffic:
             self._feed()
         return streams
 
-    def pump(self, *, hears_line: bool) -> bool:
+    def pump(self, *, hears_line: bool, is_last: bool = False) -> bool:
         """Waits a moment at most. Returns whether the line has something to say."""
         sources, session = select.poll(), self._request.session
         for reader, stream in self.readers.items():
-            if not session or session.has_room(stream):
+            if is_last or not session or session.has_room(stream):
                 sources.register(reader, select.POLLIN)
         if self._input and self._feeder is not None:
             sources.register(self._feeder, select.POLLOUT)
@@ -97,6 +102,7 @@ class Traffic:
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
+        self._note_typed(data)
         while rest:
             room = select.poll()
             with self._lock:
@@ -111,7 +117,7 @@ class Traffic:
     def end_input(self) -> None:
         with self._lock:
             if self._terminal is not None and self._feeder is not None:
-                self._input = memoryview(termios.tcgetattr(self._terminal)[6][termios.VEOF])
+                self._type_end()
             self._is_input_open = False
             self._feed()
 
@@ -126,6 +132,15 @@ class Traffic:
             if self._terminal is not None and not self._is_closed:
                 termios.tcsetwinsize(self._terminal, (rows, columns))
 
+    def _note_typed(self, data: bytes) -> None:
+        self._is_within_line = data[-1:] not in b"\r\n" if data else self._is_within_line
+
+    def _type_end(self) -> None:
+        """Within a line, the first Ctrl-D only passes that on."""
+        assert self._terminal is not None
+        key = termios.tcgetattr(self._terminal)[6][termios.VEOF]
+        self._input = memoryview(bytes(self._input) + key * (1 + self._is_within_line))
+
     def _open_input(self) -> int:
         if self._request.on_cached and not self._input:
             return os.open(os.devnull, os.O_RDONLY)
@@ -136,7 +151,9 @@ class Traffic:
                 file.seek(0)
                 return os.dup(file.fileno())
         reader, self._feeder = os.pipe()
-        # We keep the reading end too, so that feeding it never raises SIGPIPE.
+        if signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN:
+            return reader
+        # We keep the reading end too, so that feeding it never kills the caller.
         self._held.callback(os.close, reader)
         return os.dup(reader)
 
@@ -161,7 +178,11 @@ class Traffic:
     def _feed(self) -> None:
         with self._lock:
             if self._input and self._feeder is not None:
-                with suppress(BlockingIOError):
+                try:
                     self._input = self._input[os.write(self._feeder, self._input) :]
+                except BlockingIOError:
+                    pass
+                except BrokenPipeError:
+                    self._input = memoryview(b"")
             if not self._input and not self._is_input_open:
                 self.close_input()

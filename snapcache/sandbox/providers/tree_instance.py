@@ -7,8 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-from snapcache.errors import SnapcacheError
-from snapcache.forks.checkpoints.applying import apply_tree
+from snapcache.errors import SnapcacheError, UnsettledError
+from snapcache.forks.checkpoints.applying import SetUp, apply_tree, set_up_between
 from snapcache.forks.checkpoints.deltas import edits_in, entries_at, pairs_between
 from snapcache.forks.edits import Edit
 from snapcache.forks.snapshots import catalog
@@ -84,17 +84,35 @@ class TreeInstance(Instance):
         if not os.path.isdir(folder):
             raise SnapcacheError(f"{os.fsdecode(folder)} is gone; put it back, and apply again")
         with self.places.open_data() as store:
-            tree = self.save(store)
-            apply_tree(self.places, store, self.start_states(store), tree, folder, warn)
-            self.count_from(store, tree)
+            tree, before = self.save(store), self.start_states(store)
+            set_up = SetUp(*self.about.get("set_up", ()))
+
+            def settle() -> None:
+                """A version that was put beside the user's counts as applied."""
+                now = catalog.tree_states(store, tree)
+                unwritten = {
+                    p: s for p, s in set_up.originals.items() if before.get(p) == now.get(p)
+                }
+                self.about = self.about | {"set_up": (set_up.outputs, unwritten)}
+                self.count_from(store, tree)
+
+            try:
+                apply_tree(self.places, store, (before, set_up), tree, folder, warn)
+            except UnsettledError:
+                settle()
+                raise
+            settle()
 
     def start_states(self, store: Store) -> Mapping[bytes, catalog.State]:
         return catalog.tree_states(store, self.start)
 
     def start_anew(self) -> None:
-        """From now on, changes count from the present files."""
+        """Call after a setup: changes count from the present files."""
         with self.places.open_data() as store:
-            self.count_from(store, self.save(store))
+            tree = self.save(store)
+            set_up = set_up_between(self.start_states(store), catalog.tree_states(store, tree))
+            self.about = self.about | {"set_up": tuple(set_up)}
+            self.count_from(store, tree)
 
     def count_from(self, store: Store, tree: Digest) -> None:
         self.start = tree

@@ -148,7 +148,7 @@ class Fork:
         elif recipe.write_back or self._named:
             setup.changed_paths()  # they are the base against which conflicts are decided
         if self._named:
-            from snapcache.forks.named.fork import PRIVATE_NETWORK
+            from snapcache.forks.named.access import PRIVATE_NETWORK
 
             more = {PRIVATE_NETWORK: bool(task.options.network)}
             self._named.create(setup, None if recipe.snapshot else self._listing(stack), more)

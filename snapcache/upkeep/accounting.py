@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from snapcache.forks.named.fork import FORKS
+from snapcache.forks.named.access import FORKS
 from snapcache.forks.named.home import trees_of_forks
 from snapcache.forks.snapshots.catalog import SNAPSHOTS
 from snapcache.places import Places

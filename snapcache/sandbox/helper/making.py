@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from snapcache.backends.host_edits import list_workspace
 from snapcache.engine.events import Events
 from snapcache.errors import SnapcacheError
-from snapcache.forks.named.fork import PRIVATE_NETWORK, NamedFork
+from snapcache.forks.named.access import PRIVATE_NETWORK
+from snapcache.forks.named.fork import NamedFork
 from snapcache.forks.named.stacks import FROZEN
 from snapcache.forks.private_backend import OVERLAY, own_folders
 from snapcache.forks.recipe import Recipe

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from snapcache.errors import NotFoundError, SnapcacheError
 from snapcache.forks.checkpoints.marks import Marks
-from snapcache.forks.named.fork import FORKS
+from snapcache.forks.named.access import FORKS
 from snapcache.places import Places
 from snapcache.sandbox.helper.requests import name_taken
 from snapcache_store import locks

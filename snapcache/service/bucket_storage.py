@@ -16,6 +16,7 @@ from snapcache.team.address import Address
 from snapcache.team.connection import open_object_store, translated
 from snapcache.team.errors import MissingError, RemoteError
 from snapcache.team.layout import INDEXES, ROOT
+from snapcache.team.listing import PAGE_SIZE, FirstKeys
 
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult
@@ -80,11 +81,19 @@ class BucketStorage:
                 await obstore.delete_async(self._store, f"{ROOT}/{key}")
 
     async def listing(self, folder: str, limit: int) -> dict[str, int]:
+        first = FirstKeys(limit)
         with self._failures(), translated(self._address):
             async with asyncio.timeout(_ANSWER_SECONDS):
-                async for page in obstore.list(self._store, f"{ROOT}/{folder}", chunk_size=limit):
-                    return {item["path"].removeprefix(ROOT + "/"): item["size"] for item in page}
-        return {}
+                async for page in obstore.list(
+                    self._store, f"{ROOT}/{folder}", chunk_size=PAGE_SIZE
+                ):
+                    first.add(
+                        (item["path"].removeprefix(ROOT + "/"), item["size"]) for item in page
+                    )
+                    # The indexes are many, and only a hint to a writer.
+                    if first.is_complete or folder == INDEXES:
+                        break
+        return first.sizes
 
     async def usage(self) -> Usage:
         sizes: Counter[str] = Counter()

@@ -49,7 +49,7 @@ def test_a_wrong_region_is_named_with_the_right_one(machine, cloud, tmp_path):
     assert "(PermanentRedirect); set AWS_REGION" in outcome_of(laptop, "true")[1]
 
 
-def test_the_newest_version_is_found_in_a_listing_without_order(machine, cloud, tmp_path):
+def test_the_newest_version_is_found_in_a_listing_without_order(machine, cloud, serve, tmp_path):
     here = machine(**cloud.s3(tmp_path), files={"data/file": "newest"})
     here.snapcache("snapshot", "save", "data", "data", check=True)
     here.snapcache("push", "--snapshot", "data", check=True)
@@ -67,6 +67,9 @@ def test_the_newest_version_is_found_in_a_listing_without_order(machine, cloud, 
     assert listings_of_a_pull() == 1
     cloud.order = lambda _: [*random.Random(0).sample(older, len(older)), newest]
     assert listings_of_a_pull() == 3
+    env = {name: value or "" for name, value in cloud.s3(tmp_path).items()}
+    behind = machine(serve("--storage", env.pop("remote"), **env).url)
+    assert behind.json("pull", "--snapshot", "data")["snapshots"] == ["data"]
 
 
 def test_plain_http_needs_no_ca_file(machine, cloud, serve, tmp_path):

@@ -86,7 +86,9 @@ def check_checks_modes(trial: Trial) -> None:
     except PermissionError:
         pass
     is_denied = trial.fs.read("top.txt") == b"top\n"
-    same(is_denied, trial.box.traits.checks_modes and os.geteuid() != 0)
+    # A remote host has its own users.
+    user = int(trial.output(["id", "-u"])) if trial.box.traits.native_commands else os.geteuid()
+    same(is_denied, trial.box.traits.checks_modes and user != 0)
 
 
 @native

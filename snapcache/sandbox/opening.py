@@ -29,7 +29,11 @@ from snapcache_store.refs import Ref
 
 ENTRY_POINTS = "snapcache.backends"
 # Each is loaded at its first use.
-REMOTE: dict[str, str] = {}
+REMOTE: dict[str, str] = {
+    "ssh": "snapcache.sandbox.providers.remote.ssh:OverSsh",
+    "vercel": "snapcache.sandbox.providers.remote.clouds.cloud:OnVercel",
+    "daytona": "snapcache.sandbox.providers.remote.clouds.cloud:OnDaytona",
+}
 _NATIVE = "native"
 _BUILT_IN = {_NATIVE: NativeBackend.traits, **fork.TRAITS, MEMORY: InMemory.traits}
 

@@ -1,0 +1,1 @@
+"""Sandboxes on other machines, each run by one agent there. May import what `sandbox` may."""

@@ -16,6 +16,7 @@ from urllib.parse import SplitResult, urlsplit
 from snapcache.team.certificates import Authorities
 from snapcache.team.errors import PassingError, RemoteError
 from snapcache.team.failures import untrusted
+from snapcache.team.nested_tls import NestedConnection
 from snapcache.team.proxies import proxy_for
 
 
@@ -66,9 +67,9 @@ class HttpClient:
             if proxy and proxy.has_tls:
                 return http.client.HTTPSConnection(*first, context=self._tls())
             return http.client.HTTPConnection(*first)
-        connection = http.client.HTTPSConnection(*first, context=self._tls())
         if proxy and proxy.has_tls:
-            raise RemoteError("can't be reached through an https:// proxy; name an http:// one")
+            return NestedConnection(host, port, proxy, self._tls())
+        connection = http.client.HTTPSConnection(*first, context=self._tls())
         if proxy:
             connection.set_tunnel(host, port, proxy.headers)
         return connection

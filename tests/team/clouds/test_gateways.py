@@ -1,7 +1,9 @@
 """What stands between a client and `serve`: rate limits, certificates, proxies and redirects."""
 
+import select
 import socket
 import socketserver
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -70,13 +72,11 @@ class Tunnel(socketserver.StreamRequestHandler):
         self.server.heads.append(head)
         with socket.create_connection((LOOPBACK, head.split()[1].split(":")[1])) as behind:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=self.pump, args=(behind, self.request), daemon=True).start()
-            self.pump(self.request, behind)
-
-    def pump(self, source, sink):
-        with suppress(OSError):
-            while data := source.recv(1 << 16):
-                sink.sendall(data)
+            # On one thread, since a TLS socket can't be read and written at once.
+            other = {behind: self.request, self.request: behind}
+            with suppress(OSError):
+                while data := (source := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    other[source].sendall(data)
 
 
 @pytest.mark.slow
@@ -100,3 +100,31 @@ def test_proxies_are_used(machine, cloud, cleanup, tmp_path):
         )
         proxy.shutdown()
     assert warning is None and "Basic bWU6cEBzcw==" in proxy.heads[0]
+
+
+@pytest.mark.slow
+def test_an_https_remote_is_reached_through_an_https_proxy(machine, serve, tmp_path):
+    certificate = self_signed(tmp_path, "serve")
+    key = certificate.with_suffix(".key")
+    url = serve("--tls-cert", certificate, "--tls-key", key).url
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    line = "head -c 300000 /dev/urandom >out"
+    with socketserver.ThreadingTCPServer((LOOPBACK, 0), Tunnel) as proxy:
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
+        proxy.heads, proxy.daemon_threads = [], True
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        variables = {
+            "SSL_CERT_FILE": str(certificate),
+            "HTTPS_PROXY": f"https://me:p%40ss@{LOOPBACK}:{proxy.server_address[1]}",
+            **dict.fromkeys(("NO_PROXY", "no_proxy")),
+        }
+        ci, laptop = machine(url, write=True, **variables), machine(url, **variables)
+        assert ci.run(line).report["warning"] is None
+        assert laptop.run(line).outcome == "hit"
+        # The proxy's certificate holds, but the server's is for another name.
+        assert "subjectAltName" in warning_of(
+            ci, SNAPCACHE_REMOTE=url.replace(LOOPBACK, "localhost")
+        )
+        proxy.shutdown()
+    assert "Basic bWU6cEBzcw==" in proxy.heads[0]

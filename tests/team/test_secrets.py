@@ -91,7 +91,8 @@ def test_a_secret_that_is_known_only_at_the_gate_is_found(machine, folder):
     ],
 )
 def test_the_advised_flag_lets_a_record_out(machine, folder, line, words):
-    world = machine(folder, write=True, files={".env": f"API_KEY={SECRET}", "in.txt": SECRET})
+    files = {".env": f"API_KEY={SECRET}"} if ".env" in line else {"in.txt": SECRET}
+    world = machine(folder, write=True, files=files)
     ran = world.run(line, "--pass-env", "DEPLOY_TOKEN", env=WITH_IT if "DEPLOY" in line else {})
     warning = ran.report["warning"]
     assert words in warning and SECRET not in warning and stored(folder) == []
@@ -124,6 +125,28 @@ def test_a_secret_that_only_a_subtask_is_given_withholds_its_command_too(machine
     assert said.count("leaky.out holds the value of $STEP_TOKEN") == 2
     assert len(stored(folder, "records")) == 1  # the batch, with the plain step
     assert world.json("export", "--all-records", "-o", "../all")["records"] == 1
+
+
+@pytest.mark.parametrize(("file", "ending"), [(".env", "false"), ("config/live.env", "true")])
+def test_a_subtask_keeps_back_what_its_command_took_from_a_file(machine, folder, file, ending):
+    files = {"snapcache.toml": SETTINGS, "in.txt": "plain", file: f"API_KEY={SECRET}"}
+    world = machine(folder, write=True, files=files)
+    world.sh(script("step", "cat $1 >$1.out"))
+    world.run(f"cut -d= -f2 {file} >config.h; ./step in.txt; ./step config.h; {ending}")
+    assert f"config.h.out holds the API_KEY of {file}" in refusal(world, "push")
+    assert not any(SECRET.encode() in path.read_bytes() for path in stored(folder))
+    assert len(stored(folder, "records")) == 1  # the batch, with the plain step
+
+
+def test_what_an_earlier_step_took_from_a_linked_env_file_stays_here(machine, folder):
+    world = machine(folder, write=True, files={"dist/app.js": SECRET, "snapcache.toml": ""})
+    world.sh(f"echo API_KEY={SECRET} >../shared; ln -s ../shared .env; mkdir dist/.env")
+    warning = world.run("cd dist; cp app.js app.min.js").report["warning"]
+    assert "dist/app.min.js holds the API_KEY of .env" in warning
+    world.snapcache("snapshot", "save", "site", "dist", check=True)
+    said = refusal(world, "push", "--snapshot", "site")
+    assert "holds the API_KEY of .env" in said and stored(folder) == []
+    assert world.json("push", "--snapshot", "site", advised(said))["snapshots"] == ["site"]
 
 
 def test_records_without_a_verdict_are_judged_at_the_gate(machine, folder):

@@ -25,6 +25,8 @@ class Mark(NamedTuple):
     size: int
     shadow: bytes
     digest: bytes
+    # The credential file that the value is from, if it is no variable's.
+    file: bytes = b""
 
     def is_of(self, text: bytes) -> bool:
         return _digest(self.salt, text) == self.digest
@@ -38,13 +40,13 @@ class Mark(NamedTuple):
         return at
 
 
-def mark_of(name: bytes, text: bytes) -> Mark:
+def mark_of(name: bytes, text: bytes, file: bytes = b"") -> Mark:
     start = text[:_SHADOW_SIZE]
     while True:
         shadow = start.translate(_table(salt := os.urandom(_SALT_SIZE)))
         # A shadow of equal bits would fit at every byte of a run of zeros.
         if len(set(shadow)) > 1 or len(set(start)) == 1:
-            return Mark(name, salt, len(text), shadow, _digest(salt, text))
+            return Mark(name, salt, len(text), shadow, _digest(salt, text), file)
 
 
 def marks_in(rows: object) -> list[Mark]:
@@ -52,7 +54,9 @@ def marks_in(rows: object) -> list[Mark]:
     marks = []
     for row in rows if isinstance(rows, tuple) else ():
         match row:
-            case (bytes(), bytes(salt), int(), bytes(), bytes()) if len(salt) == _SALT_SIZE:
+            case (bytes(), bytes(salt), int(), bytes(), bytes(), bytes()) if (
+                len(salt) == _SALT_SIZE
+            ):
                 marks.append(Mark(*row))
     return marks
 

@@ -118,7 +118,7 @@ class Search:
         found: list[Source] = []
         for window in _overlapping(pieces, self._overlap) if self._overlap else ():
             found += [source for text, source in self._sought if text in window]
-            found += [Source(mark.name) for mark in self._marks if mark.place_in(window) >= 0]
+            found += [Source(at.name, at.file) for at in self._marks if at.place_in(window) >= 0]
         return list(dict.fromkeys(found))
 
 

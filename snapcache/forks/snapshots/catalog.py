@@ -13,6 +13,7 @@ from snapcache.forks.edits import Edit, edits_between, without_implied
 from snapcache.forks.names import checked_name, unknown_name
 from snapcache.paths import is_within, some_paths
 from snapcache.places import Places
+from snapcache.settings.context import find_workspace
 from snapcache.writing.attributes import attribute_names
 from snapcache_store.digest import Digest
 from snapcache_store.errors import DamagedError
@@ -87,9 +88,13 @@ def judged_ref(
 
     `environments` are those, beside this process's, in which its files may have been written.
     """
-    from snapcache.engine.secrets.snapshots import verdict_on_tree
+    from snapcache.engine.secrets.snapshots import left_behind, verdict_on_tree
 
-    return Ref(trees=[tree], note=pack({**note, **verdict_on_tree(store, tree, *environments)}))
+    outside = []
+    if isinstance(folder := note["source"], bytes):
+        outside = list(left_behind(folder, find_workspace(folder, os.path.expanduser(b"~"))))
+    verdict = verdict_on_tree(store, tree, outside, *environments)
+    return Ref(trees=[tree], note=pack({**note, **verdict}))
 
 
 def list_snapshots(places: Places) -> list[dict[str, Any]]:

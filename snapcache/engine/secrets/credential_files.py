@@ -36,6 +36,8 @@ _TEMPLATES = (b"example", b"sample", b"template", b"dist", b"defaults", b"schema
 # What lies below a package was published, and its keys and passwords are samples.
 _PACKAGE_FOLDERS = (b"/node_modules/", b"/site-packages/", b"/dist-packages/", b"/vendor/")
 _TEST_FOLDERS = {b"test", b"tests", b"__tests__", b"testdata", b"fixtures", b"__fixtures__"}
+# There, `auth.json` has the words of a log-in page.
+_LANGUAGE_FOLDERS = {b"locale", b"locales", b"i18n", b"l10n", b"lang", b"translations", b"messages"}
 _PLAIN_KEYS = tuple(
     b"-----BEGIN %sPRIVATE KEY-----" % kind for kind in (b"", b"RSA ", b"EC ", b"DSA ", b"OPENSSH ")
 )
@@ -53,7 +55,7 @@ def is_credential_file(path: bytes) -> bool:
             return False
     if path.endswith(_KEY_FILES) and not _TEST_FOLDERS.isdisjoint(path.split(b"/")):
         return False
-    return not is_in_package(path)
+    return not is_in_package(path) and not _is_translation(path)
 
 
 def is_in_package(path: bytes) -> bool:
@@ -83,6 +85,16 @@ def credentials_in(path: bytes, data: bytes) -> list[tuple[bytes, bytes]]:
         for line in (data.translate(_AS_LINES) if is_json else data).splitlines():
             found += _in_line(line.strip())
     return list(dict.fromkeys(found))
+
+
+def _is_translation(path: bytes) -> bool:
+    *folders, name = path.split(b"/")
+    if name not in (b"auth.json", b"credentials.json"):
+        return False
+    # As `en` and `pt-BR`. Other names of two letters, such as `ci` and `db`, are no language's.
+    language, _, region = folders[-1].replace(b"_", b"-").partition(b"-")
+    is_language = language == b"en" or (len(language) == len(region) == 2 and region.isupper())
+    return is_language or not _LANGUAGE_FOLDERS.isdisjoint(folders)
 
 
 def _private_keys(data: bytes) -> Iterator[bytes]:

@@ -28,7 +28,12 @@ _ABOUT_A_SECRET = {
     *(b"FILE", b"PATH", b"DIR", b"SOCK", b"NAME", b"HOST", b"DOMAIN", b"ENDPOINT", b"TYPE"),
     *(b"TTL", b"EXPIRY", b"EXPIRES", b"EXPIRATION", b"LIFETIME", b"ISSUER", b"AUDIENCE"),
     *(b"PROVIDER", b"HELPER", b"USER", b"USERNAME", b"EMAIL"),
+    *(b"METHOD", b"MODE", b"BACKEND", b"ALGORITHM", b"ALIAS", b"PREFIX", b"SCOPE", b"SCOPES"),
 }
+# Our own settings, which name secrets and hold none.
+_LISTS = (b"SNAPCACHE_ALLOW_SECRETS", b"SNAPCACHE_PASS_ENV")
+# Such a key is mostly a label, and then is made of words.
+_LABELS = (b"CACHE_KEY", b"PROJECT_KEY")
 # The endings of a field's name in a connection string, a query or a list of options.
 _SECRET_FIELDS = (
     *(b"password", b"passwd", b"pwd", b"token", b"secret", b"apikey", b"api_key", b"api-key"),
@@ -44,7 +49,9 @@ _URL_ENDS = bytes.maketrans(b'\t\r\n/"', b"     ")
 
 
 def is_secret_name(name: bytes) -> bool:
-    name = name.upper()
+    if name in _LISTS or name.endswith((b"File", b"Path")):
+        return False
+    name = name.upper().replace(b"TOKENIZER", b"")
     words = name.split(b"_")
     if _OFTEN_SECRET.isdisjoint(words) and not name.endswith(b"_PWD"):
         is_often_secret = False
@@ -65,7 +72,11 @@ def secrets_of(name: bytes, value: bytes) -> list[bytes]:
     texts = secrets_within(value)
     # Of a URL that has a password, that alone is secret.
     is_url = b"://" in value[:32] and b":" in next(_logins(value), b"")
-    if (is_secret_name(name) or _is_token(value)) and not is_url and not _is_path(value):
+    # An error tracker's address has a key for its user, and is meant for the browser.
+    if not is_url and b"PUBLIC_" in name and name.endswith(b"_DSN") and b"://" in value[:32]:
+        return []
+    is_named = is_secret_name(name) and not _is_label(name, value)
+    if (is_named or _is_token(value)) and not is_url and not _is_path(value):
         texts += worth_seeking([value, *telling_lines(value)])
     return list(dict.fromkeys(texts))
 
@@ -103,6 +114,14 @@ def _is_token(value: bytes) -> bool:
     return value.translate(None, b"-_").isalnum() and not are_words(value)
 
 
+def _is_label(name: bytes, value: bytes) -> bool:
+    """Whether it only names something, as a log-in server's bare address does."""
+    name = name.upper()
+    if value.startswith((b"http://", b"https://")) and b"AUTH" in name.split(b"_"):
+        return value.partition(b"://")[2].rstrip(b"/").translate(None, b".-:").isalnum()
+    return name.endswith(_LABELS) and are_words(value)
+
+
 def _is_path(value: bytes) -> bool:
     if value.startswith((b"./", b"../", b"~/")):
         return True
@@ -124,7 +143,10 @@ def _in_logins(text: bytes) -> Iterator[bytes]:
         if password != user:
             yield password
         is_alone = not worth_seeking([password])
-        if is_alone and len(user) >= _SHORTEST_TOKEN and not are_words(user.replace(b"%40", b".")):
+        # Azure DevOps repeats its user in the path, and SSH takes no token for one.
+        is_name = b"/%s/" % user in text or b"ssh://%s@" % user in text
+        is_name = is_name or len(user) < _SHORTEST_TOKEN or are_words(user.replace(b"%40", b"."))
+        if is_alone and not is_name:
             yield user
 
 

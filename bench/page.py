@@ -3,13 +3,14 @@
 import json
 import re
 
-from chart import draw_chart
+from chart import draw_chart, draw_week
 from installing import ROOT
 
 RESULTS = ROOT / "bench/results.json"
 TEMPLATE = ROOT / "bench/page.md"
 PAGE = ROOT / "docs/benchmarks.md"
 CHART = ROOT / "docs/benchmarks.svg"
+WEEK_CHART = ROOT / "docs/week.svg"
 _SLOT = re.compile(r"\{\{([\w-]+)\}\}")
 
 
@@ -34,9 +35,12 @@ def render(results):
     )
     slots["missed"] = _missed(modules)
     slots["machine"] = _table(["", ""], (results["machine"] | results["versions"]).items())
+    charts = {CHART: draw_chart(modules.get("speed", {}).get("rows", []))}
+    if "week" in modules:
+        charts[WEEK_CHART] = draw_week(modules["week"]["rows"])
+        slots["week"] = f"![Times of the working week]({WEEK_CHART.name})\n\n{slots['week']}"
     text = _SLOT.sub(lambda slot: slots.get(slot[1], "Not measured."), template)
-    chart = draw_chart(modules.get("speed", {}).get("rows", []))
-    return {PAGE: text.rstrip() + "\n", CHART: chart}
+    return {PAGE: text.rstrip() + "\n", **charts}
 
 
 def is_met(row, goal):
@@ -91,12 +95,33 @@ def _verdicts(rows):
     return _table(["trap", *tools], [*lines, [f"right, of {len(rows)}", *totals]])
 
 
+def _weeks(rows):
+    lines, previous = [], None
+    for row in rows:
+        what = "" if row["what"] == previous else row["what"]
+        ratio = _number(row["ratio"]) if "ratio" in row else ""
+        goals = _goal(row, "at_most"), _goal(row, "aim")
+        sizes = (row[key] / 1e6 for key in ("bytes_on_laptop", "bytes_on_server", "bytes_moved"))
+        costs = map(_number, (row["cpu_seconds"], *sizes))
+        wrong = f"**{row['wrong']}**" if row["wrong"] else 0
+        lines.append(
+            [what, row["contender"], _number(row["seconds"]), ratio, *goals, *costs, wrong]
+        )
+        previous = row["what"]
+    times = ["wall s", "ours over it", "must", "aim", "CPU s"]
+    sizes = ["MB on the laptop", "MB on the server", "MB moved"]
+    return _table(["project", "built by", *times, *sizes, "wrong steps"], lines)
+
+
+# A row goes into the first of these tables whose key it has.
+_TABLES = {"contender": _weeks, "verdicts": _verdicts, "ratio": _ratios, "value": _figures}
+
+
 def _section(name, section):
-    parts = [
-        make(rows)
-        for key, make in {"verdicts": _verdicts, "ratio": _ratios, "value": _figures}.items()
-        if (rows := [row for row in section["rows"] if key in row])
-    ]
+    groups = {key: [] for key in _TABLES}
+    for row in section["rows"]:
+        groups[next(key for key in _TABLES if key in row)].append(row)
+    parts = [_TABLES[key](rows) for key, rows in groups.items() if rows]
     origin = (
         f"`scripts/bench {name}`, last run on {section['date']} at commit {section['commit']}, "
         f"with a load average of {section['load_before']} at its start."

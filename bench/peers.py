@@ -5,11 +5,12 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness import SNAPCACHE, call, environment
-from support.tools import npm_packages
+from support.tools import made_once, npm_packages
 
 VERSIONS = {
     "turbo": "2.11.14",
@@ -20,6 +21,7 @@ VERSIONS = {
 }
 # Vite Task needs 22.18 or later. Every contender gets this one.
 NODE_VERSION = "24.21.0"
+PNPM, SCCACHE = "pnpm@10.18.0", "sccache"
 IGNORED = "node_modules\ndist\n.turbo\n.nx\n.wireit\n*.local\n"
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.test", "-c", "gc.auto=0"]
 
@@ -32,6 +34,14 @@ def packages():
 @functools.cache
 def node_folder():
     return npm_packages(f"node@{NODE_VERSION}") / "node/bin"
+
+
+def sccache_program():
+    def install(prefix):
+        create = ["micromamba", "create", "-qy", "--channel", "conda-forge", "--prefix"]
+        subprocess.run([*create, prefix / "env", SCCACHE], check=True, stdout=subprocess.DEVNULL)
+
+    return str(made_once(SCCACHE, install) / "env/bin/sccache")
 
 
 @dataclass(frozen=True)
@@ -173,10 +183,7 @@ class Project:
                 (self.root / "node_modules/.bin" / link.name).symlink_to(link.readlink())
 
     def write(self, files):
-        for name, content in files.items():
-            path = self.root / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        write_tree(self.root, files)
 
     def commit(self):
         call([*GIT, "add", "--all"], self.root, self.env)
@@ -204,6 +211,13 @@ class Project:
 
     def remove_outputs(self):
         shutil.rmtree(self.root / "dist", ignore_errors=True)
+
+
+def write_tree(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def read_tree(root):

@@ -1,17 +1,6 @@
 """The benchmark page says what the results say. Nothing here is timed."""
 
-import importlib
-from pathlib import Path
 from xml.etree import ElementTree
-
-import pytest
-
-
-@pytest.fixture
-def bench(monkeypatch):
-    """Imports a module of the benchmark."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
-    return importlib.import_module
 
 
 def ratio_row(peer, ratio, **goals):
@@ -62,3 +51,25 @@ def test_only_modules_that_measure_are_run(bench):
     names = bench("main").modules().keys()
     assert {"speed", "scaling", "soundness"} <= names
     assert not names & {"harness", "main", "peers"}
+
+
+def test_the_week_gets_a_table_and_a_chart_once_it_is_measured(bench):
+    page = bench("page")
+    sizes = {"bytes_on_laptop": 3e6, "bytes_on_server": 2e6, "bytes_moved": 5e6}
+    ours = {"what": "a <hit>", "contender": "snapcache", "seconds": 150, "wrong": 0}
+    peer = ratio_row("ccache", 1.5, at_most=1.2, aim=0.7)
+    peer |= {"contender": "ccache", "seconds": 100, "wrong": 2}
+    made = page.render(results_of("week", *(r | sizes | {"cpu_seconds": 70} for r in (ours, peer))))
+    text = made[page.PAGE]
+    assert "| a <hit> | snapcache | 150 |  |  |  | 70 | 3 | 2 | 5 | 0 |" in text
+    assert "| 100 | 1.5 | ≤ 1.2: **missed** | ≤ 0.7: **missed** | 70 | 3 | 2 | 5 | **2** |" in text
+    assert "- a <hit>, beside ccache" in text
+    assert "(week.svg)" in text
+    chart = ElementTree.fromstring(made[page.WEEK_CHART])
+    assert {"a <hit>", "snapcache", "150", "ccache", "100"} <= set(chart.itertext())
+    first, second = (int(bar.get("width")) for bar in chart.iterfind("{*}g/{*}rect"))
+    assert round(first / second, 1) == 1.5
+
+    unmeasured = page.render(results_of("speed"))
+    assert page.WEEK_CHART not in unmeasured
+    assert "week.svg" not in unmeasured[page.PAGE]

@@ -27,6 +27,7 @@ WORKSPACE = """\
 [workspace]
 resolver = "2"
 members = ["app", "aho-corasick", "memchr", "regex"]
+default-members = ["app"]
 
 [patch.crates-io]
 aho-corasick = { path = "aho-corasick" }
@@ -47,12 +48,12 @@ version = "1.0.0"
 edition = "2021"
 
 [dependencies]
-regex = {{ path = "../regex" }}
+regex = {{ path = "../regex", default-features = false, features = ["std", "perf-literal"] }}
 semver = "{}"
 """
 MAIN = """\
 fn main() {
-    let pattern = regex::Regex::new(r"\\d+\\.\\d+\\.\\d+").unwrap();
+    let pattern = regex::Regex::new(r"[0-9]+\\.[0-9]+\\.[0-9]+").unwrap();
     for line in std::io::stdin().lines().map_while(Result::ok) {
         for found in pattern.find_iter(&line) {
             println!("{:?}", semver::Version::parse(found.as_str()));
@@ -137,5 +138,9 @@ def cargo():
         peers=(replace(plain, name="sccache", variables=variables),),
         at_most=1.2,
         aim=0.7,
-        variables={"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))},
+        variables={
+            "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
+            # One path on every machine, since sccache hashes it.
+            "CARGO_HOME": str(made_once("the week's cargo home", lambda folder: None)),
+        },
     )

@@ -44,7 +44,8 @@ def without_unseen(
         and not os.path.lexists(home.path + b"/upper/" + path)
         and beneath.find(path) == beneath.base + b"/" + path
     }
-    if not hidden or not os.path.exists(home.path + LISTING):
+    # Release 0.1.0, which had no "began_ns", listed only folders.
+    if not hidden or "began_ns" not in home.state or not os.path.exists(home.path + LISTING):
         return list(differences)
     baseline, listing = _bases(home), known_listing(home.path)
     unseen = {path for path in hidden if path not in listing and not _was_there(baseline, path)}

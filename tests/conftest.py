@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from support.tools import lacking
+from support.tools import lacking, made_once
 from support.world import REPOSITORY, SNAPCACHE, World
 
 
@@ -28,6 +29,17 @@ def world():
     made.close()
 
 
+def _install(folder, *arguments):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", *arguments], check=True)
+
+
+def _install_libraries(folder):
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    _install(folder, *project["dependencies"], *project["optional-dependencies"]["team"])
+
+
 @pytest.fixture(scope="session")
 def program_for_anyone():
     """A `snapcache` that the user `nobody` can run: ours, or one installed for the purpose."""
@@ -38,11 +50,13 @@ def program_for_anyone():
         return
     if not os.path.exists("/usr/bin/python3"):
         lacking("there is no Python that other users can run")
+    project = (REPOSITORY / "pyproject.toml").read_text()
+    libraries = made_once(f"for anyone {project}", _install_libraries)
     folder = Path(tempfile.mkdtemp(prefix="snapcache-test-venv-"))
     folder.chmod(0o755)
-    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", f"{REPOSITORY}[team]"], check=True)
+    _install(folder, "--no-deps", REPOSITORY)
+    (site,), (shared,) = (each.glob("lib/*/site-packages") for each in (folder, libraries))
+    (site / "libraries.pth").write_text(f"{shared}\n")
     yield str(folder / "bin/snapcache")
     shutil.rmtree(folder)
 

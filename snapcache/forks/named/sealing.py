@@ -58,7 +58,8 @@ def seal(fork: NamedFork, checkpoints: OverlayCheckpoints, places: Places) -> No
         finally:
             remove_tree(moved)
         fork.layers(Events()).hold(store, layer[0])
-    os.mkdir(discarded := fork.folder + b"/work/discarded")
+    remove_tree(discarded := fork.folder + b"/work/discarded")
+    os.mkdir(discarded)
     _move_entries(upper, discarded)
     remove_tree(discarded)
 

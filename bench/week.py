@@ -2,7 +2,6 @@
 
 from harness import chosen, figure_row, ratio_row, run_module
 from working_week.c_projects import cmake, make
-from working_week.comparison import differences
 from working_week.history import history
 from working_week.node_project import pnpm
 from working_week.player import OURS, play, with_snapcache
@@ -19,14 +18,8 @@ def _weeks(folder, project, steps):
     weeks, expected = {}, None
     # The plain commands may be the peer too.
     for name, setup in {setup.name: setup for setup in setups}.items():
-        figures, outputs, stored = play(folder / "week", project, setup, steps, report)
-        if expected is None:
-            expected = outputs
-            _check_comparable(project, expected)
-        for step, plain, found in zip(figures, expected, outputs, strict=True):
-            failed = ["(a command failed)" for run in step["commands"] if "failure" in run]
-            if wrong := failed + differences(plain, found):
-                step["wrong"] = wrong
+        figures, outputs, stored = play(folder / "week", project, setup, steps, report, expected)
+        expected = expected or outputs
         totals = {
             figure: round(sum(step[figure] for step in figures), 2)
             for figure in ("seconds", "cpu_seconds", "bytes_moved")
@@ -34,11 +27,6 @@ def _weeks(folder, project, steps):
         wrong_steps = sum("wrong" in step for step in figures)
         weeks[name] = {**totals, **stored, "wrong": wrong_steps, "steps": figures}
     return weeks
-
-
-def _check_comparable(project, expected):
-    if not all(outputs and all(outputs.values()) for outputs in expected):
-        raise RuntimeError(f"the plain commands of {project.title} left nothing to compare")
 
 
 def rows(folder, project, steps):

@@ -12,7 +12,7 @@ from harness import SNAPCACHE, call, environment
 from peers import GIT, write_tree
 from support.servers import request
 from team import serving
-from working_week.comparison import outputs_of
+from working_week.comparison import differences, outputs_of
 from working_week.history import LAPTOP
 from working_week.processes import adopting_daemons, cpu_seconds, ended_cpu_seconds
 from working_week.project import Machine
@@ -47,9 +47,10 @@ def with_snapcache(project, report):
     )
 
 
-def play(folder, project, setup, steps, report):
+def play(folder, project, setup, steps, report, expected):
     """Gives the figures of each step, the outputs of each step, and the bytes stored.
 
+    `expected` has the plain commands' outputs, or is None while those are played.
     Outputs may hold their path, so every contender gets the same `folder`. It is removed after.
     """
     figures, outputs = [], []
@@ -58,6 +59,11 @@ def play(folder, project, setup, steps, report):
         player = _Player(folder, project, setup, port, report)
         for number, step in enumerate(steps):
             measured, left = player.take(step)
+            if expected is None and not (left and all(left.values())):
+                raise RuntimeError(f"the plain commands of {project.title} left nothing to compare")
+            failed = ["(a command failed)" for run in measured["commands"] if "failure" in run]
+            if expected and (wrong := failed + differences(expected[number], left)):
+                measured["wrong"] = wrong
             figures.append(measured)
             outputs.append(left)
             progress = f"{project.title}, {setup.name}, step {number}: {json.dumps(measured)}"

@@ -1,11 +1,11 @@
 """Plays the golden corpus. CONTRIBUTING.md says how to write a case."""
 
-import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from support.golden import play
 from support.tools import need
 from support.twin import Twin
 from support.world import need_overlay
@@ -32,24 +32,7 @@ def test_equals_the_plain_command(request, case, backend, user):
         need_overlay()
     world = request.getfixturevalue(user)
     twin = Twin(world, ("--backend", backend), case.get("normalize", ()), case.get("ignore", ()))
-    script, flags = "", ()
-    for line in case["steps"].strip().splitlines():
-        verb, _, rest = line.strip().partition(" ")
-        if verb == "do":
-            twin.do(rest)
-        elif verb == "cd":
-            twin.folder = rest
-        elif verb == "env":
-            name, is_set, value = rest.partition("=")
-            twin.env[name] = value.replace("$PATH", world.env["PATH"]) if is_set else None
-        elif verb == "flags":
-            flags = shlex.split(rest)
-        else:
-            script = rest or script
-            outcome, _, reason_code = verb.partition(":")
-            result = twin.run(script, *flags)
-            assert outcome in ("run", result.outcome), f"{line}: {result.outcome}, {result.reason}"
-            assert reason_code in ("", result.report["reason_code"]), f"{line}: {result.reason}"
+    play(twin, case["steps"])
 
 
 def test_the_helper_notices_a_difference(world):

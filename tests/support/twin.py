@@ -6,7 +6,12 @@ Both sides take turns at one path, so a command that names its folder still give
 import re
 from contextlib import contextmanager
 
+from support.kills import HALT, cut_short
 from support.world import tree_of
+
+
+class DifferenceError(AssertionError):
+    pass
 
 
 class Twin:
@@ -42,8 +47,27 @@ class Twin:
             for name in expected.keys() | actual.keys()
             if expected.get(name) != actual.get(name)
         }
-        assert not differing, f"{script!r} was a {result.outcome}; (plain, cached): {differing}"
+        if differing:
+            raise DifferenceError(
+                f"{script!r} was a {result.outcome}; (plain, cached): {differing}"
+            )
         return result
+
+    def kill(self, how, script, *flags):
+        """Cuts a cached run short, and puts the files back: only the cache can tell of it.
+
+        Returns False if the run ended first.
+        """
+        with self._playing("cached") as options:
+            options["env"] |= HALT
+            options["process_group"] = 0
+            words = ("run", "-q", *self.flags, *flags, "--", "sh", "-c", script)
+            with self.world.start(self.world.program, *words, **options) as process:
+                was_cut = cut_short(process, how)
+        self.world.sh(
+            "chmod -R u+rwX cached; rm -r cached; cp -a plain cached", cwd=self.world.root
+        )
+        return was_cut
 
     @contextmanager
     def _playing(self, side):

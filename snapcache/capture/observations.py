@@ -26,6 +26,7 @@ from snapcache.tracing.trace import (
     WRITTEN,
     Touch,
 )
+from snapcache_store.digest import UNREADABLE
 
 
 class Fact(NamedTuple):
@@ -99,9 +100,13 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield _ABSENT
     elif S_ISLNK(mode):
         yield Fact(kinds.LINK, None, touch.content)
+    elif S_ISDIR(mode) and flags & (INSPECTED | WRITTEN):
+        yield Fact(kinds.FOLDER, S_IMODE(mode), None)
     elif S_ISDIR(mode):
-        yield Fact(kinds.FOLDER, S_IMODE(mode) if flags & (INSPECTED | WRITTEN) else None, None)
+        yield Fact(kinds.FOLDER, None, os.W_OK if touch.path in survey.writable_folders else None)
     elif S_ISREG(mode) and flags & INSPECTED:
+        if touch.content == UNREADABLE:
+            yield Fact(kinds.KIND, S_IFMT(mode), touch.stamp.size)
         yield Fact(kinds.FILE, S_IMODE(mode), touch.content)
     elif flags & TRUNCATED:
         yield Fact(kinds.TRUNCATABLE, S_IMODE(mode), None)

@@ -10,10 +10,12 @@ from snapcache.capture.policy import Policy
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within, record_path
 from snapcache.reasons import Reason, UncacheableError
-from snapcache.tracing.listings import read_listing
+from snapcache.tracing.listings import may_search, read_listing
 from snapcache.tracing.trace import (
+    BYTES_USED,
     FOREIGN,
     INSPECTED,
+    MODE_SET,
     NO_STAMP,
     READS_LISTINGS,
     SEEN,
@@ -82,6 +84,8 @@ class Survey:
         self.left: dict[bytes, State] = {}
         # Unchanged files that may have gained a hard link.
         self.link_sources: list[bytes] = []
+        # Folders that had to be writable, though no change may show that.
+        self.writable_folders: set[bytes] = set()
         self._look()
 
     def source(self, path: bytes) -> bytes:
@@ -143,6 +147,8 @@ class Survey:
                 except PermissionError:
                     touch.content = UNREADABLE
             return touch.content is not None
+        if S_ISDIR(touch.mode) and not may_search(self.source(touch.path), status.st_mode):
+            touch.flags |= INSPECTED  # another mode might let the command in
         return not touch.flags & INSPECTED or status.st_mode == touch.mode
 
     def _was_fresh(self, touch: Touch, margin_ns: int = 0) -> bool:
@@ -166,12 +172,28 @@ class Survey:
                 touch.content = touch.content or self._digest(touch.path)
                 if status.st_nlink > 1 and is_within(touch.path, self.workspace):
                     self.link_sources.append(touch.path)
-        if touch.path not in self.left:
-            # If the folder's mode refused the write, another mode might not.
-            parent = self.touches.get(touch.path.rpartition(b"/")[0])
-            if parent and parent.mode and not os.access(self.source(parent.path), os.W_OK):
-                parent.flags |= INSPECTED
+        self._check_visible(touch, status.st_mode if status else 0)
+        if touch.path not in self.left or S_ISDIR(touch.mode):
+            self._note_folder_of(touch)
         return True
+
+    def _check_visible(self, touch: Touch, mode_left: int) -> None:
+        """A command can write, move or open up what we could not look into."""
+        is_closed = any(S_ISDIR(mode) and mode & 0o500 != 0o500 for mode in (touch.mode, mode_left))
+        is_kept = touch.flags & BYTES_USED and (touch.path in self.left or touch.flags & MODE_SET)
+        if (is_closed and os.geteuid()) or (is_kept and touch.content == UNREADABLE):
+            name = os.fsdecode(self.name(touch.path))
+            raise UncacheableError(Reason.UNSUPPORTED_CHANGE, f"the unreadable {name}")
+
+    def _note_folder_of(self, touch: Touch) -> None:
+        """Its mode allowed or refused a write, and another mode might not."""
+        folder = self.touches.get(touch.path.rpartition(b"/")[0])
+        if folder is None or not folder.mode or folder.path in self.writable_folders:
+            return
+        if os.access(self.source(folder.path), os.W_OK):
+            self.writable_folders.add(folder.path)
+        else:
+            folder.flags |= INSPECTED
 
     def _is_as_before(self, touch: Touch, status: os.stat_result | None) -> bool:
         if status is None or status.st_mode != touch.mode:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from stat import S_IMODE, S_ISDIR, S_ISREG
+from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISREG
 
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import some_of
@@ -15,6 +15,7 @@ from snapcache.records.key import OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
 from snapcache.records.matching import LOCKED, NEWER, counted_entries
 from snapcache.records.storage import load_record
+from snapcache.tracing.listings import may_search
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
 
@@ -101,9 +102,13 @@ def describe_failure(observation: Observation, disk: Disk) -> str:
         return f"{name} points elsewhere"
     if kind == kinds.SOLE:
         return f"{name} has another hard link"
+    if kind == kinds.KIND and S_IFMT(status.st_mode) == mode:
+        return f"{name} changed"
     is_file = kind in (kinds.FILE, kinds.TRUNCATABLE) and S_ISREG(status.st_mode)
     if not is_file and not (kind == kinds.FOLDER and S_ISDIR(status.st_mode)):
         return f"{name} is another kind of file now"
     if mode is not None and S_IMODE(status.st_mode) != mode:
         return f"{name} changed mode from {mode:o} to {S_IMODE(status.st_mode):o}"
+    if kind == kinds.FOLDER and not may_search(disk.absolute(path), status.st_mode):
+        return f"{name} can't be entered"
     return f"{name} changed" if kind == kinds.FILE else f"{name} is not writable"

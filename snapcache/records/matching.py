@@ -7,6 +7,7 @@ from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
 from snapcache.records import record as kinds
 from snapcache.records.record import ABSENT, FILE, FOLDER, Observation
 from snapcache.records.terms import terms_of
+from snapcache.tracing.listings import may_search
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,9 +74,12 @@ def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool
         return kind in (ABSENT, kinds.REPLACEABLE, kinds.SOLE)
     found = status.st_mode
     if kind == FOLDER:
-        return S_ISDIR(found) if mode is None else found == S_IFDIR | mode
+        if mode is not None:
+            return found == S_IFDIR | mode
+        is_open = S_ISDIR(found) and may_search(disk.absolute(path), found)
+        return is_open and (not value or disk.is_writable(path, status))
     if kind == kinds.KIND:
-        return S_IFMT(found) == mode
+        return S_IFMT(found) == mode and value in (None, status.st_size)
     if kind == kinds.TRUNCATABLE:
         return S_ISREG(found) and mode in (None, found & 0o7777) and disk.is_writable(path, status)
     if kind == kinds.REPLACEABLE:

@@ -3,6 +3,11 @@
 import os
 
 
+def may_search(folder: bytes, mode: int) -> bool:
+    """Whether a path can lead through it. The usual mode costs no syscall."""
+    return mode & 0o111 == 0o111 or os.access(folder, os.X_OK)
+
+
 def read_listing(folder: bytes) -> list[bytes]:
     """Sorted. A folder that can't be listed is empty."""
     try:

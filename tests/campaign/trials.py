@@ -17,7 +17,7 @@ def trial(seed):
     """What the journal keeps of it: its counts, or else a golden case."""
     backend, user = _SETUPS[seed % len(_SETUPS)]
     user = user if os.geteuid() == 0 else None
-    program = generate(seed, backend)
+    program = generate(seed, backend, user)
 
     def attempt(program):
         world = WarmWorld(user=user)
@@ -41,7 +41,7 @@ def trial(seed):
     program = shrunk(program, still_fails)
     notes = [f"As {user or 'ourselves'}: {errors[-1]!r}"]
     notes += ["It did not happen again, so this is not shrunk."] * (len(errors) == 1)
-    return {"seed": seed, "counts": {}, "case": _case(seed, backend, program, notes)}
+    return {"seed": seed, "counts": {}, "case": golden_case(seed, backend, program, notes)}
 
 
 def shrunk(program, still_fails):
@@ -60,7 +60,7 @@ def shrunk(program, still_fails):
     return program
 
 
-def _case(seed, backend, program, notes):
+def golden_case(seed, backend, program, notes):
     steps = program.steps()
     needs = [tool for tool in TOOLS if f"{tool} -" in steps]
     lines = [f"# {note}" for note in notes]

@@ -25,10 +25,11 @@ def test_no_run_differs_from_the_plain_one(request, backend, user, first_seed):
     need(*TOOLS)
     if backend == "overlay":
         need_overlay()
-    identity = (request.getfixturevalue("program_for_anyone"), user) if user and _is_root() else ()
+    user = user if os.geteuid() == 0 else None
+    identity = (request.getfixturevalue("program_for_anyone"), user) if user else ()
     counts = Counter()
     for seed in range(first_seed, first_seed + PROGRAMS):
-        world, steps = World(*identity), generate(seed, backend).steps()
+        world, steps = World(*identity), generate(seed, backend, user).steps()
         print(f"seed {seed}:\n{steps}")
         try:
             counts += play(Twin(world, ("--backend", backend)), steps)
@@ -37,7 +38,3 @@ def test_no_run_differs_from_the_plain_one(request, backend, user, first_seed):
     assert counts["hits"] >= PROGRAMS / 2
     assert counts["replayed"] >= PROGRAMS / 2
     assert counts["elsewhere"]
-
-
-def _is_root():
-    return os.geteuid() == 0

@@ -1,8 +1,9 @@
 """Random shell programs, each with a history of edits, runs, kills and second checkouts.
 
 A program is a tree of parts that prints as the steps of a golden case. It keeps within
-docs/assumptions.md: it shows no time, inode number or unsorted listing, and never cuts up or encodes
-a checkout's path. Programs that run at once don't race, so the plain command has one result.
+docs/assumptions.md: it shows no time, inode number or unsorted listing, and never cuts up, encodes
+or counts a checkout's path. Programs that run at once don't race, so the plain command has one
+result.
 """
 
 import random
@@ -25,10 +26,11 @@ READS = [
     "stat -c %F,%a {p}",
     "stat -Lc %F,%a {p}",
     "readlink {p}",
-    "wc -c <{p}",
     "cmp -s {p} {q}",
     "find {p} -type f | sort",
     "(cd {p} && cat a ../b)",
+    "(cd {p})",
+    "cat {p} 2>&1",
     "read -r line <{p} && echo $line",
     "[ -e {p} ] && echo yes",
     "[ -L {p} ] && echo link",
@@ -41,7 +43,7 @@ WRITES = [
     "cat {p} >{q}",
     "echo {n}, >{p}",
     "echo {n}, >>{p}",
-    "echo {n} 1<>{p}",
+    "echo {n}, >{p}.t && cat {p}.t >{q} && rm {p}.t",
     "(set -C; echo {n}, >{p})",
     "echo {n}, >t && mv -f t {p}",
     "cp {p} {q}",
@@ -67,7 +69,9 @@ WRITES = [
 ]
 # In an overlay, hard-linked twins part when one is written: a declared difference.
 HARD_LINKS = ["ln {p} {q}", "ln -f {p} {q}"]
-ROOTED_READS = ["echo $PWD/{p}", "cat $PWD/{p}", "realpath {p}", "stat -c %s {p}", "cat ../up"]
+# Only where no file holds a checkout's path.
+ROOTLESS = ["wc -c <{p}", "stat -Lc %s {p}/a", "echo {n} 1<>{p}"]
+ROOTED_READS = ["echo $PWD/{p}", "cat $PWD/{p}", "realpath {p}", "cat ../up"]
 ROOTED_WRITES = ["echo $PWD/{q} >{p}", "ln -sfn $PWD/{p} {q}", "ln -sfn ../{p} {q}"]
 ASSEMBLERS = ["as -Id x.s -o {p}", "as -Id x.s -o x.o && ld -r x.o -o {p}"]
 COMPILERS = [
@@ -118,6 +122,9 @@ PARALLEL = (
     "[ ! -e added ] || sort -o added added"
 )
 SHARING = ["cat ../common", "mkdir -p ../made", "echo $1 >>../added"]
+MODES = ["700", "755", "555", "u+rx", "u=rwX"]
+# With these, only root can compare the two trees.
+CLOSED_MODES = ["600", "300", "200"]
 CHECKOUTS = ["copy", "far/away/work"]
 _HERE = "…"
 
@@ -166,14 +173,15 @@ def _smaller(parts):
             yield (*parts[:index], simpler, *parts[index + 1 :])
 
 
-def generate(seed, backend):
-    return _Generator(random.Random(seed), backend).program()
+def generate(seed, backend, user=None):
+    """`user` is the one that root runs it as, if any."""
+    return _Generator(random.Random(seed), backend, user).program()
 
 
 class _Generator:
     """Each program has only some of the features, paths and steps, so that those meet often."""
 
-    def __init__(self, rng, backend):
+    def __init__(self, rng, backend, user):
         self.rng = rng
         self.is_native = backend == "native"
         self.has_scripts = self.chance(0.8)
@@ -190,6 +198,12 @@ class _Generator:
         self.writes = rng.sample(WRITES, 5)
         if self.is_native and self.chance(0.3):
             self.writes.append(rng.choice(HARD_LINKS))
+        if not self.has_checkout:
+            self.writes.append(rng.choice(ROOTLESS))
+        self.modes, self.edit_steps = MODES, EDITS
+        if user and self.chance(0.3):
+            self.modes = ["755", "555", *CLOSED_MODES]
+            self.edit_steps = EDITS + ["chmod {mode} {p}", "chmod {mode} d"] * 2
         self.local_steps = self.reads + self.writes
         if self.has_checkout:
             self.reads += rng.sample(ROOTED_READS, 2)
@@ -224,8 +238,7 @@ class _Generator:
     def filled(self, pattern, **more):
         rng = self.rng
         p, q = rng.sample(self.paths, 2)
-        mode = rng.choice(["700", "755", "555", "u+rx", "u=rwX"])
-        return pattern.format(p=p, q=q, n=rng.randint(1, 3), mode=mode, **more)
+        return pattern.format(p=p, q=q, n=rng.randint(1, 3), mode=rng.choice(self.modes), **more)
 
     def steps(self, fewest, most, patterns=None):
         """Some messages name a temporary file, so only the failure is compared."""
@@ -274,19 +287,19 @@ class _Generator:
         start = list(map(Part, START))
         parts = [
             Part("chmod -R u+rwX ."),
-            Part("rm -rf [a-dlnt] log* *.o m.[sd] one two made added"),
+            Part("rm -rf [a-dlnt] log* *.[ot] m.[sd] one two made added"),
         ]
         if self.is_parallel:
             parts.append(Part("mkdir one two; echo 0 >common"))
             parts += [Part(f"(cd {name}; {_HERE})", tuple(start)) for name in ("one", "two")]
-        parts += start + self.steps(0, 2, self.writes)
+        parts += start + self.steps(0, 2, self.writes + self.edit_steps)
         return Part(f"echo '{_HERE}' >reset", tuple(parts))
 
     def edits(self, run):
         rng = self.rng
         parts = [Part(". ./reset")] * self.chance(0.8)
         if self.chance(0.5):
-            parts += self.steps(1, 2, rng.choice([EDITS, EDITS, self.writes]))
+            parts += self.steps(1, 2, self.edit_steps if self.chance(0.7) else self.writes)
         if self.is_parallel and self.chance(0.4):
             parts.append(Part(f"(cd one; {_HERE})", tuple(self.steps(1, 1, EDITS))))
             parts += [Part(f"echo {run} >common")] * self.chance(0.3)
@@ -298,7 +311,8 @@ class _Generator:
 
     def move(self):
         checkout = self.rng.choice(CHECKOUTS)
-        return [_do(Part(f"mkdir -p ../{checkout}; cp -a . ../{checkout}")), Part(f"cd {checkout}")]
+        copying = Part(f"mkdir -p ../{checkout}; cp -a . ../{checkout}")
+        return [_do(Part("chmod -R u+rX ."), copying), Part(f"cd {checkout}")]
 
     def kill(self):
         # A write-back that is cut short is rightly mentioned by the next run, so only in place.

@@ -4,6 +4,7 @@ Both sides take turns at one path, so a command that names its folder still give
 """
 
 import re
+import subprocess
 from contextlib import contextmanager
 
 from support.kills import HALT, cut_short
@@ -64,9 +65,9 @@ class Twin:
             words = ("run", "-q", *self.flags, *flags, "--", "sh", "-c", script)
             with self.world.start(self.world.program, *words, **options) as process:
                 was_cut = cut_short(process, how)
-        self.world.sh(
-            "chmod -R u+rwX cached; rm -r cached; cp -a plain cached", cwd=self.world.root
-        )
+        # With our own rights, which keep the owners.
+        restoring = "chmod -R u+rwX cached && rm -r cached && cp -a plain cached"
+        subprocess.run(["sh", "-c", restoring], cwd=self.world.root, check=True)
         return was_cut
 
     @contextmanager

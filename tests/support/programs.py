@@ -296,7 +296,6 @@ class _Generator:
         return Part(f"echo '{_HERE}' >reset", tuple(parts))
 
     def edits(self, run):
-        rng = self.rng
         parts = [Part(". ./reset")] * self.chance(0.8)
         if self.chance(0.5):
             parts += self.steps(1, 2, self.edit_steps if self.chance(0.7) else self.writes)

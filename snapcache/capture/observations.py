@@ -103,7 +103,7 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
     elif S_ISDIR(mode) and flags & (INSPECTED | WRITTEN):
         yield Fact(kinds.FOLDER, S_IMODE(mode), None)
     elif S_ISDIR(mode):
-        yield Fact(kinds.FOLDER, None, os.W_OK if touch.path in survey.writable_folders else None)
+        yield Fact(kinds.FOLDER, None, survey.folder_needs.get(touch.path))
     elif S_ISREG(mode) and flags & INSPECTED:
         if touch.content == UNREADABLE:
             yield Fact(kinds.KIND, S_IFMT(mode), touch.stamp.size)
@@ -112,7 +112,9 @@ def _facts(touch: Touch, survey: Survey) -> Iterator[Fact]:
         yield Fact(kinds.TRUNCATABLE, S_IMODE(mode), None)
     else:
         yield Fact(kinds.KIND, S_IFMT(mode), None)
-    if S_ISREG(mode) and flags & trace.ALTERED and flags & UNLINKED:
+    # No change stands for a mode that was put back, but a twin would have shown it meanwhile.
+    is_undone = flags & trace.MODE_SET and touch.stamp.links == 1 and touch.path not in survey.left
+    if S_ISREG(mode) and flags & trace.ALTERED and (flags & UNLINKED or is_undone):
         yield Fact(kinds.SOLE, None, None)
 
 

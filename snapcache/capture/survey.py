@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
-from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_IFMT, S_ISDIR, S_ISGID, S_ISLNK, S_ISREG
 
 from snapcache.capture.policy import Policy
 from snapcache.named_tuple import NamedTuple
 from snapcache.paths import is_within, record_path
 from snapcache.reasons import Reason, UncacheableError
+from snapcache.records.record import NO_SETGID, WRITABLE
 from snapcache.tracing.listings import may_search, read_listing
 from snapcache.tracing.trace import (
     BYTES_USED,
@@ -84,8 +85,8 @@ class Survey:
         self.left: dict[bytes, State] = {}
         # Unchanged files that may have gained a hard link.
         self.link_sources: list[bytes] = []
-        # Folders that had to be writable, though no change may show that.
-        self.writable_folders: set[bytes] = set()
+        # By folder: what its mode had to allow, though no change may show that.
+        self.folder_needs: dict[bytes, int] = {}
         self._look()
 
     def source(self, path: bytes) -> bytes:
@@ -172,9 +173,13 @@ class Survey:
                 touch.content = touch.content or self._digest(touch.path)
                 if status.st_nlink > 1 and is_within(touch.path, self.workspace):
                     self.link_sources.append(touch.path)
-        self._check_visible(touch, status.st_mode if status else 0)
-        if touch.path not in self.left or S_ISDIR(touch.mode):
-            self._note_folder_of(touch)
+        mode_left = status.st_mode if status else 0
+        self._check_visible(touch, mode_left)
+        # A replay finds out by itself whether it may make the other changes.
+        needs = WRITABLE if touch.path not in self.left or S_ISDIR(touch.mode) else 0
+        needs |= NO_SETGID if S_ISDIR(mode_left) else 0
+        if needs and (folder := self.touches.get(touch.path.rpartition(b"/")[0])) and folder.mode:
+            self._note_needs(folder, needs)
         return True
 
     def _check_visible(self, touch: Touch, mode_left: int) -> None:
@@ -185,14 +190,14 @@ class Survey:
             name = os.fsdecode(self.name(touch.path))
             raise UncacheableError(Reason.UNSUPPORTED_CHANGE, f"the unreadable {name}")
 
-    def _note_folder_of(self, touch: Touch) -> None:
-        """Its mode allowed or refused a write, and another mode might not."""
-        folder = self.touches.get(touch.path.rpartition(b"/")[0])
-        if folder is None or not folder.mode or folder.path in self.writable_folders:
-            return
-        if os.access(self.source(folder.path), os.W_OK):
-            self.writable_folders.add(folder.path)
-        else:
+    def _note_needs(self, folder: Touch, needs: int) -> None:
+        """If its mode does not meet them, the mode itself is an input."""
+        known = self.folder_needs.get(folder.path, 0)
+        needs &= ~known
+        self.folder_needs[folder.path] = known | needs
+        if (needs & NO_SETGID and folder.mode & S_ISGID) or (
+            needs & WRITABLE and not os.access(self.source(folder.path), os.W_OK)
+        ):
             folder.flags |= INSPECTED
 
     def _is_as_before(self, touch: Touch, status: os.stat_result | None) -> bool:

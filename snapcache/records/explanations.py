@@ -13,9 +13,8 @@ from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
 from snapcache.records.key import OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
-from snapcache.records.matching import LOCKED, NEWER, counted_entries
+from snapcache.records.matching import LOCKED, NEWER, counted_entries, unmet_need
 from snapcache.records.storage import load_record
-from snapcache.tracing.listings import may_search
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
 
@@ -109,6 +108,6 @@ def describe_failure(observation: Observation, disk: Disk) -> str:
         return f"{name} is another kind of file now"
     if mode is not None and S_IMODE(status.st_mode) != mode:
         return f"{name} changed mode from {mode:o} to {S_IMODE(status.st_mode):o}"
-    if kind == kinds.FOLDER and not may_search(disk.absolute(path), status.st_mode):
-        return f"{name} can't be entered"
+    if kind == kinds.FOLDER:
+        return f"{name} {unmet_need(path, value or 0, status, disk) or 'changed'}"
     return f"{name} changed" if kind == kinds.FILE else f"{name} is not writable"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
+from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR, S_ISGID, S_ISREG
 
 from snapcache.records import record as kinds
 from snapcache.records.record import ABSENT, FILE, FOLDER, Observation
@@ -12,6 +12,7 @@ from snapcache.tracing.listings import may_search
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+    from os import stat_result
 
     from snapcache.records.disk import Disk
     from snapcache.records.record import Change, Order, Record
@@ -76,8 +77,7 @@ def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool
     if kind == FOLDER:
         if mode is not None:
             return found == S_IFDIR | mode
-        is_open = S_ISDIR(found) and may_search(disk.absolute(path), found)
-        return is_open and (not value or disk.is_writable(path, status))
+        return S_ISDIR(found) and not unmet_need(path, value or 0, status, disk)
     if kind == kinds.KIND:
         return S_IFMT(found) == mode and value in (None, status.st_size)
     if kind == kinds.TRUNCATABLE:
@@ -85,6 +85,15 @@ def holds(observation: Observation, disk: Disk, is_output: bool = False) -> bool
     if kind == kinds.REPLACEABLE:
         return not S_ISDIR(found)
     return kind == kinds.SOLE and status.st_nlink == 1
+
+
+def unmet_need(folder: bytes, needs: int, status: stat_result, disk: Disk) -> str:
+    """What keeps a folder from serving as it did; empty if nothing."""
+    if not may_search(disk.absolute(folder), status.st_mode):
+        return "can't be entered"
+    if needs & kinds.WRITABLE and not disk.is_writable(folder, status):
+        return "is not writable"
+    return "has the setgid bit now" if needs & kinds.NO_SETGID and status.st_mode & S_ISGID else ""
 
 
 def counted_entries(entries: list[bytes], uncounted_names: Iterable[bytes]) -> list[bytes]:

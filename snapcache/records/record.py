@@ -19,14 +19,17 @@ if TYPE_CHECKING:
 # Kinds of observation.
 ABSENT = 0
 FILE = 1  # mode, or None for any; value is the digest, empty if it could not be read
-FOLDER = 2  # mode, or None if it was only passed through
+FOLDER = 2  # mode; or None if it was only passed through, and value is its needs or None
 LINK = 3  # value is the text
-KIND = 4  # only its kind was seen, given as S_IFMT bits in mode
+KIND = 4  # only its kind was seen, given as S_IFMT bits in mode; value is its size or None
 LISTING = 5  # value is (entries joined by "/", names that don't count)
 # The mode that it must have, or None; value is the mode if created, None if it must exist.
 TRUNCATABLE = 6
 REPLACEABLE = 7  # anything but a folder
 SOLE = 8  # it has no other hard link
+# What a run may need of a folder, beside entering it.
+WRITABLE = 1
+NO_SETGID = 2  # a new folder would inherit that
 # Among the names that don't count in a listing: no plain file does.
 ONLY_FOLDERS = b"/"
 

@@ -128,6 +128,8 @@ def merge(first: Touch, second: Touch) -> None:
     )
     strict = 0 if flags & CLEARED else STRICT
     merged = flags | other & _ANY_TIME | (0 if flags & UNLINKED else other & ALTERED)
+    if S_ISREG(first.mode) and flags & (WRITTEN | UNLINKED) == WRITTEN and other & UNLINKED:
+        merged |= ALTERED  # one gave it another name, and the other took the old one away
     if flags & WRITTEN:
         merged |= (MODE_USED if other & INSPECTED else 0) | (strict if other & WRITTEN else 0)
     if not is_after_write:

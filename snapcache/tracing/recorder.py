@@ -213,6 +213,8 @@ class Recorder:
         self._unlink(source, program, mode)
 
     def _unlink(self, touch: Touch, program: Program, mode: int, first: int = 0) -> None:
+        if S_ISREG(touch.mode) and touch.flags & WRITTEN:
+            self._alter(touch)  # if it was only given another name, this completes a move
         self._write(touch, program, first)
         touch.flags |= UNLINKED
         if S_ISDIR(mode) or S_ISLNK(mode):

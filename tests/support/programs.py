@@ -68,7 +68,7 @@ WRITES = [
     "sed -i s/^1/9/ {p}",
 ]
 # In an overlay, hard-linked twins part when one is written: a declared difference.
-HARD_LINKS = ["ln {p} {q}", "ln -f {p} {q}"]
+HARD_LINKS = ["ln {p} {q}", "ln -f {p} {q}", "ln {p} {q} && rm {p}"]
 # Only where no file holds a checkout's path.
 ROOTLESS = ["wc -c <{p}", "stat -Lc %s {p}/a", "echo {n} 1<>{p}"]
 ROOTED_READS = ["echo $PWD/{p}", "cat $PWD/{p}", "realpath {p}", "cat ../up"]
@@ -89,6 +89,7 @@ EDITS = [
     "rm -rf {p}; echo {n}, >{p}",
     "rm -rf {p}; ln -s {q} {p}",
     "chmod {mode} {p}",
+    "[ -f {p} ] || chmod g+s {p}",
 ]
 SOURCES = {
     "x.s": ['.incbin "a"', '.incbin "b"'],

@@ -9,6 +9,7 @@ import hashlib
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import time
@@ -16,7 +17,8 @@ from collections import Counter
 from pathlib import Path
 
 from campaign.trials import trial
-from campaign.warm_world import load_product
+from campaign.warm_world import PATH, load_product
+from support.programs import TOOLS
 from support.world import REPOSITORY
 
 _SOURCES = ("snapcache", "store", "tests/campaign", "tests/support")
@@ -25,6 +27,8 @@ _SECONDS_BETWEEN_REPORTS = 30
 
 def main():
     options = _options()
+    if lacking := [tool for tool in TOOLS if not shutil.which(tool, path=PATH)]:
+        sys.exit(f"The programs need {', '.join(lacking)} in {PATH}. Install them first.")
     folder = options.folder / _version()
     folder.mkdir(parents=True, exist_ok=True)
     seeds = range(options.first_seed, options.first_seed + options.count)

@@ -18,6 +18,7 @@ from snapcache.host import kernel
 from snapcache.settings import context
 from support.world import World
 
+PATH = "/usr/bin:/bin"
 _PR_SET_DUMPABLE = 4
 _FOLDERS = "backends capture engine host plans process records settings tracing writing"
 _MODULES = ("cli.main", "cli.console", "cli.commands.run", "upkeep.automatic", "upkeep.limits")
@@ -43,7 +44,7 @@ class WarmWorld(World):
         super().__init__(user=user)
         # A long PATH and a locale would add dozens of stops to each process.
         self.env = {
-            "PATH": "/usr/bin:/bin",
+            "PATH": PATH,
             "HOME": str(self.root),
             "SNAPCACHE_DIR": str(self.cache),
         }

@@ -119,8 +119,8 @@ CALLS = [
 ]
 # Those that run at once keep to their own folders, but for what SHARING does.
 PARALLEL = (
-    "(cd one && ../other {n} >../log1) & (cd two && ../other 1 >../log2); wait; cat log1 log2; "
-    "[ ! -e added ] || sort -o added added"
+    "(cd one && ../other {n}) >log1 2>&1 & (cd two && ../other 1) >log2 2>&1; wait; "
+    "cat log1 log2; [ ! -e added ] || sort -o added added"
 )
 SHARING = ["cat ../common", "mkdir -p ../made", "echo $1 >>../added"]
 MODES = ["700", "755", "555", "u+rx", "u=rwX"]

@@ -27,11 +27,13 @@ _PREFETCH = 512
 def failures(record: Record, disk: Disk, *, strict: bool) -> Iterator[Observation]:
     """Each observation that no longer holds, lazily. `strict` allows no own outputs."""
     left = {change.path: change for change in record.changes}
+    writable: set[bytes] = set()
     for observation in failing(record.observations, disk, left):
         if (
             strict
             or not observation.is_own
             or not _holds_what_was_left(observation.path, left, disk)
+            or not _is_removable(observation.path, disk, writable)
         ):
             yield observation
     for order in record.orders:
@@ -125,11 +127,20 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
     if action == kinds.MAKE_FOLDER:
         # What is missing from it would be written either way; anything more might be removed.
         return status.st_mode == S_IFDIR | mode and all(
-            _holds_what_was_left(path + b"/" + entry[1:], left, disk)
+            disk.is_writable(path, status)
+            and _holds_what_was_left(path + b"/" + entry[1:], left, disk)
             for entry in disk.listing(path)
         )
     twin = disk.status(content)
     return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
+
+
+def _is_removable(path: bytes, disk: Disk, writable: set[bytes]) -> bool:
+    """If not, a remover would fail on its own output. `writable` remembers the folders."""
+    folder = path.rpartition(b"/")[0]
+    if folder not in writable and disk.is_writable(folder):
+        writable.add(folder)
+    return folder in writable
 
 
 def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:

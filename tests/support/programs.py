@@ -60,6 +60,8 @@ WRITES = [
     "[ -e {p} ] || cp {q} {p}",
     "rm -f {p}",
     "rm -rf {p}",
+    "rm -rf {p}; mkdir -p {p}; echo {n}, >{p}/a",
+    "rm -f {p}; echo {n}, >{p}",
     "rmdir {p}",
     "mkdir {p}",
     "mkdir -p {p}",
@@ -115,6 +117,7 @@ CALLS = [
     "{x} >>log 2>&1; {y} >>log 2>&1",
     "{x} >/dev/null",
     "V={n} {x}",
+    "{{ {x} 3>&-; echo {n}, >&3; }} 3>>{p}",
     "(umask 077; {x})",
 ]
 # Those that run at once keep to their own folders, but for what SHARING does.

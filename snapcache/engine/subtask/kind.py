@@ -56,7 +56,7 @@ class SubtaskKind(Kind):
         record, roots = match.record, self.task.roots
         here = as_seen_here(record, disk, roots) if is_from_elsewhere(record, roots) else record
         subtask.trace.touches = replayed_touches.touches_of(here, details.uses, disk, told)
-        found = replay(self.task, match, store, disk, subtask.write)
+        found = replay(self.task, match, store, disk, subtask.write, is_busy=True)
         if isinstance(found, Outcome):
             self.details = details
             subtask.told.update(told)

@@ -29,7 +29,14 @@ _SIGPIPE = 13
 
 
 def replay(
-    task: Task, match: Match, store: Store, disk: Disk, emit: Listener, place: Placer | None = None
+    task: Task,
+    match: Match,
+    store: Store,
+    disk: Disk,
+    emit: Listener,
+    place: Placer | None = None,
+    *,
+    is_busy: bool = False,
 ) -> Outcome | Miss:
     """After a Miss the workspace is fit for the real command. Raises StoreError likewise."""
     record, miss = match.record, Miss()
@@ -37,7 +44,9 @@ def replay(
     try:
         frames = read_log(store.blobs, record)
         here = _with_depfiles_moved(record, task.roots, store) if is_moved else record
-        restoration = None if task.options.ephemeral else Restoration(here, disk, store.blobs)
+        restoration = (
+            None if task.options.ephemeral else Restoration(here, disk, store.blobs, is_busy)
+        )
     except NotReplayableError as error:
         miss.obstacle = str(error)
         return miss

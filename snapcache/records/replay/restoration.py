@@ -49,10 +49,12 @@ class NotReplayableError(Exception):
 class Restoration:
     """Making one reads and checks every blob, and changes nothing.
 
-    Raises DamagedError or NotReplayableError.
+    With `is_busy`, running programs may hold the old files open, so one that the run replaced is
+    replaced even if its bytes are right. Raises DamagedError or NotReplayableError.
     """
 
-    def __init__(self, record: Record, disk: Disk, blobs: Blobs) -> None:
+    def __init__(self, record: Record, disk: Disk, blobs: Blobs, is_busy: bool = False) -> None:
+        self._is_busy = is_busy
         self._record = record
         self._disk = disk
         self._blobs = blobs
@@ -141,7 +143,7 @@ class Restoration:
         may_write = there.is_users and found & 0o200
         if action == OVERWRITE and not (may_write or self._disk.is_writable(path)):
             raise NotReplayableError(f"{os.fsdecode(path)} is not writable")
-        may_stay = in_place or (there.links == 1 and there.is_users)
+        may_stay = in_place or (there.links == 1 and there.is_users and not self._is_busy)
         return change, found, may_stay and is_write and there.digest == content
 
     def _check_folder(self, folder: bytes, action: int, found: int) -> None:

@@ -261,7 +261,9 @@ class _Generator:
         ]
 
     def shuffled(self, parts):
-        parts = parts + [Part("$HALT")] * (self.has_kill and self.chance(0.7))
+        # A shell outlives its subshell, and may then end well with a part of its work undone.
+        halt = Part("$HALT" if self.chance(0.2) else "($HALT; echo survived)")
+        parts = parts + [halt] * (self.has_kill and self.chance(0.8))
         return self.rng.sample(parts, len(parts))
 
     def scripts(self):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from stat import S_ISDIR, S_ISREG
 from struct import Struct
 from time import monotonic_ns
 
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.record import Record
+from snapcache.records.record import Observation, Record
 from snapcache.tracing import trace
 from snapcache.tracing.listings import read_listing
 from snapcache.tracing.paths import Resolver
@@ -20,6 +21,7 @@ from snapcache_store.digest import UNREADABLE
 _USE = Struct("<IQH")
 # For a name that a listing stands for, and that was never looked up.
 _SOUGHT = Touch(b"", flags=trace.SEEN | trace.STRICT)
+_LOOKS = trace.INSPECTED | trace.OPENED | trace.EXECUTED | trace.CLIMBED | trace.BYTES_USED
 _NEW_FILES = (kinds.WRITE, kinds.MAKE_LINK, kinds.HARD_LINK, kinds.DELETE)
 
 
@@ -37,9 +39,16 @@ def is_sharing(uses: bytes) -> bool:
     return any(flags & trace.SHARED for flags, _, _ in _USE.iter_unpack(uses))
 
 
-def touches_of(record: Record, uses: bytes, disk: Disk, told: set[object]) -> dict[bytes, Touch]:
+def touches_of(
+    record: Record,
+    uses: bytes,
+    above: Sequence[tuple[bytes, Observation]],
+    disk: Disk,
+    told: set[object],
+) -> dict[bytes, Touch]:
     """Call when the record's observations hold, before its changes are made.
 
+    In another checkout, `above` has what a real run would have looked at instead of a path.
     What it only read outside the workspace is left out if it is in `told`, and else added to that.
     A command that writes there gets no record, so the time of such a read does not matter.
     """
@@ -48,8 +57,13 @@ def touches_of(record: Record, uses: bytes, disk: Disk, told: set[object]) -> di
     rows = {row.path: row for row in record.observations}
     listed = {row.path for row in record.observations if row.kind == kinds.LISTING}
     actions = {change.path: change.action for change in record.changes}
-    news = []
-    for name, use in zip(_names(record), _USE.iter_unpack(uses), strict=True):
+    used = dict(zip(_names(record), _USE.iter_unpack(uses), strict=True))
+    listed.update(row.path for _, row in above if row.kind == kinds.LISTING)
+    news = [(row.path, _as_a_look(used[path], used.get(row.path))) for path, row in above]
+    counterparts = {row.path for _, row in above}
+    for name, use in used.items():
+        if name in counterparts:
+            continue
         if name[:1] == b"/" and name not in listed and not use[0] & WRITTEN:
             if (fact := (rows[name], use)) in told:
                 continue
@@ -74,6 +88,12 @@ def touches_of(record: Record, uses: bytes, disk: Disk, told: set[object]) -> di
         if touch.flags & WRITTEN:
             touch.written_ns = touch.last_written_ns = now
     return touches
+
+
+def _as_a_look(use: tuple[int, ...], own: tuple[int, ...] | None) -> tuple[int, ...]:
+    """`own` is how the counterpart itself was used, if it was."""
+    flags, roles, creation_mode = own or (0, 0, 0)
+    return flags | use[0] & _LOOKS | _SOUGHT.flags, roles | use[1], creation_mode
 
 
 def _names(record: Record) -> dict[bytes, None]:

@@ -35,7 +35,8 @@ def failures_elsewhere(
         if not is_above_home and (is_exact or not _differs_by_roots(row, disk, old, new)):
             yield row
     if old.workspace != new.workspace:
-        for row in failing(_observations_above(record, new, environment), disk):
+        above = [row for _, row in _observations_above(record, new, environment)]
+        for row in failing(above, disk):
             if is_exact or not _differs_by_roots(row, disk, old, new):
                 yield row
 
@@ -70,6 +71,17 @@ def as_seen_here(record: Record, disk: Disk, new: Roots) -> Record:
         for row in here.observations
     ]
     return here
+
+
+def counterparts_above(
+    record: Record, new: Roots, environment: Mapping[bytes, bytes]
+) -> list[tuple[bytes, Observation]]:
+    """What was checked above this workspace, each after its original in `as_seen_here`."""
+    if record.workspace == new.workspace:
+        return []
+    pairs = zip(record.observations, with_home_moved(record, new).observations, strict=True)
+    paths = {old.path: moved.path for old, moved in pairs}
+    return [(paths[path], row) for path, row in _observations_above(record, new, environment)]
 
 
 def digest_there(path: bytes, disk: Disk, old: Roots, new: Roots) -> bytes | None:
@@ -111,8 +123,8 @@ def placed_by_workspace(record: Record) -> Iterator[Observation]:
 
 def _observations_above(
     record: Record, roots: Roots, environment: Mapping[bytes, bytes]
-) -> list[Observation]:
-    """What the run looked for above its workspace, as it would above this one.
+) -> list[tuple[bytes, Observation]]:
+    """What the run looked for above its workspace: the path, and the row as it would be here.
 
     A trace shows which path was used, but not how it was arrived at. So a path under one of the
     workspace's parents counts as relative to it, unless it is plainly absolute.
@@ -133,7 +145,7 @@ def _observations_above(
     )
     home = recorded.home or environment.get(b"HOME")
     climbed = set(record.climbed)
-    moved: list[Observation] = []
+    moved: list[tuple[bytes, Observation]] = []
     for folder, rest, observation in placed:
         level, name = levels[folder], rest.partition(b"/")[0]
         is_searched = sought[name] >= set(range(1 if level > 1 else 0, level + 1))
@@ -148,7 +160,7 @@ def _observations_above(
         _, kind, mode, value, is_own = observation
         for place in places if is_moved else places - {folder}:
             path = (place + b"/" + rest).rstrip(b"/") or b"/"
-            moved.append(Observation(path, kind, mode, value, is_own))
+            moved.append((observation.path, Observation(path, kind, mode, value, is_own)))
     return moved
 
 

@@ -21,7 +21,7 @@ from snapcache.records.key import Key
 from snapcache.records.lookup import Match, Miss, is_from_elsewhere
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
-from snapcache.records.relocation import as_seen_here
+from snapcache.records.relocation import as_seen_here, counterparts_above
 from snapcache.records.replay.hit import replay
 from snapcache.records.roots import has_trace
 from snapcache.records.subtask_details import SubtaskDetails, details_of
@@ -55,7 +55,8 @@ class SubtaskKind(Kind):
         told = set(subtask.told)  # if it runs after all, these touches are never sent
         record, roots = match.record, self.task.roots
         here = as_seen_here(record, disk, roots) if is_from_elsewhere(record, roots) else record
-        subtask.trace.touches = replayed_touches.touches_of(here, details.uses, disk, told)
+        above = counterparts_above(record, roots, self.task.environment)
+        subtask.trace.touches = replayed_touches.touches_of(here, details.uses, above, disk, told)
         found = replay(self.task, match, store, disk, subtask.write, is_busy=True)
         if isinstance(found, Outcome):
             self.details = details

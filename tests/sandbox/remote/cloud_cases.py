@@ -180,6 +180,17 @@ def test_a_machine_that_stops_under_it_is_reported_and_can_be_woken(open_box, cl
         assert woken.fs.read("file") == b"mine"
 
 
+def test_a_connection_that_is_given_up_frees_the_machine_without_a_close(
+    open_box, cloud, monkeypatch
+):
+    box = open_box(cloud.backend)
+    # Shorter than the agent's heartbeat. It counts from the next answer, which may be cut off.
+    monkeypatch.setattr("snapcache.sandbox.providers.remote.link._SILENCE_SECONDS", 0.01)
+    with pytest.raises(snapcache.SnapcacheError, match="said nothing"):
+        box.exec("echo; sleep 600")
+    wait_until(lambda: not cloud.existing())
+
+
 def test_it_works_within_an_event_loop_and_is_closed_at_exit(cloud):
     code = f"""
 import asyncio, snapcache

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -99,13 +100,93 @@ def test_a_damaged_cache_is_mended_and_an_unused_one_is_evicted(world, open_box,
     objects = sorted(far.glob("objects/*/*"))
     for path in objects[::2]:
         path.write_bytes(path.read_bytes()[:-3])
-    (unused := objects[0].with_name("unused")).touch()
+    (unused := objects[0].with_name(objects[0].name[:3] + "0" * 62)).touch()
     for path in (*objects, unused, far / "lock"):
         os.utime(path, (0, 0))
     with open_box("ssh") as box:
         line = "cat part*/* | cksum"
         assert box.exec(line).stdout == plainly(line, world)
     assert sorted(far.glob("objects/*/*")) == objects
+
+
+def test_the_clean_up_spares_what_else_the_folder_holds(open_box, far):
+    theirs = [far / path for path in ("objects/ab/cdef", "objects/model", "sandboxes/mine/lock")]
+    for path in (*theirs, far / "lock"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        os.utime(path, (0, 0))
+    open_box("ssh").close()
+    assert [path for path in theirs if not path.exists()] == []
+
+
+def test_a_cache_that_was_deleted_comes_back_private(open_box, far):
+    box = open_box("ssh")
+    shutil.rmtree(far / "objects")
+    box.fs.write(".env", "secret")
+    box.checkpoint()
+    assert (far / "objects").stat().st_mode & 0o077 == 0
+
+
+def test_a_root_that_has_gone_is_not_applied_as_deletions(world, open_box, far):
+    (world.work / "file").write_text("mine")
+    box = open_box("ssh")
+    mark = box.checkpoint()
+    box.exec("cd ..; mv files moved")
+    with pytest.raises(snapcache.SnapcacheError, match="root folder is gone"):
+        box.apply()
+    assert (world.work / "file").read_text() == "mine"
+    (homes(far)[0] / "files").symlink_to("moved")
+    box.restore(mark)
+    assert (box.fs.read("file"), box.changes()) == (b"mine", [])
+
+
+def test_a_sandbox_that_is_half_removed_can_only_be_removed(world, open_box, far):
+    (world.work / "file").write_text("mine")
+    open_box("ssh", name="half").close()
+    # What a removal leaves if it fails, or if the host goes down.
+    for path in ("keep", "files/file"):
+        (homes(far)[0] / path).unlink()
+    with pytest.raises(snapcache.SnapcacheError, match="gone from faraway; remove it"):
+        snapcache.attach_sandbox("half").close()
+    snapcache.remove_sandbox("half")
+    assert (homes(far), snapcache.list_sandboxes()) == ([], [])
+
+
+def test_a_checkpoint_sees_writes_through_a_mapping(open_box, far):
+    box = open_box("ssh")
+    box.fs.write("file", "0")
+    # Only the first write to a page changes the file's times.
+    program = (
+        "import mmap; file = open('file', 'r+b'); pages = mmap.mmap(file.fileno(), 1)\n"
+        "pages[:] = b'1'; print(); input(); pages[:] = b'2'"
+    )
+    process = box.spawn(["python3", "-uc", program])
+    next(iter(process.stdout))
+    for _ in range(2):
+        box.checkpoint()
+    process.stdin.write(b"\n")
+    assert process.wait() == 0
+    mark = box.checkpoint()
+    box.exec("rm file")
+    box.restore(mark)
+    assert box.fs.read("file") == b"2"
+
+
+def test_a_forked_child_is_refused_and_does_not_hang(world, far):
+    program = """
+import os, signal, snapcache
+with snapcache.open_sandbox(backend="ssh") as box:
+    if not os.fork():
+        signal.alarm(20)
+        try:
+            box.exec("true")
+        except snapcache.SnapcacheError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    box.exec("true")
+"""
+    assert b"process that opened it" in subprocess.check_output([sys.executable, "-c", program])
 
 
 def test_odd_names_and_words_stay_text_and_no_variable_goes_along(world, sshd, far, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import select
 import socket
 import threading
@@ -13,7 +14,7 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, UsageError
 from snapcache.sandbox.helper.interpreter import end_writing
 from snapcache.sandbox.providers.remote.agent import wire
 from snapcache.sandbox.providers.remote.carrier import Carrier, printable
@@ -32,6 +33,7 @@ class Link:
 
     def __init__(self, carrier: Carrier) -> None:
         self.carrier = carrier
+        self.owner = os.getpid()
         self.hub = Channel(self, wire.HUB)
         self._channels = {wire.HUB: self.hub}
         self._numbers = count(wire.HUB + 1)
@@ -185,6 +187,11 @@ class Channel:
 
     def receive(self, seconds: float | None = None) -> Message:
         """Raises the far side's OSError, and `queue.Empty` after those seconds."""
+        # A forked child has neither the stream nor the threads, and would wait for ever.
+        if os.getpid() != self.link.owner:
+            raise UsageError(
+                "a remote sandbox works only in the process that opened it; open another here"
+            )
         self.flush()
         words, body = self._inbox.get(timeout=seconds)
         if words == _CLOSED[0]:

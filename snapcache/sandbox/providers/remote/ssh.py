@@ -80,7 +80,7 @@ class OverSsh(Remote):
     def free(cls, about: dict[str, Any], home: Home) -> None:
         link, trouble = cls.reach(about, home, is_named=True), ""
         try:
-            enter_home(link, "wake", about)
+            enter_home(link, "take", about)
             keep_there(link, is_kept=False)
         except FileNotFoundError:
             pass

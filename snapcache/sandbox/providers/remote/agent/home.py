@@ -13,6 +13,7 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import re
 import signal
 import time
 
@@ -21,6 +22,9 @@ from .host import mode_at, remove_all
 _TAKEOVER_SECONDS = 30
 _DAY = 24 * 3600
 _UNUSED_SECONDS = 14 * _DAY
+# The option `folder` may name one that holds other things too. Only such names are cleaned up.
+_LABEL = re.compile(rb"snapcache-[0-9a-f]{24}")
+_OBJECT = re.compile(rb"[fd][0-9a-f]{64}")
 
 
 class Home:
@@ -57,6 +61,13 @@ class Home:
         os.write(lock, b"%d %b" % (os.getpid(), _process_space()))
         self.is_held = True
 
+    def wake(self) -> None:
+        """One whose removal has begun lacks files, which `apply` would take for deletions."""
+        self.take()
+        if not mode_at(self.folder + b"/keep"):
+            self.is_held = False
+            raise OSError(errno.ENOENT, "The sandbox was being removed")
+
     def keep(self, is_kept: bool) -> None:
         if is_kept:
             os.close(os.open(self.folder + b"/keep", os.O_WRONLY | os.O_CREAT, 0o600))
@@ -80,7 +91,7 @@ class Home:
 
     def _remove_abandoned(self) -> None:
         """Their agents were killed, or the host went down."""
-        for label in os.listdir(self._parent):
+        for label in filter(_LABEL.fullmatch, os.listdir(self._parent)):
             folder = self._parent + b"/" + label
             try:
                 with open(folder + b"/lock", "r+b") as lock:
@@ -96,7 +107,7 @@ class Home:
             return
         os.utime(stamp)
         for folder, _, names in os.walk(self.objects):
-            for name in names:
+            for name in filter(_OBJECT.fullmatch, names):
                 if time.time() - os.stat(folder + b"/" + name).st_mtime > _UNUSED_SECONDS:
                     os.unlink(folder + b"/" + name)
 

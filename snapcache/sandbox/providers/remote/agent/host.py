@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import os
+import re
 import signal
 import socket
 import stat
@@ -17,6 +18,7 @@ _SET_INTERFACE_FLAGS = 0x8914
 _CAPABILITIES_VERSION = 0x20080522
 # A folder this far down is moved up before it is emptied, as the kernel limits a path's length.
 _LONG_PATH = 1000
+_SHARED_MAPPING = re.compile(rb" .w.s \S+ \S+ (\d+)")
 
 
 def adopt_orphans() -> None:
@@ -24,8 +26,8 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def signal_descendants(number: int) -> bool:
-    """Returns whether any living one was reached."""
+def _descendants(ancestor: int) -> list[int]:
+    """The living ones, each after its parent."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -36,10 +38,29 @@ def signal_descendants(number: int) -> bool:
         # A process whose first thread has ended looks like a zombie, while it has others.
         if fields and (fields[0] != b"Z" or fields[17] != b"1"):
             children.setdefault(int(fields[1]), []).append(int(name))
-    is_reached, pending = False, children.pop(os.getpid(), [])
+    found, pending = [], children.pop(ancestor, [])
     while pending:
-        pid = pending.pop()
-        pending += children.pop(pid, ())
+        found.append(pending.pop())
+        pending += children.pop(found[-1], ())
+    return found
+
+
+def mapped_inodes(ancestor: int) -> set[int]:
+    """Of the files that its descendants can write to through their memory."""
+    inodes: set[int] = set()
+    for pid in _descendants(ancestor):
+        try:
+            with open(f"/proc/{pid}/maps", "rb") as file:
+                inodes.update(map(int, _SHARED_MAPPING.findall(file.read())))
+        except OSError:
+            continue
+    return inodes
+
+
+def signal_descendants(number: int) -> bool:
+    """Returns whether any living one was reached."""
+    is_reached = False
+    for pid in _descendants(os.getpid()):
         try:
             os.kill(pid, number)
             is_reached = True

@@ -186,9 +186,9 @@ class _Hub:
 
     def _answer(self, verb: str, *words: Any) -> None:
         try:
-            if verb in ("create", "wake"):
+            if verb in ("create", "wake", "take"):
                 self.home = Home(raw(words[0]), raw(words[1]))
-                (self.home.create if verb == "create" else self.home.take)()
+                getattr(self.home, verb)()
             assert self.home
             if verb == "keep":
                 self.home.keep(words[0])

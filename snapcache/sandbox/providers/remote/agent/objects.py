@@ -51,6 +51,8 @@ class Objects:
         try:
             os.rename(staged, place)
         except FileNotFoundError:
+            # It may have been deleted, and its objects are as private as the files were.
+            os.makedirs(self._folder, 0o700, exist_ok=True)
             os.makedirs(os.path.dirname(place), exist_ok=True)
             os.rename(staged, place)
 

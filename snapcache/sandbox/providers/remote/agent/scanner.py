@@ -10,6 +10,7 @@ from io import FileIO
 
 from .files import open_regular
 from .home import Home
+from .host import mapped_inodes
 from .objects import FILE, FOLDER, LINK
 from .wire import PIECE_SIZE, text
 
@@ -35,6 +36,7 @@ class Scanner:
         self._hashes: dict[bytes, tuple[tuple[int, ...], bytes, int]] = {}
         self._digests: dict[bytes, str] = {}
         self._loans: list[tuple[bytes, int]] = []
+        self._mapped: set[int] | None = None
         self._journal = home.folder + b"/digests"
         with open(self._journal, "a+b") as file:
             # A crash may have cut the last pair.
@@ -66,6 +68,7 @@ class Scanner:
         # By the file system's own clock. A second write within one tick leaves the stat as it is.
         os.utime(self._journal)
         now = os.stat(self._journal).st_ctime_ns
+        self._mapped = None
         found, pending = {}, [b""]
         while pending:
             prefix = pending.pop()
@@ -114,13 +117,16 @@ class Scanner:
         stamp = (status.st_ctime_ns, mtime, status.st_size, status.st_ino)
         known_stamp, sha, size = self._hashes.get(place, ((), b"", 0))
         if known_stamp != stamp:
+            # Only the first write to a mapped page changes the stat. Our parent is the hub.
+            if self._mapped is None:
+                self._mapped = mapped_inodes(os.getppid())
             self._lend(place, 0o400)
             with open_regular(place, os.O_RDONLY) as file:
                 hasher = hashlib.sha256()
                 for piece in iter(lambda: file.read(PIECE_SIZE), b""):
                     hasher.update(piece)
                 sha, size = hasher.digest(), file.tell()
-            if status.st_ctime_ns < now:
+            if status.st_ctime_ns < now and status.st_ino not in self._mapped:
                 self._hashes[place] = stamp, sha, size
         return FILE, mode & 0o777, self._digests.get(sha, ""), size, mtime
 

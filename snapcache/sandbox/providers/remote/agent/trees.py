@@ -55,6 +55,8 @@ class _Trees:
 
     def scan(self, _: bytes) -> list[list[Any]]:
         """Each path that has changed since the last `scan` or `load`, with its state if any."""
+        if not stat.S_ISDIR(mode_at(self._root)):
+            raise OSError("its root folder is gone")
         with self._scanner:
             found = self._scanner.scan()
         told, self._told = self._told, found
@@ -89,6 +91,7 @@ class _Trees:
         learned: list[tuple[bytes, str]] = []
         try:
             wanted = dict(self._walk(tree, b""))
+            _open_folder(self._root)
             with self._scanner:
                 present = self._scanner.scan()
             self._rewind(present, wanted, learned)
@@ -144,7 +147,6 @@ class _Trees:
                 while path and path not in due:
                     due.add(path)
                     path = os.path.dirname(path)
-        _open_folder(self._root)
         folders = {b""}
         for path in sorted(due):
             if os.path.dirname(path) not in folders:

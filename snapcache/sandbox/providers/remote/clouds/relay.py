@@ -215,6 +215,8 @@ class _Relay:
         try:
             while data := self._stream.recv(2 * PIECE_SIZE):
                 self._machine.write(encoder.encode(data))
+            # A caller that has given the connection up may never close the sandbox.
+            self._end("")
             self._is_decided.wait()
             if self._is_kept:
                 self._machine.end_input()

@@ -81,7 +81,7 @@ def task_options(function: Function) -> Function:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 quiet_option = setting_option("quiet", "-q", "--quiet")
-report_option = click.option("--report", metavar="FILE", help="Write what happened, as JSON.")
+report_option = click.option("--report", metavar="FILE", help="Write a JSON report.")
 command_argument = click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] CMD...")
 optional_command_argument = click.argument(
     "words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]"

@@ -14,15 +14,15 @@ from snapcache.settings.context import Context
 
 run_flags = options.together(
     options.task_options,
-    click.option("--ephemeral", is_flag=True, help="Keep its writes in RAM, and then drop them."),
     click.option(
-        "--refresh", is_flag=True, help="Run it even if it would hit, and store the result."
+        "--ephemeral", is_flag=True, help="Keep the command's writes in RAM, then discard them."
     ),
+    click.option("--refresh", is_flag=True, help="Ignore cached results, and store a new one."),
     options.setting_option("no-cache"),
     options.setting_option("verify-rate", metavar="SHARE"),
     options.quiet_option,
     options.report_option,
-    click.option("--trace", metavar="FILE", help="Write the process tree, for Perfetto."),
+    click.option("--trace", metavar="FILE", help="Write the process tree as a Perfetto trace."),
     options.command_argument,
 )
 

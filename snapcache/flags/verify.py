@@ -19,11 +19,11 @@ verify_flags = options.together(
         metavar="LINE",
         multiple=True,
         type=options.Parsed("LINE", parse_text),
-        help="Compare a fork of its snapshot with a cold install. Repeat it for more steps.",
+        help="Compare this setup's cached install with a fresh one. Repeatable.",
     ),
-    click.option("--fork", is_flag=True, help="The same, for `fork.setup` in the settings."),
+    click.option("--fork", is_flag=True, help="Like --setup, using the `fork.setup` setting."),
     click.option("--write-back", is_flag=True, help="Compare overlay write-back with a plain run."),
-    click.option("--all", "every", is_flag=True, help="Check each record here that matches now."),
+    click.option("--all", "every", is_flag=True, help="Check every record that would hit now."),
     click.option(
         "--normalize",
         nargs=2,
@@ -32,7 +32,11 @@ verify_flags = options.together(
         help="Replace a regular expression's matches on both sides. Repeatable.",
     ),
     click.option(
-        "--ignore", "ignored", multiple=True, metavar="PATH", help="Do not compare it. Repeatable."
+        "--ignore",
+        "ignored",
+        multiple=True,
+        metavar="PATH",
+        help="Don't compare this path. Repeatable.",
     ),
     options.task_options,
     options.json_option,

@@ -37,28 +37,30 @@ def _repeatable(
 wasm_flags = options.together(
     click.option("--invoke", metavar="NAME", help="Call this function, and print its results."),
     _repeatable("--in", "DIR[:GUEST]", "A folder that the program may read."),
-    _repeatable("--out", "DIR[:GUEST]", "A folder that gets what it writes there, on success."),
-    _repeatable("--env", "NAME[=VALUE]", "A variable for the program, which sees no other."),
+    _repeatable("--out", "DIR[:GUEST]", "An output folder, written only on success."),
+    _repeatable("--env", "NAME[=VALUE]", "A variable to pass; none are inherited."),
     _parsed(
         "--fuel",
         "N",
         parse_fuel,
-        "About 1 an instruction; 0 is no limit.",
+        "Approximate instruction limit; 0 means none.",
         f"{limits.DEFAULT_FUEL:,}",
     ),
     _parsed(
-        "--timeout", "DURATION", parse_duration, "0 is never.", f"{limits.DEFAULT_TIMEOUT:g} s"
+        "--timeout",
+        "DURATION",
+        parse_duration,
+        "Time limit; 0 means none.",
+        f"{limits.DEFAULT_TIMEOUT:g} s",
     ),
-    _size("--memory", "The guest's memory.", limits.DEFAULT_MEMORY),
-    _size("--max-output", "All the files that it writes.", limits.DEFAULT_OUTPUT),
-    _size("--max-log", "All that it prints.", limits.DEFAULT_LOG),
-    _parsed("--seed", "N", parse_seed, "Decides its random bytes.", "0"),
+    _size("--memory", "Memory limit.", limits.DEFAULT_MEMORY),
+    _size("--max-output", "Size limit for all written files.", limits.DEFAULT_OUTPUT),
+    _size("--max-log", "Size limit for printed output.", limits.DEFAULT_LOG),
+    _parsed("--seed", "N", parse_seed, "The random seed.", "0"),
     click.option(
         "--allow-log", is_flag=True, help="Grant host::log(ptr, len), which prints a line."
     ),
-    click.option(
-        "--refresh", is_flag=True, help="Run it even if it would hit, and store the result."
-    ),
+    click.option("--refresh", is_flag=True, help="Ignore cached results, and store a new one."),
     options.setting_option("no-cache"),
     options.setting_option("verify-rate", metavar="SHARE"),
     options.quiet_option,

@@ -132,40 +132,48 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "backend": Setting(parse_backend, "native", "Where `run` runs a command.", True),
-    "quiet": Setting(parse_switch, False, "Print nothing but errors.", True),
-    "timeout": Setting(parse_duration, None, "Stop a command after this long; 0 is never.", True),
-    "no-cache": Setting(parse_switch, False, "Neither replay nor store.", True),
+    "backend": Setting(parse_backend, "native", "The backend that `run` uses.", True),
+    "quiet": Setting(parse_switch, False, "Print only errors.", True),
+    "timeout": Setting(parse_duration, None, "Time limit for the command; 0 means none.", True),
+    "no-cache": Setting(parse_switch, False, "Bypass the cache entirely.", True),
     "strict": Setting(
-        parse_switch, False, "Count own outputs, volatile variables, and leaks.", True
+        parse_switch,
+        False,
+        "Also count earlier outputs, volatile variables and leftover temporary files.",
+        True,
     ),
-    "allow-network": Setting(parse_switch, False, "Store runs that reach the network.", True),
-    "clean-env": Setting(parse_switch, False, "Pass only a baseline and named variables.", True),
-    "env": Setting(parse_names, (), "Variables that are passed, and are in the key.", True),
-    "pass-env": Setting(parse_names, (), "Variables that are passed, but not in the key.", True),
-    "inputs": Setting(
-        parse_texts, (), "Paths that are inputs, whether or not they are read.", True
-    ),
+    "allow-network": Setting(parse_switch, False, "Cache commands that use the network.", True),
+    "clean-env": Setting(parse_switch, False, "Pass only basic variables and those named.", True),
+    "env": Setting(parse_names, (), "Variables to pass and include in the cache key.", True),
+    "pass-env": Setting(parse_names, (), "Variables to pass but exclude from the cache key.", True),
+    "inputs": Setting(parse_texts, (), "Extra inputs, even if never read.", True),
     "outputs": Setting(
-        parse_texts, (), "Paths that the command owns; a replay makes them exact.", True
+        parse_texts, (), "Outputs that a hit replaces entirely, deleting other content.", True
     ),
     "ignore": Setting(
-        parse_ignored, (), "Caches and logs that are neither input nor change.", True
+        parse_ignored, (), "Caches and logs that are neither inputs nor outputs.", True
     ),
-    "ignore-env": Setting(parse_names, (), "More variables that are noise.", True),
-    "overwriters": Setting(parse_texts, (), "More programs that overwrite what they probe.", True),
+    "ignore-env": Setting(parse_names, (), "Variables to exclude from the cache key.", True),
+    "overwriters": Setting(
+        parse_texts,
+        (),
+        "More programs that check for their outputs but always overwrite them.",
+        True,
+    ),
     "comparers": Setting(parse_texts, (), "More programs that compare timestamps.", True),
-    "profiles": Setting(parse_profiles, (), "What snapcache should know of more tools."),
+    "profiles": Setting(parse_profiles, (), "Profiles of your own tools."),
     "no-subtasks": Setting(parse_switch, False, "Cache only the whole command.", True),
-    "always-subtasks": Setting(parse_texts, (), "Programs that are replayed, however quick.", True),
-    "never-subtasks": Setting(parse_texts, (), "Programs that always run on a miss.", True),
-    "verify-rate": Setting(parse_share, 0.0, "The share of hits that a real run checks.", True),
+    "always-subtasks": Setting(
+        parse_texts, (), "Programs to cache as subtasks, however quick.", True
+    ),
+    "never-subtasks": Setting(parse_texts, (), "Programs never to cache as subtasks.", True),
+    "verify-rate": Setting(parse_share, 0.0, "Fraction of hits to check by rerunning.", True),
     "verify.normalize": Setting(parse_rules, (), "Rules for text that may differ between runs."),
     "verify.ignore": Setting(parse_texts, (), "Paths that `verify` does not compare."),
     "fork.setup": Setting(parse_texts, (), "The commands that install a workspace, in order."),
     "fork.outputs": Setting(parse_texts, (), "More folders that the setup makes."),
-    "max-size": Setting(parse_size, 10 << 30, "The size that the cache is kept under."),
-    "max-age": Setting(parse_duration, 30 * 86400.0, "Evict what has not been used for this long."),
+    "max-size": Setting(parse_size, 10 << 30, "The cache's size limit."),
+    "max-age": Setting(parse_duration, 30 * 86400.0, "Evict entries unused for this long."),
     "remote": Setting(
         parse_text, None, "The team cache: s3://, gs://, az://, file:// or http(s)://."
     ),
@@ -174,7 +182,7 @@ SETTINGS = {
     "allow-secrets": Setting(
         parse_secret_sources, (), "Variables and files whose secrets may be uploaded or exported."
     ),
-    "trusted-remotes": Setting(parse_texts, (), "Team caches that a project's file may name."),
+    "trusted-remotes": Setting(parse_texts, (), "Team caches that a project's settings may use."),
 }
 
 

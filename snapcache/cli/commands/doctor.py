@@ -13,7 +13,7 @@ from snapcache.settings.context import Context
 @options.json_option
 @click.pass_obj
 def command(context: Context, /, as_json: bool) -> int:
-    """Try what snapcache needs of this host, and give the remedy for what fails.
+    """Check what works on this host, and suggest fixes.
 
     Exits 1 if anything fails.
 

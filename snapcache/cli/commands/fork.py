@@ -20,34 +20,42 @@ from snapcache.settings.schema import parse_text
     metavar="LINE",
     multiple=True,
     type=options.Parsed("LINE", parse_text),
-    help="A shell line that installs, or `auto` for the lockfile's. Repeat it for more steps.",
+    help="An install command, or `auto` to infer it from the lockfile. Repeatable.",
 )
 @click.option(
-    "--output", "outputs", metavar="PATH", multiple=True, help="Another folder that it makes."
+    "--output",
+    "outputs",
+    metavar="PATH",
+    multiple=True,
+    help="Another folder that the setup creates.",
 )
-@click.option("--input", "inputs", metavar="PATH", multiple=True, help="A path that it depends on.")
+@click.option(
+    "--input", "inputs", metavar="PATH", multiple=True, help="An extra input of the setup."
+)
 @options.setting_option("env", metavar="NAME")
 @options.setting_option("pass-env", metavar="NAME")
 @options.setting_option("clean-env")
 @click.option("--refresh", is_flag=True, help="Run the setup again (and with --cache the command).")
 @click.option("--from", "snapshot", metavar="SNAPSHOT", help="Start from a named snapshot.")
-@click.option("--name", metavar="NAME", help="Keep the fork, or enter it again.")
+@click.option("--name", metavar="NAME", help="Keep the fork under this name, or reenter it.")
 @click.option("--write-back", is_flag=True, help="Apply the command's changes to the workspace.")
 @click.option("--materialize", is_flag=True, help="Put the setup's outputs in the workspace.")
-@click.option("--cache", is_flag=True, help="Replay the command itself, as `run` would.")
+@click.option("--cache", is_flag=True, help="Also cache the command, as `run` would.")
 @options.setting_option("allow-network")
 @click.option(
     "--network",
     type=click.Choice(["shared", "private"], case_sensitive=False),
-    help="`private` gives the command (not the setup) its own loopback, and nothing else.",
+    help="`private` restricts the command (not the setup) to its own loopback.",
 )
 @click.option("--disk", "on_disk", is_flag=True, help="Keep the fork's writes on disk, not in RAM.")
-@click.option("--untraced", is_flag=True, help="Leave ptrace free, for a debugger or a sanitizer.")
+@click.option(
+    "--untraced", is_flag=True, help="Don't trace, so that debuggers and sanitizers work."
+)
 @click.option(
     "--backend",
     "chosen_backend",
     type=click.Choice(["overlay", "copy"], case_sensitive=False),
-    help="By default an overlay, or a copy where there is none.",
+    help="By default overlay, or copy if overlayfs is unavailable.",
 )
 @options.setting_option("timeout", metavar="DURATION")
 @options.setting_option("no-cache")

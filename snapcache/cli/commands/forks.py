@@ -24,7 +24,7 @@ from snapcache.wording import counted
 
 @click.group("forks")
 def command() -> None:
-    """Look after the forks that `fork --name` has made.
+    """Manage the forks created by `fork --name`.
 
     \b
     Examples:
@@ -61,7 +61,7 @@ def list_(context: Context, /, as_json: bool) -> None:
 @options.json_option
 @click.pass_obj
 def diff(context: Context, /, name: str, as_json: bool) -> None:
-    """List the files that its commands have changed, and its commits, refs and stashes."""
+    """List a fork's changed files, commits, refs and stashes."""
     with NamedFork(context.places, name) as fork:
         edits, in_git = fork.changes_with_git()
     _show_changes(edits, in_git, as_json=as_json)
@@ -73,7 +73,7 @@ def diff(context: Context, /, name: str, as_json: bool) -> None:
 @options.json_option
 @click.pass_obj
 def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
-    """Bring its changes to the workspace. Where both changed a file, both versions are kept."""
+    """Apply a fork's changes to the workspace. On a conflict, both versions are kept."""
     quiet = Settings(context, flags)["quiet"]
     with NamedFork(context.places, name) as fork:
         fork.settle_cut_write(warn)
@@ -104,7 +104,7 @@ def apply(context: Context, /, name: str, as_json: bool, **flags: Any) -> None:
 def commit(
     context: Context, /, name: str, snapshot: str | None, as_json: bool, **flags: Any
 ) -> None:
-    """Save all that it shows as a snapshot, by default of the same name."""
+    """Save a fork's files as a snapshot, by default of the same name."""
     quiet = Settings(context, flags)["quiet"]
     with (
         NamedFork(context.places, name) as fork,

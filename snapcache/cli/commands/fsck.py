@@ -15,7 +15,7 @@ _MOST_BLOBS_SHOWN = 20
 
 
 @click.command("fsck")
-@click.option("--repair", "repairs", is_flag=True, help="Drop or mend what is damaged.")
+@click.option("--repair", "repairs", is_flag=True, help="Repair or remove what is damaged.")
 @options.json_option
 @click.pass_obj
 def command(context: Context, /, repairs: bool, as_json: bool) -> int:

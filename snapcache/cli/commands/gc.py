@@ -19,11 +19,11 @@ from snapcache.wording import counted
 @click.command("gc")
 @options.setting_option("max-size", metavar="SIZE")
 @options.setting_option("max-age", metavar="DURATION")
-@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be removed.")
 @options.json_option
 @click.pass_obj
 def command(context: Context, /, dry_run: bool, as_json: bool, **flags: Any) -> int:
-    """Evict the least recently used, and return the disk space.
+    """Evict least recently used entries, and free disk space.
 
     This also happens by itself, after a miss. It is safe beside running builds and forks. Named
     snapshots and named forks are never evicted.

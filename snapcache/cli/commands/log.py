@@ -20,7 +20,7 @@ from snapcache.wording import command_line, duration
     type=click.IntRange(1, 10**9),
     default=20,
     metavar="N",
-    help="Show N runs (20).",
+    help="Show N runs (default 20).",
 )
 @click.option("--all", "everywhere", is_flag=True, help="Show the runs of every workspace.")
 @options.json_option

@@ -11,7 +11,7 @@ from snapcache.operations.transfer import Tally, Transfer
 
 
 @options.setting_option("allow-secrets", "--allow-secret", metavar="NAME|PATH")
-@transfer_command("push", force_help="Send every byte again, to mend a damaged remote.")
+@transfer_command("push", force_help="Upload everything again, to repair a damaged remote.")
 def command(transfer: Transfer) -> Tally:
     """Upload records and named snapshots to the team cache.
 

@@ -42,12 +42,12 @@ def _parse_listen(value: object) -> tuple[str, int]:
 @click.option(
     "--storage",
     metavar="FOLDER|URL",
-    help="A folder, or s3://, gs:// or az://. By default a folder within snapcache's own.",
+    help="A folder, or s3://, gs:// or az://. By default `served` in the cache folder.",
 )
 @click.option(
     "--max-size",
     type=Parsed("SIZE", parse_size),
-    help="The size that a folder is kept under.  [default: 10G]",
+    help="The size limit of folder storage.  [default: 10G]",
 )
 @click.option(
     "--max-body",
@@ -57,7 +57,7 @@ def _parse_listen(value: object) -> tuple[str, int]:
     help="The largest object that a client may store.",
 )
 @click.option("--tls-cert", type=_PEM_FILE, help="Serve HTTPS with this certificate chain.")
-@click.option("--tls-key", type=_PEM_FILE, help="Its key, if that is in another file.")
+@click.option("--tls-key", type=_PEM_FILE, help="The private key, if in a separate file.")
 @click.pass_obj
 def command(
     context: Context,

@@ -66,7 +66,9 @@ def _restless_paths(record: Record, task: Task, disk: Disk) -> set[bytes]:
     paths = set()
     for row in islice(failures, _MOST_PATHS + 1):
         is_filled = row.kind == kinds.LISTING and _is_only_written_in(row.path, record)
-        if row.path in written or is_filled or row.path[:1] == b"/":
+        # An output that is cleaned away between runs is no cache or log.
+        is_rewritten = row.path in written and disk.status(row.path) is not None
+        if is_rewritten or is_filled or row.path[:1] == b"/":
             paths.add(row.path)
         else:
             return set()

@@ -11,10 +11,11 @@ from snapcache.paths import some_of
 from snapcache.reasons import Reason
 from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
-from snapcache.records.key import OUTPUT_PARTS, Key
+from snapcache.records.key import ANY_LOGIN, OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
 from snapcache.records.matching import LOCKED, NEWER, counted_entries, unmet_need
 from snapcache.records.storage import load_record
+from snapcache.records.variables import OF_A_LOGIN
 from snapcache_store.errors import DamagedError
 from snapcache_store.store import Store
 
@@ -51,8 +52,10 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
     if nearest := chosen or nearest_key(store, key):
         recorded = nearest.record.parts
         differing = differing_parts(recorded, key.parts)
-        # A subtask's key holds its streams only if they mattered.
-        telling = [name for name in differing if name in recorded or name not in OUTPUT_PARTS]
+        # A subtask's key holds its streams and its login only if they mattered.
+        login = [f"${name}" for name in OF_A_LOGIN] if ANY_LOGIN in recorded else []
+        idle = {*OUTPUT_PARTS, *login}.difference(recorded) | {ANY_LOGIN}
+        telling = [name for name in differing if name not in idle]
         return Reason.KEY_DIFFERS, some_of(telling or differing)
     return Reason.FIRST_RUN, ""
 

@@ -16,6 +16,8 @@ OUTPUT_PARTS = (
     "the kind or width of stderr",
     "whether stdout and stderr are joined",
 )
+# The part of a key that stands in the place of the variables of a login.
+ANY_LOGIN = "whether it serves any login"
 WIDTHS = ("the width of stdout", "the width of stderr")
 STDIN_KIND, STDIN_FILE = "the kind of stdin", "the file on stdin"
 PART_SIZE = 16

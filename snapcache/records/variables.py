@@ -70,6 +70,13 @@ VOLATILE = (
     "INIT_CWD",
 )
 _NAMES_THE_SERVICE = b"GITHUB_ACTIONS"
+# These tell a laptop from a CI runner with the same tools. They are in every key but that of a
+# silent subtask whose programs are known not to read them.
+OF_A_LOGIN = (
+    *("CI", "GITHUB_ACTIONS", "GITLAB_CI", "USER", "LOGNAME", "MAIL", "SHELL"),
+    *("TERM", "COLORTERM", "LS_COLORS", "EDITOR", "VISUAL", "PAGER", "DISPLAY", "WAYLAND_DISPLAY"),
+    *("XDG_RUNTIME_DIR", "XDG_SESSION_CLASS", "XDG_SESSION_TYPE", "DBUS_SESSION_BUS_ADDRESS"),
+)
 
 
 def name_matcher(patterns: Iterable[str]) -> Callable[[bytes], bool]:

@@ -6,26 +6,23 @@ members' names, and its index holds their records and all their blobs.
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from snapcache.capture.tools.subtasks import without_job_options
-from snapcache.engine.key_parts import host_parts, variable_parts
 from snapcache.engine.secrets.gate import Gate
 from snapcache.engine.secrets.verdict import note_for
 from snapcache.records.disk import Disk
-from snapcache.records.key import Key
+from snapcache.records.key import ANY_LOGIN, Key
 from snapcache.records.matching import failing
 from snapcache.records.record import FILE, Record
 from snapcache.records.storage import load_record, record_digest, ref_for
 from snapcache.records.subtask_details import details_of
 from snapcache.records.task import Task
 from snapcache.records.validation import checked_record
-from snapcache.records.variables import sorted_variables
 from snapcache.team import layout
 from snapcache.team.batch_ages import fetch_each, is_batch_due
+from snapcache.team.batch_choice import BATCH_ARGV, Label, batch_key, label_of, worth_fetching
 from snapcache.team.catalogue import refusing
 from snapcache.team.download import download_part
 from snapcache.team.errors import WithheldError
@@ -36,15 +33,11 @@ from snapcache.team.team import Team
 from snapcache.team.upload import Uploader
 from snapcache_store.digest import Digest, digest_bytes
 from snapcache_store.errors import DamagedError
-from snapcache_store.packing import pack
 from snapcache_store.refs import Ref
 from snapcache_store.store import Store
 
-_ARGV = (b"snapcache: a batch of subtasks",)
 _MEMBERS = "members"
 _SEEN = b"team/batch/"
-# A build that was not clean sends only what it compiled, so the newest batch may not be enough.
-_BATCHES_TRIED = 3
 # Below this many bytes, a second request costs more than the outputs that may be useless.
 _FETCHED_WHOLE = 1 << 20
 # Where each machine has its own compilers.
@@ -64,7 +57,7 @@ def push_batch(
 
     A member that holds a secret is left out. WithheldError is raised once the others are there.
     """
-    key, withheld = _key_of(task), ""
+    key, withheld, has_moved = batch_key(task), "", False
     if ran_with is not None:
         allowed = task.options.allow_secrets
     gate = Gate(team.places, team.environment, allowed, ran_with)
@@ -74,14 +67,16 @@ def push_batch(
             if objection := gate.against_record(store, name):
                 withheld = withheld or objection
                 del records[name]
-        is_new = bool(records) and (afresh or not all(map(store.refs.get, map(memo_name, records))))
-        if records and not is_new:
-            is_new = is_batch_due(team, key, _fingerprint(task)[0], by_hand=ran_with is None)
-        if is_new:
-            _upload(team, store, key, task, records, afresh)
+        for any_login in sorted({ANY_LOGIN in record.parts for record in records.values()}):
+            label = label_of(task, any_login=any_login)
+            members = {n: r for n, r in records.items() if (ANY_LOGIN in r.parts) == any_login}
+            is_new = afresh or not all(map(store.refs.get, map(memo_name, members)))
+            if is_new or is_batch_due(team, key, label.line, by_hand=ran_with is None):
+                _upload(team, store, key, label, members, afresh)
+                has_moved = True
     if withheld:
         raise WithheldError(withheld)
-    return is_new
+    return has_moved
 
 
 def fetch_batches(team: Team, task: Task, *, for_a_run: bool) -> list[bytes]:
@@ -89,28 +84,26 @@ def fetch_batches(team: Team, task: Task, *, for_a_run: bool) -> list[bytes]:
 
     A task with no words stands for every command. For a run it waits no longer than they took.
     """
-    names = team.catalogue.names(layout.records_folder(_key_of(task).prefix))
+    sizes = team.catalogue.sizes(layout.records_folder(batch_key(task).prefix))
     if task.argv:
-        line, program = _fingerprint(task)
-        chosen = [name for name in names if name.paths == line][:_BATCHES_TRIED]
-        # `make` and `make all` compile the same files.
-        chosen = chosen or [name for name in names if name.contents == program][:1]
+        labels = [label_of(task, any_login=any_login) for any_login in (False, True)]
     else:
-        chosen = list({name.paths: name for name in reversed(names)}.values())
+        labels = list({name.paths: Label(name.paths, name.contents) for name in sizes}.values())
+    chosen = [name for label in labels for name in worth_fetching(sizes, label)]
     with team.places.open_cache() as store:
         unseen = [name for name in chosen if not store.refs.get(_SEEN + name.digest.encode())]
         return fetch_each(team, chosen, unseen, lambda n: _fetch(team, store, task, n, for_a_run))
 
 
 def is_batch(name: EntryName) -> bool:
-    return name.record_name.startswith(Key(_ARGV, b".", {}).command_prefix)
+    return name.record_name.startswith(Key(BATCH_ARGV, b".", {}).command_prefix)
 
 
 def _upload(
-    team: Team, store: Store, key: Key, task: Task, records: Mapping[bytes, Record], afresh: bool
+    team: Team, store: Store, key: Key, label: Label, records: Mapping[bytes, Record], afresh: bool
 ) -> None:
     content = Record(
-        argv=_ARGV,
+        argv=BATCH_ARGV,
         parts=key.parts,
         created=time.time(),
         seconds=sum(record.seconds for record in records.values()),
@@ -119,7 +112,7 @@ def _upload(
     folder = layout.records_folder(key.prefix)
     siblings = team.catalogue.names(folder)
     stamp = layout.new_stamp(siblings[0] if siblings else None)
-    name = EntryName(folder, stamp, digest_bytes(content).hex(), *_fingerprint(task))
+    name = EntryName(folder, stamp, digest_bytes(content).hex(), *label)
     # The records come first, so that a reader gets them in one range.
     outputs = (digest for record in records.values() for digest in record.blobs())
     ref = Ref([*map(record_digest, records), *outputs])
@@ -186,19 +179,3 @@ def _loaded(store: Store, names: Collection[bytes]) -> Iterator[tuple[bytes, Rec
         with suppress(DamagedError):
             if store.refs.get(name):
                 yield name, load_record(store, name)
-
-
-def _key_of(task: Task) -> Key:
-    """Subtasks inherit the command's variables, so under others no member would serve."""
-    variables, _ = sorted_variables(task.environment, task.options)
-    return Key(_ARGV, b".", {**host_parts(), **variable_parts(variables, task.roots)})
-
-
-def _fingerprint(task: Task) -> tuple[str, str]:
-    """Of the command line, whatever its number of jobs; and of its program."""
-    line = without_job_options(b" ".join(task.key_argv))
-    program = os.path.basename(task.argv[0])
-    line_digest, program_digest = (
-        digest_bytes(pack((text, task.relative_folder))).hex()[:16] for text in (line, program)
-    )
-    return line_digest, program_digest

@@ -35,8 +35,14 @@ class Catalogue:
 
     def names(self, folder: str, limit: int = NEWEST_CONSIDERED) -> list[EntryName]:
         """Newest first."""
-        keys = (key for key in self.remote.listing(folder, limit) if key.startswith(folder + "/"))
-        return sorted(filter(None, map(parse_entry_key, keys)), key=lambda name: name.stamp)
+        return list(self.sizes(folder, limit))
+
+    def sizes(self, folder: str, limit: int = NEWEST_CONSIDERED) -> dict[EntryName, int]:
+        """Of the entries themselves, without their blobs. Newest first."""
+        listing = self.remote.listing(folder, limit)
+        keys = (key for key in listing if key.startswith(folder + "/"))
+        names = sorted(filter(None, map(parse_entry_key, keys)), key=lambda name: name.stamp)
+        return {name: listing[name.key] for name in names}
 
     def entry(self, name: EntryName) -> Entry:
         with refusing("entry"):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.errors import SnapcacheError
 from snapcache.team.backoff import rest_after
+from snapcache.team.batches import fetch_batches, push_batch
 from snapcache.team.errors import (
     BusyError,
     DownError,
@@ -18,7 +19,9 @@ from snapcache.team.errors import (
     WithheldError,
 )
 from snapcache.team.finding import RemoteFinding
+from snapcache.team.layout import records_folder
 from snapcache.team.memos import READING, WRITING
+from snapcache.team.records import fetch_record, push_record
 from snapcache.team.session import Session
 from snapcache.wording import duration
 
@@ -47,14 +50,9 @@ class TeamLink:
         """Whether a record of the key, whose observations hold here, is now in the cache."""
 
         def work(team: Team) -> bool:
-            from snapcache.team.layout import records_folder
-
             team.catalogue.remote.wait_budget.limit_search()
-            if not (names := team.catalogue.names(records_folder(key.prefix))):
-                return False
-            from snapcache.team.records import fetch_record
-
-            return bool(fetch_record(team, task, names, key))
+            names = team.catalogue.names(records_folder(key.prefix))
+            return bool(names and fetch_record(team, task, names, key))
 
         return self._is_up(READING) and bool(self._attempt(work, READING))
 
@@ -62,8 +60,6 @@ class TeamLink:
         """For a record that was just stored. It does nothing unless writing is on."""
 
         def work(team: Team) -> None:
-            from snapcache.team.records import push_record
-
             with suppress(GoneError):
                 push_record(team, record_name, ran_with=task.environment)
 
@@ -74,8 +70,6 @@ class TeamLink:
         """Bring the records that the command's subtasks may need into the cache."""
 
         def work(team: Team) -> None:
-            from snapcache.team.batches import fetch_batches
-
             team.catalogue.remote.wait_budget.limit_search()
             fetch_batches(team, task, for_a_run=True)
 
@@ -84,8 +78,6 @@ class TeamLink:
 
     def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
         def work(team: Team) -> None:
-            from snapcache.team.batches import push_batch
-
             push_batch(team, task, record_names, ran_with=task.environment)
 
         if self._is_up(WRITING) and self._plan["write"]:

@@ -9,6 +9,7 @@ from snapcache.engine.secrets.verdict import note_for
 from snapcache.records.disk import Disk
 from snapcache.records.key import Key
 from snapcache.records.lookup import (
+    MAX_TRIES,
     Match,
     binding_of,
     differing_streams,
@@ -46,6 +47,10 @@ def fetch_record(
     wait_budget = team.catalogue.remote.wait_budget
     with team.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
+        if key:
+            # The local lookup has just refused these.
+            tried = {name for name, _ in store.refs.last_uses(key.prefix)[:MAX_TRIES]}
+            names = [name for name in names if name.record_name not in tried]
         for candidate in candidates(team.catalogue, names, task, disk, refusals):
             record = candidate.record
             if not candidate.holds or (key and _is_ruled_out(record, key)):

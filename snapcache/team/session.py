@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.errors import UsageError
 from snapcache.team.address import SERVED, Address, endpoint_of
+from snapcache.team.catalogue import Catalogue
 from snapcache.team.child import Progress, in_child
 from snapcache.team.choice import require_extra
 from snapcache.team.errors import RemoteError
 from snapcache.team.memos import Memos
+from snapcache.team.remote import Remote
+from snapcache.team.team import Team
+from snapcache.team.wait_budget import WaitBudget
 from snapcache_store.digest import digest_bytes
 
 if TYPE_CHECKING:
     from snapcache.settings.context import Context
     from snapcache.team.credentials.grant import Grant
-    from snapcache.team.team import Team
     from snapcache.team.transport import Transport
 
 T = TypeVar("T")
@@ -43,8 +46,9 @@ class Session:
         def in_the_child(moved: Progress) -> tuple[T, Grant | None]:
             return work(self._connect(seconds, moved)), self._grant
 
+        # Like all else that the work needs: once, and not by each of a miss's four children.
         if self.address.scheme in SERVED:
-            import_module("http.client")  # once, and not by each child
+            import_module("snapcache.team.served_transport")
         result, self._grant = in_child(in_the_child, progress)
         return result
 
@@ -52,11 +56,6 @@ class Session:
         return f"the team cache {self.address} {error}"
 
     def _connect(self, seconds: float, progress: Progress) -> Team:
-        from snapcache.team.catalogue import Catalogue
-        from snapcache.team.remote import Remote
-        from snapcache.team.team import Team
-        from snapcache.team.wait_budget import WaitBudget
-
         environment = self._context.environment
         remote = Remote(self.address, self._open, WaitBudget(seconds), progress)
         signing_key = environment.get(b"SNAPCACHE_SIGNING_KEY", b"").strip()

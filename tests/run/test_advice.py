@@ -70,6 +70,15 @@ def test_a_file_that_each_run_changes(world, line):
     assert_hits_again(world, line)
 
 
+def test_an_output_that_was_cleaned_away_gets_no_advice(world):
+    line = "cat out 2>/dev/null; date +%N >out"
+    world.sh(line)
+    world.run(line)
+    world.run(line)
+    world.sh("rm out")
+    assert world.run(line).reason == "out is gone"
+
+
 @pytest.mark.parametrize("name", ["JOB_NONCE", "GITHUB_RUN_ID"])
 def test_a_variable_that_is_new_on_every_run(world, name):
     line = "sh build.sh"

@@ -6,6 +6,7 @@ import pytest
 
 from support.servers import Proxy, Serve
 from support.subtasks import SETTINGS, script
+from support.tools import need
 from support.world import World
 
 COUNT = 30
@@ -56,6 +57,34 @@ def test_a_second_writer_does_not_ask_the_size_of_the_nearest_index(team):
     assert ran.report["subtasks"]["hit"] == COUNT - 1
     assert len(proxy.requests) <= 20
     assert not [path for method, path, *_ in proxy.requests if method == "HEAD" and "index" in path]
+
+
+def test_a_clean_build_gets_what_many_partial_ones_made(team):
+    writer, reader, _, _ = team
+    line = f"for n in $(seq {COUNT}); do [ -e $n.out ] || ./step $n; done"
+    writer.run(line)
+    for name in "12347":
+        for each in (writer, reader):
+            each.write({name: "edited"})
+        writer.sh(f"rm {name}.out")
+        writer.run(line)
+    assert reader.run(line).report["subtasks"] == {"hit": COUNT, "miss": 0, "uncached": 0}
+    assert_built(reader)
+
+
+def test_ci_gets_a_laptops_objects_but_not_its_scripts(team):
+    need("/usr/bin/gcc")
+    laptop, runner, _, _ = team
+    for each in (laptop, runner):
+        del each.env["SNAPCACHE_CLEAN_ENV"]
+        each.env.pop("CI", None)
+        each.write({"a.c": "int a;"})
+        each.sh(script("step", "echo $CI >said"))
+    line = "/usr/bin/gcc -c a.c; ./step"
+    laptop.run(line)
+    ran = runner.run(line, env={"CI": "true"})
+    assert ran.report["subtasks"] == {"hit": 1, "miss": 1, "uncached": 0}
+    assert runner.read("said") == "true\n"
 
 
 def test_push_and_pull_move_them_too(team):

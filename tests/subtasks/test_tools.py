@@ -5,7 +5,7 @@ import json
 import pytest
 
 import snapcache
-from support.subtasks import Build
+from support.subtasks import Build, script
 from support.tools import need, node_tools
 from support.world import need_overlay
 
@@ -31,6 +31,39 @@ def test_make_with_any_number_of_jobs(anywhere):
     assert build.again("make -s && ./app && make -q", "rm *.o app; echo 'int x;' >>b.c") == 2
     assert b"unused" in build.last.stderr
     assert build.again("make -s -j3 && make -q", "rm *.o app; echo '#define V 2' >h.h") == 2
+
+
+def test_the_systems_compiler_serves_another_login(world):
+    need("/usr/bin/gcc")
+    build = with_files(Build(world), SOURCES)
+    line = "/usr/bin/gcc -c b.c"
+    build.again(f"USER=ann {line}")
+    assert build.again(f"CI=true USER=runner {line}") == 1
+    assert build.again(f"CPATH=. {line}") == 0
+    assert build.reasons() == ["$CPATH changed"]
+    assert [build.again(f"CI={n} {line}", ":", "--strict") for n in (1, 2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["bin/gcc -c v.c", "COMPILER_PATH=bin /usr/bin/gcc -c v.c", "/usr/bin/gcc -specs=ci -c v.c"],
+)
+def test_a_compiler_that_can_read_the_login_does_not(world, line):
+    need("/usr/bin/gcc")
+    files = {"v.c": "int v;\n", "ci": "*cc1:\n+ -Dv=v%:getenv(CI x)\n"}
+    build = with_files(Build(world), files)
+    build.do("mkdir bin; " + script("bin/gcc", 'exec /usr/bin/gcc -Dv=v$CI "$@"'))
+    build.do(script("bin/as", 'exec /usr/bin/as --defsym ci=$CI "$@"'))
+    hits = [build.again(f"export CI={value}; {line}") for value in (1, 2, 1)]
+    assert hits == [0, 0, 1]
+
+
+def test_a_compilers_temporary_file_is_not_taken_for_a_log(world):
+    need("cc")
+    build = with_files(Build(world), SOURCES)
+    build.again("cc -c b.c -o ../b.o")
+    assert "outside the workspace" in build.reasons()[0]
+    assert "ignore" not in build.reasons()[0]
 
 
 def test_a_source_that_asks_for_the_time_is_compiled(world):

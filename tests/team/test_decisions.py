@@ -10,6 +10,7 @@ from snapcache.service.folder_storage import least_used
 from snapcache.service.server import check_exposure
 from snapcache.team import formats, layout
 from snapcache.team.address import parse_address
+from snapcache.team.batch_choice import Label, worth_fetching
 from snapcache.team.download import joined
 from snapcache.team.errors import DownError, NotWorthWaitingError
 from snapcache.team.wait_budget import WaitBudget
@@ -112,3 +113,20 @@ def test_eviction_takes_the_oldest_and_no_more(sizes, excess):
             expected.add(str(used))
             freed += sizes[used]
     assert set(least_used(((u, size, str(u)) for u, size in sizes.items()), excess)) == expected
+
+
+@pytest.mark.parametrize(
+    ("sizes", "chosen"),
+    [
+        ([900] * 5, [0, 1, 2]),
+        ([100, 850, 900, 900], [0, 1, 2]),
+        ([100, 100, 400, 100, 900, 900], [0, 1, 2, 3, 4]),
+        ([100] * 40 + [900], [*range(15), 40]),
+    ],
+)
+def test_batches_are_fetched_back_to_the_last_full_one(sizes, chosen):
+    names = [layout.EntryName("f", str(n), "d", "line", "make") for n in range(len(sizes))]
+    listed = dict(zip(names, sizes, strict=True))
+    assert worth_fetching(listed, Label("line", "make")) == [names[n] for n in chosen]
+    assert worth_fetching(listed, Label("another line", "make")) == names[:1]
+    assert worth_fetching(listed, Label("another line", "ninja")) == []

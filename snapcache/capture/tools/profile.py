@@ -158,6 +158,8 @@ class Profile(NamedTuple):
     resolves_to_open: When = ""
     # When it shows all its variables.
     lists_variables: When = ""
+    # When the system's build of it reads none of the variables in OF_A_LOGIN, but to colour a log.
+    ignores_login: When = ""
     # Parts of the paths of files that name a CI job's variables only to tell which service it is,
     # whether it builds a pull request, to publish, or to link to it in a summary.
     ci_detectors: tuple[bytes, ...] = ()

@@ -38,6 +38,13 @@ def is_launcher(argv: Sequence[bytes]) -> bool:
     return any(fits(profile.launches, arguments) for profile, arguments in profiles_of(argv))
 
 
+def ignores_login(executable: bytes, arguments: Sequence[bytes] = ()) -> bool:
+    """`executable` is a real path. Elsewhere than in /usr, a wrapper may have a tool's name."""
+    found = profiles_of((executable, *arguments)) if executable.startswith(b"/usr/") else []
+    is_loader = executable.startswith((b"/usr/lib", b"/lib")) and b"/ld-linux" in executable
+    return is_loader or any(fits(profile.ignores_login, words) for profile, words in found)
+
+
 def searched_folders(argv: Sequence[bytes]) -> list[bytes]:
     finders = (profile.searched_folders for profile, _ in profiles_of(argv))
     return [folder for find in finders if find for folder in find(argv)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from functools import cache
 
 from snapcache.capture.tools.subtasks import (
+    ignores_login,
     tunes_for_this_processor,
     without_job_slots,
 )
@@ -15,16 +17,18 @@ from snapcache.named_tuple import NamedTuple
 from snapcache.paths import record_path
 from snapcache.process.descriptors import TERMINAL
 from snapcache.process.subtasks.start_state import StartState
-from snapcache.records.key import OUTPUT_PARTS, WIDTHS, Key, digests_of
+from snapcache.records.key import ANY_LOGIN, OUTPUT_PARTS, WIDTHS, Key, digests_of
 from snapcache.records.task import Task
-from snapcache.records.variables import sorted_variables
+from snapcache.records.variables import OF_A_LOGIN, name_matcher, sorted_variables
 
 # Those that a shell sets for each program.
 _SHELL_VARIABLES = (b"_", b"OLDPWD", b"SHLVL")
+_EXTENDING_VARIABLES = (b"LD_PRELOAD", b"LD_AUDIT", b"GCC_EXEC_PREFIX", b"CCC_OVERRIDE_OPTIONS")
 
 
 class Keys(NamedTuple):
-    # For a known tool that printed nothing, and so serves a terminal and a CI log alike.
+    # For a known tool that printed nothing, and so serves a terminal and a CI log alike. If its
+    # profile allows, it has ANY_LOGIN in the place of the variables that tell those two apart.
     silent: Key
     usual: Key
     # For a program that asked what its standard input, or another descriptor, is.
@@ -83,7 +87,20 @@ def _keys(task: Task, executable: bytes, state: StartState, common: Key) -> Keys
         for number, found in sorted(descriptors.items())
         if number not in (1, 2)
     ]
+    if _serves_any_login(task, executable):
+        is_named = name_matcher(task.options.env)
+        login = {f"${name}" for name in OF_A_LOGIN if not is_named(name.encode())}
+        kept = {name: digest for name, digest in silent.parts.items() if name not in login}
+        silent = own.with_parts(kept).with_values({ANY_LOGIN: True})
     return Keys(silent, usual, usual.with_values({"its inherited descriptors": others}))
+
+
+def _serves_any_login(task: Task, executable: bytes) -> bool:
+    """As far as its start shows. These variables add code or options to a compiler."""
+    is_extended = any(map(task.environment.get, _EXTENDING_VARIABLES))
+    if task.options.strict or is_extended:
+        return False
+    return ignores_login(os.path.realpath(executable), task.argv[1:])
 
 
 def _sorted_variables(

@@ -19,12 +19,12 @@ from snapcache.engine.subtask.trial import Trial
 from snapcache.paths import is_within, record_path
 from snapcache.process.descriptors import FILE, NULL
 from snapcache.reasons import Reason, UncacheableError
-from snapcache.records.key import Key
+from snapcache.records.key import ANY_LOGIN, Key
 from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import drop_record
 from snapcache.records.subtask_details import SubtaskDetails
-from snapcache.tracing.trace import OPENED, SHARED
+from snapcache.tracing.trace import EXECUTED, OPENED, SHARED
 from snapcache_store.store import Store
 
 
@@ -65,9 +65,17 @@ class SubtaskRun(Run):
             raise UncacheableError(Reason.UNSTEADY)
         self._apply_profile()
         policy, backend = self._policy(), Native(task.workspace)
-        record = capture(
-            task, trial.keys.usual, backend, trial.ending, policy, store, self._log, is_subtask=True
-        )
+        key, ending = trial.keys.usual, trial.ending
+        try:
+            record = capture(task, key, backend, ending, policy, store, self._log, is_subtask=True)
+        except UncacheableError as error:
+            if error.reason is not Reason.WROTE_OUTSIDE or trial.standing != tools.KNOWN:
+                raise
+            # That is a compiler's output, for which the usual advice to ignore it is wrong.
+            written = error.detail.partition("\0")[0]
+            raise UncacheableError(
+                Reason.NOT_SELF_CONTAINED, f"it wrote {written}, outside the workspace"
+            ) from None
         if path := subtask.was_disturbed():
             raise UncacheableError(Reason.CHANGED_DURING_RUN, self._name(path))
         containment.check_record(record, subtask.trace)
@@ -138,6 +146,10 @@ class SubtaskRun(Run):
             return trial.keys.inquisitive
         is_heard = all(n in descriptors and descriptors[n].kind != NULL for n in (1, 2))
         is_silent = trial.standing == tools.KNOWN and is_heard and not record.log
+        if is_silent and ANY_LOGIN in trial.keys.silent.parts:
+            # It may have started a wrapper in the place of one of its stages.
+            touches = trial.subtask.trace.touches.values()
+            is_silent = all(tools.ignores_login(t.path) for t in touches if t.flags & EXECUTED)
         return trial.keys.silent if is_silent else trial.keys.usual
 
     def _name(self, path: bytes) -> str:

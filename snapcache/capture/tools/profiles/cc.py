@@ -44,9 +44,19 @@ def _hidden_roots(argv: Sequence[bytes], roots: Roots) -> int:
     return roles
 
 
+def _has_no_extension(words: Sequence[str]) -> bool:
+    """A plugin or a specs file can read any variable."""
+    return not any(
+        word.startswith(("@", "-B", "--prefix", "--config", "-X"))
+        or (word[:1] == "-" and any(part in word for part in ("plugin", "specs", "-load", "@")))
+        for word in words
+    )
+
+
 PROFILES = (
     Profile(
         DRIVERS,
+        ignores_login=_has_no_extension,
         overwrites=ALWAYS,
         is_known=ALWAYS,
         compiles_c=ALWAYS,
@@ -61,7 +71,13 @@ PROFILES = (
         is_known=ALWAYS,
         compiles_c=ALWAYS,
         resolves_to_open=r"(.* )?-quiet( .*)?",
+        ignores_login=_has_no_extension,
     ),
-    Profile("ld ld.bfd ld.gold ld.lld ld.mold collect2 as", overwrites=ALWAYS, is_known=ALWAYS),
+    Profile(
+        "ld ld.bfd ld.gold ld.lld ld.mold collect2 as",
+        overwrites=ALWAYS,
+        is_known=ALWAYS,
+        ignores_login=_has_no_extension,
+    ),
     Profile("gfortran", is_known=ALWAYS, hidden_roots=_hidden_roots),
 )

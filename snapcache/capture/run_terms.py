@@ -19,8 +19,6 @@ from snapcache.records.terms import EVERY_VARIABLE, Terms
 from snapcache.tracing import trace
 from snapcache_store.blobs import Blobs
 
-# Shells and programs write to these without asking, and a write to a closed one is not seen.
-_LOW_DESCRIPTORS = range(3, 10)
 # A shorter value, such as main or 1, turns up in any output by chance.
 _SHORTEST_TELLING_VALUE = 6
 _BLOCK = 4096
@@ -62,7 +60,7 @@ def terms_for(
 
 def streams_used(task: Task, key: Key, run: trace.Trace | None) -> dict[str, bytes]:
     """Without a trace, all of them."""
-    unseen = {*_LOW_DESCRIPTORS, *_descriptors_named(task)}
+    unseen = {*trace.LOW_DESCRIPTORS, *_descriptors_named(task)}
     names = {name for name in map(descriptor_name, unseen) if name not in key.streams}
     if run is None:
         names |= key.streams.keys() - {STDIN_FILE}

@@ -8,6 +8,7 @@ import struct
 
 from snapcache.host import kernel
 from snapcache.tracing import nesting, syscalls
+from snapcache.tracing.trace import LOW_DESCRIPTORS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,11 +101,15 @@ def observing_filter(machine: str, inherited: Sequence[int], terminals: Sequence
     probe = [(0, _IF_EQUAL, nesting.PROBE_PID)]
     wishes = [(0, _IF_EQUAL, nesting.DECLARED), (0, _IF_EQUAL, nesting.EXEMPT)]
     ioctls = (*ATTRIBUTE_IOCTLS, WIDTH_IOCTL) if terminals else ATTRIBUTE_IOCTLS
+    # pytest copies these a dozen times a test. Whether one is closed is an input in any case, and
+    # one that is itself a copy of an inherited stream has its process stepped.
+    own = [(0, _IF_EQUAL, n) for n in LOW_DESCRIPTORS if n not in (*inherited, *terminals)]
     rules = {
         "readlink": _if_any([(5, _IF_EQUAL, QUIET_MARK)], _ALLOW, _ALWAYS_STOP),
         "clone": _stop_if([(0, _IF_ANY_BIT, _CLONE_UNTRACED)]),
         "ioctl": _on_descriptors("ioctl", inherited, ioctls),
         "fcntl": _on_descriptors("fcntl", (), DUPLICATING_FCNTLS + LOCKING_FCNTLS),
+        **dict.fromkeys(("dup2", "dup3"), _if_any(own, _ALLOW, _ALWAYS_STOP)),
         "flock": _ALWAYS_STOP,
         "tkill": _stop_if([(1, _IF_EQUAL, _SIGKILL)]),
         "tgkill": _stop_if([(2, _IF_EQUAL, _SIGKILL)]),

@@ -81,6 +81,9 @@ BYTES_USED = 1 << 25  # its earlier bytes were read or kept, and not just counte
 MADE_PRIVATE = 1 << 26  # made exclusively and for its owner alone, as by mkstemp and mkdtemp
 NAME_GIVEN = 1 << 27  # made exclusively by a program that makes up no names
 
+# Shells and programs write to these without asking, and a write to a closed one is not seen.
+LOW_DESCRIPTORS = range(3, 10)
+
 
 class Stamp(NamedTuple):
     """What tells one version of a file from the next, without reading it."""

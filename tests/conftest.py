@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.tools import lacking, made_once
+from support.tools import lacking, made_once, remedy_for
 from support.world import REPOSITORY, SNAPCACHE, World
 
 
@@ -20,6 +20,15 @@ def pytest_sessionstart():
     # Every test starts snapcache afresh, and some hosts forbid Python to keep bytecode.
     for package in ("snapcache", "store"):
         compileall.compile_dir(REPOSITORY / package, quiet=2)
+
+
+def pytest_unconfigure(config):
+    # No earlier hook can print below pytest's own last line.
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    if terminal and not hasattr(config, "workerinput"):
+        reasons = [report.longrepr[2] for report in terminal.stats.get("skipped", ())]
+        if remedy := remedy_for(reasons):
+            terminal.write_line(remedy, yellow=True)
 
 
 @pytest.fixture
@@ -49,7 +58,7 @@ def program_for_anyone():
         yield SNAPCACHE
         return
     if not os.path.exists("/usr/bin/python3"):
-        lacking("there is no Python that other users can run")
+        lacking("/usr/bin/python3, which other users can run, is not installed")
     project = (REPOSITORY / "pyproject.toml").read_text()
     libraries = made_once(f"for anyone {project}", _install_libraries)
     folder = Path(tempfile.mkdtemp(prefix="snapcache-test-venv-"))

@@ -21,7 +21,10 @@ NODE_PACKAGES = (
 
 
 def lacking(reason):
-    """Skip on a laptop; fail in CI, which must run everything."""
+    """Skip on a laptop; fail in CI, which must run everything.
+
+    If `scripts/install-tools` is the cure, say "not installed" or "; install" in the reason.
+    """
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
@@ -29,6 +32,17 @@ def need(*programs):
     for program in programs:
         if shutil.which(program) is None:
             lacking(f"{program} is not installed")
+
+
+def remedy_for(reasons):
+    """The last line of a run that skipped tests for these reasons, if any of them lacked a tool."""
+    count = sum("not installed" in reason or "; install " in reason for reason in reasons)
+    if not count:
+        return None
+    return (
+        f"{count} {'test was' if count == 1 else 'tests were'} skipped for lack of tools; "
+        "on Debian or Ubuntu, scripts/install-tools gets them (it needs sudo and micromamba)."
+    )
 
 
 def made_once(name, make):

@@ -1,5 +1,5 @@
 const assert = require("node:assert");
-const { seconds } = require("./dist/parse");
+const { seconds } = require("parse");
 
 assert.equal(seconds("1h30m"), 5400);
 console.log("1 test passed");

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.tools import need
-from support.world import REPOSITORY, World, need_overlay
+from support.world import REPOSITORY, World, need_overlay, tree_of
 
 NEWEST_PYTHON = "python3.14"
 # Root's own Python may be unreadable to others.
@@ -65,6 +65,21 @@ def does_its_main_job(world):
     assert world.snapcache("wasm", "add.wat", "--invoke", "add", "--", "2", "40").stdout == b"42\n"
 
 
+def rebuilds_a_c_project_over_subtasks(world):
+    need("make", "cc")
+    names = ("Makefile", "main.c", "sieve.c", "sieve.h")
+    files = {name: (REPOSITORY / "examples/c" / name).read_text() for name in names}
+    edited = files | {"main.c": files["main.c"].replace("below", "under")}
+    for version, hits in ((files, 0), (edited, 1)):
+        world.write({f"cached/{name}": text for name, text in version.items()})
+        world.sh("make clean", cwd="cached")
+        built = world.reported("run", "--", "make", cwd="cached")
+        assert built.report["subtasks"] == {"hit": hits, "miss": 3 - hits, "uncached": 0}
+    world.write({f"plain/{name}": text for name, text in edited.items()})
+    assert built.stdout.decode() == world.sh("make", cwd="plain")
+    assert tree_of(world.work / "cached") == tree_of(world.work / "plain")
+
+
 @pytest.mark.parametrize(
     ("installer", "source"), [("pip", "wheel"), ("pipx", "git"), ("uv", "wheel"), ("uv", "git")]
 )
@@ -84,6 +99,8 @@ def test_an_ordinary_user_installs_it(sources, installer, source):
         does_its_main_job(world)
         without_extra = world.snapcache("serve", "--listen", "127.0.0.1:0")
         assert (without_extra.returncode, b"[team]" in without_extra.stderr) == (125, True)
+        if installer == "uv":  # once for the wheel, and once for the URL
+            rebuilds_a_c_project_over_subtasks(world)
     finally:
         world.close()
 

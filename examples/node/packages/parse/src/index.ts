@@ -1,4 +1,4 @@
-import { SECONDS, Unit } from "./units";
+import { SECONDS, Unit } from "units";
 
 /** "1h30m" is 5400. */
 export function seconds(text: string): number {

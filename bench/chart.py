@@ -1,34 +1,19 @@
-"""Draws rows as an SVG, with a panel of bars for each case."""
+"""Draws the working week as an SVG, with a panel of bars for each project."""
 
 from html import escape
 
 COLUMNS = 3
-PANEL_WIDTH, PANEL_HEIGHT = 330, 175
+PANEL_WIDTH, PANEL_HEIGHT = 330, 115
 LABEL_WIDTH, BAR_WIDTH, LINE_HEIGHT = 125, 140, 19
 COLOURS = {"snapcache": "#0969da", "plain": "#d0d7de"}
 PEER_COLOUR = "#8c959f"
 
 
-def draw_chart(rows):
-    """The speed rows of each case that has the peers in it."""
-    cases = {}
-    for row in rows:
-        if "ratio" in row:
-            times = cases.setdefault(row["what"], {"snapcache": row["ours_ms"]})
-            times[row["peer"]] = row["peer_ms"]
-    panels = [(what, times) for what, times in cases.items() if len(times) > 2]
-    return _draw("Median milliseconds", panels)
-
-
 def draw_week(rows):
     projects = {}
     for row in rows:
-        if "contender" in row:
-            projects.setdefault(row["what"], {})[row["contender"]] = row["seconds"]
-    return _draw("Seconds for the whole week, with its cold build", list(projects.items()))
-
-
-def _draw(unit, panels):
+        projects.setdefault(row["what"], {})[row["contender"]] = row["seconds"]
+    unit, panels = "Seconds for the whole week, with its cold build", projects.items()
     width, height = COLUMNS * PANEL_WIDTH, -(-len(panels) // COLUMNS) * PANEL_HEIGHT + 30
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '

@@ -77,14 +77,14 @@ def versions():
 
 def measure_into(results, selection, about):
     """`selection` is {module: its workloads, or none for all}. Returns the modules that failed."""
-    results |= {"machine": machine(), "versions": versions()}
-    failed = []
+    setting, failed = {"machine": machine(), "versions": versions()}, []
     for module, workloads in selection.items():
         section = {
             "about": about[module],
             "date": datetime.date.today().isoformat(),
             "commit": _first_line("git", "rev-parse", "--short", "HEAD"),
             "load_before": round(os.getloadavg()[0], 1),
+            **setting,
         }
         rows, is_complete = run(module, workloads)
         if not is_complete:

@@ -3,20 +3,31 @@
 import json
 import re
 
-from chart import draw_chart, draw_week
+from chart import draw_week
 from installing import ROOT
 
 RESULTS = ROOT / "bench/results.json"
 TEMPLATE = ROOT / "bench/page.md"
 PAGE = ROOT / "docs/benchmarks.md"
-CHART = ROOT / "docs/benchmarks.svg"
 WEEK_CHART = ROOT / "docs/week.svg"
+# The rows of other modules that the page shows: what, and beside whom.
+SELECTION = {
+    ("tiny: hit", "turbo"),
+    ("tsc, 200 files: miss", "plain"),
+    ("tsc, 200 files: hit with outputs deleted", "plain"),
+    ("tsc, 200 files: hit with outputs deleted", "turbo"),
+    ("5,000 files: miss", "plain"),
+    ("41 tiny C files, make -j2: miss", "plain"),
+    ("warm fork of npm ci, 3,421 files", "npm ci"),
+    ("first fork in a second worktree", "pnpm install"),
+    ("Lua, first build", "plain"),
+}
 _SLOT = re.compile(r"\{\{([\w-]+)\}\}")
 
 
 def load_results():
     if not RESULTS.exists():
-        return {"machine": {}, "versions": {}, "modules": {}}
+        return {"modules": {}}
     return json.loads(RESULTS.read_text())
 
 
@@ -26,21 +37,20 @@ def write(results):
 
 
 def render(results):
-    """{path: text}. A module with no slot in the template gets a section at the end."""
-    modules, template = results["modules"], TEMPLATE.read_text()
-    slots = {name: _section(name, section) for name, section in modules.items()}
-    slots["other-modules"] = "\n\n".join(
-        f"## {name.capitalize()}\n\n{modules[name]['about']}\n\n{slots[name]}"
-        for name in sorted(modules.keys() - set(_SLOT.findall(template)))
-    )
-    slots["missed"] = _missed(modules)
-    slots["machine"] = _table(["", ""], (results["machine"] | results["versions"]).items())
-    charts = {CHART: draw_chart(modules.get("speed", {}).get("rows", []))}
-    if "week" in modules:
-        charts[WEEK_CHART] = draw_week(modules["week"]["rows"])
-        slots["week"] = f"![Times of the working week]({WEEK_CHART.name})\n\n{slots['week']}"
-    text = _SLOT.sub(lambda slot: slots.get(slot[1], "Not measured."), template)
-    return {PAGE: text.rstrip() + "\n", **charts}
+    """{path: text}"""
+    modules = results["modules"]
+    rows = [row for section in modules.values() for row in section["rows"]]
+    slots = {"missed": _missed(rows), "modules": _origins(modules)}
+    if selected := [row for row in rows if (row["what"], row.get("peer")) in SELECTION]:
+        slots["selection"] = _ratios(selected)
+    if traps := [row for row in rows if "verdicts" in row]:
+        slots["soundness"] = _verdicts(traps)
+    charts = {}
+    if weeks := [row for row in rows if "contender" in row]:
+        charts[WEEK_CHART] = draw_week(weeks)
+        slots["week"] = f"![Times of the working week]({WEEK_CHART.name})\n\n{_weeks(weeks)}"
+    text = _SLOT.sub(lambda slot: slots.get(slot[1], "Not measured."), TEMPLATE.read_text())
+    return {PAGE: text, **charts}
 
 
 def is_met(row, goal):
@@ -64,25 +74,13 @@ def _table(headings, rows):
 
 
 def _ratios(rows):
-    lines, previous = [], None
+    lines = []
     for row in rows:
         least, greatest = map(_number, row["spread"])
         ratio = f"{_number(row['ratio'])} ({least} to {greatest})"
         times = _number(row["ours_ms"]), _number(row["peer_ms"])
-        what = "" if row["what"] == previous else row["what"]
-        goals = _goal(row, "at_most"), _goal(row, "aim")
-        lines.append([what, row["peer"], *times, ratio, row["rounds"], *goals])
-        previous = row["what"]
-    headings = ["what", "beside", "our ms", "its ms", "ratio (spread)", "rounds", "must", "aim"]
-    return _table(headings, lines)
-
-
-def _figures(rows):
-    lines = [
-        [row["what"], f"{row['value']:,} {row['unit']}", _goal(row, "at_most"), _goal(row, "aim")]
-        for row in rows
-    ]
-    return _table(["what", "measured", "must", "aim"], lines)
+        lines.append([row["what"], row["peer"], *times, ratio])
+    return _table(["what", "beside", "our ms", "its ms", "ratio (spread)"], lines)
 
 
 def _verdicts(rows):
@@ -113,27 +111,23 @@ def _weeks(rows):
     return _table(["project", "built by", *times, *sizes, "wrong steps"], lines)
 
 
-# A row goes into the first of these tables whose key it has.
-_TABLES = {"contender": _weeks, "verdicts": _verdicts, "ratio": _ratios, "value": _figures}
+def _missed(rows):
+    bound = [row for row in rows if row.get("at_most") is not None]
+    lines = []
+    for row in bound:
+        if not is_met(row, "at_most"):
+            figure = _number(row["ratio"]) if "ratio" in row else f"{row['value']:,} {row['unit']}"
+            lines.append([row["what"], row.get("peer", ""), figure, f"{row['at_most']:.3g}"])
+    summary = f"{len(bound) - len(lines)} of the {len(bound)} figures with a *must* meet it."
+    table = _table(["what", "beside", "measured", "must be at most"], lines)
+    return f"{summary} These do not:\n\n{table}" if lines else summary
 
 
-def _section(name, section):
-    groups = {key: [] for key in _TABLES}
-    for row in section["rows"]:
-        groups[next(key for key in _TABLES if key in row)].append(row)
-    parts = [_TABLES[key](rows) for key, rows in groups.items() if rows]
-    origin = (
-        f"`scripts/bench {name}`, last run on {section['date']} at commit {section['commit']}, "
-        f"with a load average of {section['load_before']} at its start."
-    )
-    if not section["complete"]:
-        origin += " **That run did not finish**, so rows may be missing or older."
-    return "\n\n".join([*parts, origin])
-
-
-def _missed(modules):
-    bound = [r for s in modules.values() for r in s["rows"] if r.get("at_most") is not None]
-    missed = [row for row in bound if not is_met(row, "at_most")]
-    summary = f"{len(bound) - len(missed)} of the {len(bound)} figures with a *must* meet it."
-    lines = [f"- {r['what']}" + (f", beside {r['peer']}" if "peer" in r else "") for r in missed]
-    return "\n".join([f"{summary} These do not:", "", *lines]) if missed else summary
+def _origins(modules):
+    lines = []
+    for name, section in modules.items():
+        machine = "{cores} cores of {processor}, {memory}".format_map(section["machine"])
+        # Rows of such a run may be missing or older.
+        ending = "" if section["complete"] else "; **it did not finish**"
+        lines.append([f"`{name}`", f"{section['date']}, at {section['commit']}{ending}", machine])
+    return _table(["module", "last run", "on"], lines)

@@ -10,8 +10,8 @@ def ratio_row(peer, ratio, **goals):
 
 def results_of(module, *rows, complete=True):
     origin = {"about": "About it.", "date": "2026-01-01", "commit": "abc", "load_before": 0}
-    section = {**origin, "complete": complete, "rows": rows}
-    return {"machine": {}, "versions": {}, "modules": {module: section}}
+    machine = {"cores": 2, "processor": "a processor", "memory": "1 GiB"}
+    return {"modules": {module: {**origin, "machine": machine, "complete": complete, "rows": rows}}}
 
 
 def test_the_page_and_chart_equal_the_results(bench):
@@ -21,25 +21,27 @@ def test_the_page_and_chart_equal_the_results(bench):
         assert path.read_text() == text, "run scripts/bench --page"
 
 
-def test_a_lost_row_stays_and_is_marked(bench):
+def test_each_selected_row_has_been_measured(bench):
+    page = bench("page")
+    sections = page.load_results()["modules"].values()
+    assert {(r["what"], r.get("peer")) for s in sections for r in s["rows"]} >= page.SELECTION
+
+
+def test_a_lost_row_stays_with_its_figure(bench):
     page = bench("page")
     rows = ratio_row("slow", 1, at_most=1, aim=0.5), ratio_row("fast", 1.2, at_most=1)
-    made = page.render(results_of("speed", *rows))
-    text = made[page.PAGE]
-    assert "| slow | 10 | 10 | 1 (1 to 1) | 3 | ≤ 1: met | ≤ 0.5: **missed** |" in text
-    assert "| fast | 12 | 10 | 1.2 (1.2 to 1.2) | 3 | ≤ 1: **missed** |  |" in text
+    text = page.render(results_of("speed", *rows))[page.PAGE]
     assert "1 of the 2 figures" in text
-    assert "- a <hit>, beside fast" in text
-    assert {"a <hit>", "slow", "fast"} <= set(ElementTree.fromstring(made[page.CHART]).itertext())
+    assert "| a <hit> | fast | 1.2 | 1 |" in text
+    assert "| slow |" not in text
 
 
-def test_a_new_module_gets_a_section_and_an_unfinished_run_says_so(bench):
+def test_a_new_module_is_listed_and_an_unfinished_run_says_so(bench):
     page = bench("page")
     row = {"what": "errors", "value": 1, "unit": "errors", "at_most": 0}
     text = page.render(results_of("novel", row, complete=False))[page.PAGE]
-    assert "## Novel\n\nAbout it." in text
-    assert "| errors | 1 errors | ≤ 0: **missed** |" in text
-    assert "did not finish" in text
+    assert "| `novel` | 2026-01-01, at abc; **it did not finish** | 2 cores of" in text
+    assert "| errors |  | 1 errors | 0 |" in text
 
 
 def test_a_workload_run_again_replaces_only_its_rows(bench):
@@ -63,7 +65,7 @@ def test_the_week_gets_a_table_and_a_chart_once_it_is_measured(bench):
     text = made[page.PAGE]
     assert "| a <hit> | snapcache | 150 |  |  |  | 70 | 3 | 2 | 5 | 0 |" in text
     assert "| 100 | 1.5 | ≤ 1.2: **missed** | ≤ 0.7: **missed** | 70 | 3 | 2 | 5 | **2** |" in text
-    assert "- a <hit>, beside ccache" in text
+    assert "| a <hit> | ccache | 1.5 | 1.2 |" in text
     assert "(week.svg)" in text
     chart = ElementTree.fromstring(made[page.WEEK_CHART])
     assert {"a <hit>", "snapcache", "150", "ccache", "100"} <= set(chart.itertext())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from stat import S_IFMT, S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from snapcache.capture.survey import GONE, Survey
@@ -66,15 +66,17 @@ def observations_of(survey: Survey) -> list[Observation]:
     return inputs + outputs + outside
 
 
-def with_any_old_outputs(record: Record) -> list[Observation]:
+def with_any_old_outputs(record: Record, more: Container[bytes]) -> list[Observation]:
     """For a compiler, whose output may hold what any other run left, and not just this one.
 
     It must be a plain file of the same mode with no other name: some replace it, some rewrite it.
+    That holds for its own outputs, and for `more`.
     """
     modes = {change.path: change.mode for change in record.changes if change.action in kinds.WRITES}
     rows = []
     for row in record.observations:
-        if row.is_own and row.path in modes and row.kind in (kinds.ABSENT, kinds.FILE):
+        is_own = row.is_own or row.path in more
+        if is_own and row.path in modes and row.kind in (kinds.ABSENT, kinds.FILE):
             mode = modes[row.path]
             if row.mode in (None, mode):
                 rows.append(Observation(row.path, kinds.TRUNCATABLE, mode, mode))

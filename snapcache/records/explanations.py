@@ -13,7 +13,7 @@ from snapcache.records import record as kinds
 from snapcache.records.disk import Disk
 from snapcache.records.key import ANY_LOGIN, OUTPUT_PARTS, Key
 from snapcache.records.lookup import Miss
-from snapcache.records.matching import LOCKED, NEWER, counted_entries, unmet_need
+from snapcache.records.matching import LOCKED, NEWER, counted_entries, failing, unmet_need
 from snapcache.records.storage import load_record
 from snapcache.records.variables import OF_A_LOGIN
 from snapcache_store.errors import DamagedError
@@ -45,7 +45,7 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
     if miss.variable:
         return Reason.KEY_DIFFERS, miss.variable
     if miss.failure:
-        return Reason.INPUT_CHANGED, describe_failure(miss.failure, disk)
+        return Reason.INPUT_CHANGED, describe_failure(_edit(miss, disk) or miss.failure, disk)
     if miss.stream:
         return Reason.KEY_DIFFERS, miss.stream
     chosen = miss.nearest and Neighbour(miss.nearest, load_record(store, miss.nearest))
@@ -58,6 +58,19 @@ def explain_miss(store: Store, key: Key, disk: Disk, miss: Miss) -> tuple[Reason
         telling = [name for name in differing if name not in idle]
         return Reason.KEY_DIFFERS, some_of(telling or differing)
     return Reason.FIRST_RUN, ""
+
+
+def _edit(miss: Miss, disk: Disk) -> Observation | None:
+    """An edited source tells more than a folder that has gained the last build's outputs."""
+    record, failure = miss.failed_record, miss.failure
+    if not (record and failure and failure.kind == kinds.LISTING):
+        return None
+    # In another checkout a text may differ by its path alone.
+    if record.workspace != disk.workspace:
+        return None
+    written = {change.path for change in record.changes}
+    files = (row for row in record.observations if row.kind == kinds.FILE and row.path[:1] != b"/")
+    return next(failing([row for row in files if row.path not in written], disk), None)
 
 
 def nearest_key(store: Store, key: Key) -> Neighbour | None:
@@ -88,6 +101,9 @@ def describe_failure(observation: Observation, disk: Disk) -> str:
         entries, uncounted = value
         before = set(filter(None, entries.split(b"/")))
         now = set(counted_entries(disk.listing(path), uncounted))
+        if both := {entry[1:] for entry in now - before} & {entry[1:] for entry in before - now}:
+            changed = os.path.normpath(os.path.join(path, min(both)))
+            return f"{os.fsdecode(changed)} is another kind of file now"
         moves = [
             f"{verb} {some_of([os.fsdecode(entry[1:]) for entry in sorted(moved)])}"
             for verb, moved in (("gained", now - before), ("lost", before - now))

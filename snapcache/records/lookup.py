@@ -39,6 +39,7 @@ class Miss:
     def __init__(self, *, obstacle: str = "", damage: str = "", unusable: str = "") -> None:
         self.failure: Observation | None = None
         self.is_failure_no_edit = False
+        self.failed_record: Record | None = None
         # The record to compare with, if the task's kind knows better than the latest.
         self.nearest = b""
         self.binding = ""
@@ -77,6 +78,7 @@ def find_match(
             elif failure := next(all_failures(record, disk, environment, strict=strict), None):
                 if not miss.failure:
                     miss.failure, miss.is_failure_no_edit = failure, _is_no_edit(failure, record)
+                    miss.failed_record = record
                 suspects.add(failure.path)
             elif binding := binding_of(store, name, record, disk, environment):
                 miss.binding = miss.binding or binding

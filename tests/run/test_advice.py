@@ -94,6 +94,16 @@ def test_a_variable_that_the_command_uses_gets_no_advice(world):
         assert "every run" not in result.reason
 
 
+def test_a_listed_folder_is_named_only_if_no_file_was_edited(world):
+    line = "ls >/dev/null; cat in >out"
+    world.write({"in": "one", "other": ""})
+    world.run(line)
+    world.write({"in": "two"})
+    assert world.run(line).reason == "in changed"
+    world.sh("rm other; mkdir other")
+    assert world.run(line).reason == "other is another kind of file now"
+
+
 def test_edits_get_no_advice(world):
     for number in range(4):
         world.write({"in": str(number)})

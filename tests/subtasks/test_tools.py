@@ -115,6 +115,18 @@ def test_cargo_with_a_build_script(world):
     assert "Compiling" not in world.sh("cargo build --offline 2>&1")
 
 
+def test_cargo_goes_back_to_an_earlier_version_without_a_clean(world):
+    need("cargo")
+    manifest = '[package]\nname = "app"\nversion = "1.0.0"\nedition = "2021"\n'
+    world.write({"Cargo.toml": manifest, "src/main.rs": 'fn main() { print!("{}", app::N); }'})
+    for number, replayed in ((1, 0), (2, 0), (1, 2)):
+        world.write({"src/lib.rs": f"pub const N: u8 = {number};"})
+        result = world.run("cargo build -q --offline --release", check=True)
+        assert result.report["subtasks"]["hit"] >= replayed
+        assert world.sh("target/release/app") == str(number)
+    assert "Compiling" not in world.sh("cargo build --offline --release 2>&1")
+
+
 def test_the_scripts_of_a_pnpm_workspace(world):
     tools = node_tools()
     world.env["PATH"] = f"{tools / '.bin'}:{world.env['PATH']}"

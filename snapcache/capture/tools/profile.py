@@ -154,6 +154,9 @@ class Profile(NamedTuple):
     names_sought: Sequence[str] = ()
     # Given its argv, the folders that it lists only to find files which it then opens and checks.
     searched_folders: Callable[[Sequence[bytes]], list[bytes]] | None = None
+    # Given its argv and a path that it wrote, whether it would have replaced any file there unread.
+    # For a tool that runs the project's code, and so is no overwriter of whatever it writes.
+    is_output: Callable[[Sequence[bytes], bytes], bool] | None = None
     # When it asks whether a path is a link only before it opens it.
     resolves_to_open: When = ""
     # When it shows all its variables.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from snapcache.capture.tools.catalog import user_profiles
 from snapcache.capture.tools.names import BUILT_IN_INDEX, Index, fits, identities_of, profiles_of
@@ -48,6 +48,11 @@ def ignores_login(executable: bytes, arguments: Sequence[bytes] = ()) -> bool:
 def searched_folders(argv: Sequence[bytes]) -> list[bytes]:
     finders = (profile.searched_folders for profile, _ in profiles_of(argv))
     return [folder for find in finders if find for folder in find(argv)]
+
+
+def outputs_among(argv: Sequence[bytes], paths: Iterable[bytes]) -> list[bytes]:
+    tests = [profile.is_output for profile, _ in profiles_of(argv) if profile.is_output]
+    return [path for path in paths if any(test(argv, path) for test in tests)] if tests else []
 
 
 def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:

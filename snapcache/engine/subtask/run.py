@@ -24,7 +24,7 @@ from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import drop_record
 from snapcache.records.subtask_details import SubtaskDetails
-from snapcache.tracing.trace import EXECUTED, OPENED, SHARED
+from snapcache.tracing.trace import BYTES_USED, EXECUTED, OPENED, SHARED, Touch
 from snapcache_store.store import Store
 
 
@@ -69,10 +69,11 @@ class SubtaskRun(Run):
         try:
             record = capture(task, key, backend, ending, policy, store, self._log, is_subtask=True)
         except UncacheableError as error:
-            if error.reason is not Reason.WROTE_OUTSIDE or trial.standing != tools.KNOWN:
-                raise
-            # That is a compiler's output, for which the usual advice to ignore it is wrong.
             written = error.detail.partition("\0")[0]
+            touch = subtask.trace.touches.get(os.fsencode(written))
+            if error.reason is not Reason.WROTE_OUTSIDE or (touch and _is_log(touch)):
+                raise
+            # The usual advice is to ignore it, which holds only for a subtask's log.
             raise UncacheableError(
                 Reason.NOT_SELF_CONTAINED, f"it wrote {written}, outside the workspace"
             ) from None
@@ -80,7 +81,7 @@ class SubtaskRun(Run):
             raise UncacheableError(Reason.CHANGED_DURING_RUN, self._name(path))
         containment.check_record(record, subtask.trace)
         if trial.standing == tools.KNOWN and not task.options.strict:
-            record.observations = with_any_old_outputs(record)
+            record.observations = with_any_old_outputs(record, self._unread_outputs())
         if trial.expected:
             self._judge(store, trust.difference(trial.expected.record, record))
         if is_light and reputation_of(store, trial.keys.usual) == STEADY:
@@ -123,8 +124,7 @@ class SubtaskRun(Run):
             return Policy(task, task.workspace)
         is_ignored = Policy(task, task.workspace).ignores_for_all
         for path, touch in list(touches.items()):
-            is_log = touch.flags & (SHARED | OPENED) == SHARED
-            if is_log and not is_within(path, task.workspace) and is_ignored(path):
+            if _is_log(touch) and not is_within(path, task.workspace) and is_ignored(path):
                 del touches[path]
         options = task.options.copy()
         options.ignore = ()
@@ -135,6 +135,11 @@ class SubtaskRun(Run):
         for folder in tools.searched_folders(task.argv):
             if touch := touches.get(os.path.realpath(os.path.join(task.folder, folder))):
                 touch.listing = None
+
+    def _unread_outputs(self) -> set[bytes]:
+        task, touches = self._trial.task, self._trial.subtask.trace.touches
+        paths = tools.outputs_among(task.argv, touches)
+        return {record_path(p, task.workspace) for p in paths if not touches[p].flags & BYTES_USED}
 
     def _key_for(self, record: Record) -> Key:
         trial, use = self._trial, self._trial.subtask.use
@@ -154,3 +159,7 @@ class SubtaskRun(Run):
 
     def _name(self, path: bytes) -> str:
         return os.fsdecode(record_path(path, self._trial.task.workspace))
+
+
+def _is_log(touch: Touch) -> bool:
+    return touch.flags & (SHARED | OPENED) == SHARED

@@ -140,7 +140,7 @@ def _is_removable(path: bytes, disk: Disk, writable: set[bytes]) -> bool:
     folder = path.rpartition(b"/")[0]
     if folder not in writable and disk.is_writable(folder):
         writable.add(folder)
-    return folder in writable
+    return folder in writable or disk.status(path) is None
 
 
 def _disorder(order: Order, disk: Disk) -> Iterator[Observation]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,7 +49,8 @@ class Session:
 
         # Like all else that the work needs: once, and not by each of a miss's four children.
         if self.address.scheme in SERVED:
-            import_module("snapcache.team.served_transport")
+            with suppress(ImportError):  # the child reports it
+                import_module("snapcache.team.served_transport")
         result, self._grant = in_child(in_the_child, progress)
         return result
 

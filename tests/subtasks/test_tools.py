@@ -5,6 +5,7 @@ import json
 import pytest
 
 import snapcache
+from snapcache.capture.tools.subtasks import ignores_login
 from support.subtasks import Build, script
 from support.tools import need, node_tools
 from support.world import need_overlay
@@ -46,16 +47,34 @@ def test_the_systems_compiler_serves_another_login(world):
 
 @pytest.mark.parametrize(
     "line",
-    ["bin/gcc -c v.c", "COMPILER_PATH=bin /usr/bin/gcc -c v.c", "/usr/bin/gcc -specs=ci -c v.c"],
+    [
+        "bin/gcc -c v.c",
+        "COMPILER_PATH=bin /usr/bin/gcc -c v.c",
+        "/usr/bin/gcc -specs=lib/specs -c v.c",
+        "LIBRARY_PATH=$PWD/lib /usr/bin/gcc -c v.c",
+    ],
 )
 def test_a_compiler_that_can_read_the_login_does_not(world, line):
     need("/usr/bin/gcc")
-    files = {"v.c": "int v;\n", "ci": "*cc1:\n+ -Dv=v%:getenv(CI x)\n"}
+    files = {"v.c": "int v;\n", "lib/specs": "*cc1:\n+ -Dv=v%:getenv(CI x)\n"}
     build = with_files(Build(world), files)
     build.do("mkdir bin; " + script("bin/gcc", 'exec /usr/bin/gcc -Dv=v$CI "$@"'))
     build.do(script("bin/as", 'exec /usr/bin/as --defsym ci=$CI "$@"'))
     hits = [build.again(f"export CI={value}; {line}") for value in (1, 2, 1)]
     assert hits == [0, 0, 1]
+
+
+def test_a_compiler_that_was_installed_by_hand_may_be_a_wrapper():
+    assert ignores_login(b"/usr/bin/x86_64-linux-gnu-gcc-12")
+    assert not ignores_login(b"/usr/local/bin/gcc")
+
+
+def test_rustc_does_not_pass_on_the_mode_of_an_old_output(world):
+    need("rustc")
+    build = with_files(Build(world), {"l.rs": "pub fn f() {}"})
+    line = "rustc --crate-type=lib --emit=dep-info,metadata --out-dir $PWD/out l.rs"
+    build.again(line, "mkdir out; touch out/l.d; chmod 664 out/l.d")
+    assert [build.again(line, "rm out/*") for _ in range(2)] == [0, 1]
 
 
 def test_a_compilers_temporary_file_is_not_taken_for_a_log(world):

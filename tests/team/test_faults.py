@@ -45,6 +45,13 @@ def test_a_dead_server_is_asked_once(machine, proxy, fault, words):
     assert proxy.requests
 
 
+def test_a_python_without_ssl_still_builds(machine, proxy, tmp_path):
+    (tmp_path / "ssl.py").write_text("raise ImportError('no _ssl')")
+    result = machine(proxy.url, PYTHONPATH=str(tmp_path)).run("echo built", check=True)
+    assert result.stdout == b"built\n"
+    assert "_ssl" in result.report["warning"]
+
+
 def test_a_closed_port(machine):
     with socket.socket() as unlistening:
         unlistening.bind((LOOPBACK, 0))

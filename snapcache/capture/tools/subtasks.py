@@ -39,8 +39,9 @@ def is_launcher(argv: Sequence[bytes]) -> bool:
 
 
 def ignores_login(executable: bytes, arguments: Sequence[bytes] = ()) -> bool:
-    """`executable` is a real path. Elsewhere than in /usr, a wrapper may have a tool's name."""
-    found = profiles_of((executable, *arguments)) if executable.startswith(b"/usr/") else []
+    """`executable` is a real path. Outside the system's folders, a wrapper may have that name."""
+    is_systems = executable.startswith((b"/usr/bin/", b"/usr/lib"))
+    found = profiles_of((executable, *arguments)) if is_systems else []
     is_loader = executable.startswith((b"/usr/lib", b"/lib")) and b"/ld-linux" in executable
     return is_loader or any(fits(profile.ignores_login, words) for profile, words in found)
 

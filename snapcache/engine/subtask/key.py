@@ -27,8 +27,9 @@ _EXTENDING_VARIABLES = (b"LD_PRELOAD", b"LD_AUDIT", b"GCC_EXEC_PREFIX", b"CCC_OV
 
 
 class Keys(NamedTuple):
-    # For a known tool that printed nothing, and so serves a terminal and a CI log alike. If its
-    # profile allows, it has ANY_LOGIN in the place of the variables that tell those two apart.
+    # The silent key, with ANY_LOGIN in the place of the login's variables if the profile allows.
+    portable: Key
+    # For a known tool that printed nothing, and so serves a terminal and a CI log alike.
     silent: Key
     usual: Key
     # For a program that asked what its standard input, or another descriptor, is.
@@ -87,12 +88,13 @@ def _keys(task: Task, executable: bytes, state: StartState, common: Key) -> Keys
         for number, found in sorted(descriptors.items())
         if number not in (1, 2)
     ]
+    portable = silent
     if _serves_any_login(task, executable):
         is_named = name_matcher(task.options.env)
         login = {f"${name}" for name in OF_A_LOGIN if not is_named(name.encode())}
         kept = {name: digest for name, digest in silent.parts.items() if name not in login}
-        silent = own.with_parts(kept).with_values({ANY_LOGIN: True})
-    return Keys(silent, usual, usual.with_values({"its inherited descriptors": others}))
+        portable = own.with_parts(kept).with_values({ANY_LOGIN: True})
+    return Keys(portable, silent, usual, usual.with_values({"its inherited descriptors": others}))
 
 
 def _serves_any_login(task: Task, executable: bytes) -> bool:

@@ -43,7 +43,9 @@ class SubtaskKind(Kind):
 
     def keys(self) -> Iterable[Key]:
         keys = self.trial.keys
-        return keys if self.trial.standing == KNOWN else (keys.usual, keys.inquisitive)
+        return (
+            dict.fromkeys(keys) if self.trial.standing == KNOWN else (keys.usual, keys.inquisitive)
+        )
 
     def bypass(self) -> tuple[Reason, str] | None:
         obstacle = self.trial.subtask.state.obstacle
@@ -61,7 +63,8 @@ class SubtaskKind(Kind):
         if isinstance(found, Outcome):
             self.details = details
             subtask.told.update(told)
-            subtask.trace.has_asked_width = not match.name.startswith(self.trial.keys.silent.prefix)
+            silent = self.trial.keys.portable.prefix, self.trial.keys.silent.prefix
+            subtask.trace.has_asked_width = not match.name.startswith(silent)
             if match.name.startswith(self.trial.keys.inquisitive.prefix):
                 inherited = subtask.state.descriptors.values()
                 subtask.use.asked.update((None, *(d.identity for d in inherited)))

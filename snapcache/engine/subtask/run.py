@@ -24,7 +24,7 @@ from snapcache.records.outcome import MISS, Outcome
 from snapcache.records.record import Record
 from snapcache.records.storage import drop_record
 from snapcache.records.subtask_details import SubtaskDetails
-from snapcache.tracing.trace import BYTES_USED, EXECUTED, OPENED, SHARED, Touch
+from snapcache.tracing.trace import BYTES_USED, EXECUTED, OPENED, SHARED, UNLINKED, Touch
 from snapcache_store.store import Store
 
 
@@ -139,7 +139,7 @@ class SubtaskRun(Run):
     def _unread_outputs(self) -> set[bytes]:
         task, touches = self._trial.task, self._trial.subtask.trace.touches
         paths = tools.outputs_among(task.argv, touches)
-        return {record_path(p, task.workspace) for p in paths if not touches[p].flags & BYTES_USED}
+        return {record_path(p, task.workspace) for p in paths if _is_as_if_new(touches[p])}
 
     def _key_for(self, record: Record) -> Key:
         trial, use = self._trial, self._trial.subtask.use
@@ -151,15 +151,30 @@ class SubtaskRun(Run):
             return trial.keys.inquisitive
         is_heard = all(n in descriptors and descriptors[n].kind != NULL for n in (1, 2))
         is_silent = trial.standing == tools.KNOWN and is_heard and not record.log
-        if is_silent and ANY_LOGIN in trial.keys.silent.parts:
-            # It may have started a wrapper in the place of one of its stages.
-            touches = trial.subtask.trace.touches.values()
-            is_silent = all(tools.ignores_login(t.path) for t in touches if t.flags & EXECUTED)
-        return trial.keys.silent if is_silent else trial.keys.usual
+        if not is_silent:
+            return trial.keys.usual
+        is_plain = ANY_LOGIN in trial.keys.portable.parts and not any(
+            map(_may_read_login, trial.subtask.trace.touches.values())
+        )
+        return trial.keys.portable if is_plain else trial.keys.silent
 
     def _name(self, path: bytes) -> str:
         return os.fsdecode(record_path(path, self._trial.task.workspace))
 
 
+def _is_as_if_new(touch: Touch) -> bool:
+    """A file that is rewritten in place keeps its mode, which a new one might not get."""
+    keeps_mode = touch.mode and not touch.flags & UNLINKED
+    is_odd = keeps_mode and touch.mode & 0o7777 != touch.creation_mode
+    return not (touch.flags & BYTES_USED or is_odd)
+
+
 def _is_log(touch: Touch) -> bool:
     return touch.flags & (SHARED | OPENED) == SHARED
+
+
+def _may_read_login(touch: Touch) -> bool:
+    """A wrapper in the place of a compiler's stage, or a specs file that gcc found by itself."""
+    if touch.flags & EXECUTED:
+        return not tools.ignores_login(touch.path)
+    return bool(touch.mode) and touch.path.endswith(b"/specs")

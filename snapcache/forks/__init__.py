@@ -1,1 +1,1 @@
-"""Private, warm views of a workspace, and the way back. May import `engine` and below."""
+"""Private, warm views of a workspace, and the way back. May import `settings` and below."""

@@ -19,9 +19,8 @@ from snapcache.team.errors import (
     WithheldError,
 )
 from snapcache.team.finding import RemoteFinding
-from snapcache.team.layout import records_folder
 from snapcache.team.memos import READING, WRITING
-from snapcache.team.records import fetch_record, push_record
+from snapcache.team.records import fetch_record, push_record, untried_names
 from snapcache.team.session import Session
 from snapcache.wording import duration
 
@@ -51,7 +50,7 @@ class TeamLink:
 
         def work(team: Team) -> bool:
             team.catalogue.remote.wait_budget.limit_search()
-            names = team.catalogue.names(records_folder(key.prefix))
+            names = untried_names(team, key)
             return bool(names and fetch_record(team, task, names, key))
 
         return self._is_up(READING) and bool(self._attempt(work, READING))

@@ -33,6 +33,15 @@ from snapcache_store.refs import Ref
 from snapcache_store.store import Store
 
 
+def untried_names(team: Team, key: Key) -> list[EntryName]:
+    """The key's remote records, but for those that the local lookup has just refused."""
+    # Before the request, during which another run may bring the very record.
+    with team.places.open_cache() as store:
+        tried = {name for name, _ in store.refs.last_uses(key.prefix)[:MAX_TRIES]}
+    names = team.catalogue.names(layout.records_folder(key.prefix))
+    return [name for name in names if name.record_name not in tried]
+
+
 def fetch_record(
     team: Team, task: Task, names: Sequence[EntryName], key: Key | None
 ) -> dict[bytes, bool]:
@@ -47,10 +56,6 @@ def fetch_record(
     wait_budget = team.catalogue.remote.wait_budget
     with team.places.open_cache() as store:
         disk = Disk(task.workspace, store.stat_cache)
-        if key:
-            # The local lookup has just refused these.
-            tried = {name for name, _ in store.refs.last_uses(key.prefix)[:MAX_TRIES]}
-            names = [name for name in names if name.record_name not in tried]
         for candidate in candidates(team.catalogue, names, task, disk, refusals):
             record = candidate.record
             if not candidate.holds or (key and _is_ruled_out(record, key)):

@@ -57,7 +57,9 @@ def test_the_transcript_is_real(world, page):
     lines, shown = zip(*steps_of(page), strict=True)
     said = typed(world, lines)
     for line, expected, actual in zip(lines, shown, said, strict=True):
-        assert steady(actual) == steady(expected), line
+        # `why` lists subtasks by how long they took.
+        order = sorted if line.startswith("snapcache why") else list
+        assert order(steady(actual).splitlines()) == order(steady(expected).splitlines()), line
     assert "snapcache: hit" in "".join(said)
 
 

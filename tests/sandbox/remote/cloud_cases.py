@@ -103,8 +103,10 @@ def test_a_failure_at_any_request_of_creating_or_waking_leaves_nothing_running(
                 assert "a fault of the stand-in" in str(error)
                 check()
             else:
-                cloud.fault, is_through = lambda route: None, len(cloud.requests) <= number
-                assert is_through and number > 3 and box.fs.read("file") == b"mine"
+                cloud.fault, refused = lambda route: None, cloud.requests[number : number + 1]
+                # An SDK may still be asking for the output of the attempt before.
+                assert refused in ([], ["output"]), cloud.requests
+                assert number >= 3 and box.fs.read("file") == b"mine"
                 box.close()
                 break
 

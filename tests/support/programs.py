@@ -73,7 +73,8 @@ WRITES = [
 HARD_LINKS = ["ln {p} {q}", "ln -f {p} {q}", "ln {p} {q} && rm {p}"]
 # Only where no file holds a checkout's path.
 ROOTLESS = ["wc -c <{p}", "stat -Lc %s {p}/a", "echo {n} 1<>{p}"]
-ROOTED_READS = ["echo $PWD/{p}", "cat $PWD/{p}", "realpath {p}", "cat ../up"]
+# realpath never ends on a loop of links that makes the path grow.
+ROOTED_READS = ["echo $PWD/{p}", "cat $PWD/{p}", "[ -e {p} ] && realpath {p}", "cat ../up"]
 ROOTED_WRITES = ["echo $PWD/{q} >{p}", "ln -sfn $PWD/{p} {q}", "ln -sfn ../{p} {q}"]
 ASSEMBLERS = ["as -Id x.s -o {p}", "as -Id x.s -o x.o && ld -r x.o -o {p}"]
 COMPILERS = [

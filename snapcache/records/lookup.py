@@ -38,7 +38,6 @@ class Miss:
 
     def __init__(self, *, obstacle: str = "", damage: str = "", unusable: str = "") -> None:
         self.failure: Observation | None = None
-        self.is_failure_no_edit = False
         self.failed_record: Record | None = None
         # The record to compare with, if the task's kind knows better than the latest.
         self.nearest = b""
@@ -53,6 +52,14 @@ class Miss:
         self.was_wrong = False
         # Why the task's kind turned down a record whose observations hold.
         self.refusal: Reason | None = None
+
+    @property
+    def is_failure_no_edit(self) -> bool:
+        """Whether it lies outside the workspace, or the command itself writes there."""
+        if not (self.failure and self.failed_record):
+            return False
+        path, changes = self.failure.path, self.failed_record.changes
+        return path[:1] == b"/" or any(is_within(change.path, path) for change in changes)
 
 
 def find_match(
@@ -77,8 +84,7 @@ def find_match(
                 miss.stream = miss.stream or streams[0]
             elif failure := next(all_failures(record, disk, environment, strict=strict), None):
                 if not miss.failure:
-                    miss.failure, miss.is_failure_no_edit = failure, _is_no_edit(failure, record)
-                    miss.failed_record = record
+                    miss.failure, miss.failed_record = failure, record
                 suspects.add(failure.path)
             elif binding := binding_of(store, name, record, disk, environment):
                 miss.binding = miss.binding or binding
@@ -103,12 +109,6 @@ def _fails_at(paths: Iterable[bytes], data: bytes, disk: Disk) -> bool:
     """An edit that fails one record tends to fail the others, which then need not be decoded."""
     rows = observations_at(paths, data, disk.workspace)
     return not all(row.is_own or holds(row, disk) for row in rows)
-
-
-def _is_no_edit(failure: Observation, record: Record) -> bool:
-    """Whether it lies outside the workspace, or the command itself writes there."""
-    path = failure.path
-    return path[:1] == b"/" or any(is_within(change.path, path) for change in record.changes)
 
 
 def differing_streams(record: Record, key: Key) -> list[str]:

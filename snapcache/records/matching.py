@@ -126,11 +126,12 @@ def _holds_what_was_left(path: bytes, left: dict[bytes, Change], disk: Disk) -> 
         return status is None and action == kinds.DELETE
     if action == kinds.MAKE_FOLDER:
         # What is missing from it would be written either way; anything more might be removed.
-        return status.st_mode == S_IFDIR | mode and all(
-            disk.is_writable(path, status)
-            and _holds_what_was_left(path + b"/" + entry[1:], left, disk)
-            for entry in disk.listing(path)
-        )
+        if status.st_mode != S_IFDIR | mode:
+            return False
+        entries = disk.listing(path)
+        if entries and not disk.is_writable(path, status):
+            return False
+        return all(_holds_what_was_left(path + b"/" + entry[1:], left, disk) for entry in entries)
     twin = disk.status(content)
     return twin is not None and (twin.st_dev, twin.st_ino) == (status.st_dev, status.st_ino)
 

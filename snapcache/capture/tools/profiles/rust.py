@@ -14,7 +14,7 @@ def _searched_folders(argv: Sequence[bytes]) -> list[bytes]:
 
 def _is_output(argv: Sequence[bytes], path: bytes) -> bool:
     """It only asks whether these are writable. cargo names their folder in full."""
-    folders = [word for index, word in enumerate(argv[1:]) if argv[index] == b"--out-dir"]
+    folders = (word for index, word in enumerate(argv[1:]) if argv[index] == b"--out-dir")
     return path.endswith((b".d", b".rmeta", b".rlib")) and path.rpartition(b"/")[0] in folders
 
 

@@ -12,7 +12,7 @@ from snapcache.capture.log_writer import LogWriter
 from snapcache.capture.observations import climbed_paths, observations_of
 from snapcache.capture.old_outputs import settle_old_outputs
 from snapcache.capture.policy import Policy
-from snapcache.capture.run_terms import run_roles, streams_used, terms_for
+from snapcache.capture.run_terms import compiler_terms, complete_terms, streams_used
 from snapcache.capture.stale_caches import check_caches
 from snapcache.capture.survey import Survey
 from snapcache.capture.time_orders import orders_of
@@ -25,10 +25,8 @@ from snapcache.records.contents import log_of
 from snapcache.records.disk import Disk
 from snapcache.records.key import WIDTHS, Key, descriptor_name
 from snapcache.records.record import Record
-from snapcache.records.roots import roots_of
 from snapcache.records.task import Task
 from snapcache.records.terms import TERMS
-from snapcache.tracing.trace import COMPILES_C
 from snapcache_store.store import Store
 
 TYPE_CHECKING = False
@@ -71,7 +69,7 @@ def capture(
     leaks = _drop_leaks(survey, task)
     check_changes(survey, task.environment)
     check_caches(survey, task.workspace)
-    bound = _check_sources(survey, task, is_subtask)
+    terms = compiler_terms(survey, task, is_subtask=is_subtask)
     settle_old_outputs(survey, task)
     own_writes = {survey.name(path) for path in survey.left} if declared else set()
     check_inputs(declared, Disk(task.workspace, store.stat_cache), declared_ns, own_writes)
@@ -104,7 +102,7 @@ def capture(
 
         if has_query(log_of(record, store.blobs)):
             raise UncacheableError(Reason.ASKED_TERMINAL)
-    terms = terms_for(task, key, survey, record, store.blobs, bound)
+    complete_terms(terms, task, key, survey, record, store.blobs)
     terms.streams = streams
     record.details = {TERMS: terms.stored()}
     return record
@@ -116,15 +114,6 @@ def _drop_leaks(survey: Survey, task: Task) -> list[Leak]:
     from snapcache.capture.outside_writes import drop_leaks
 
     return drop_leaks(survey, task)
-
-
-def _check_sources(survey: Survey, task: Task, is_subtask: bool) -> tuple[str, str]:
-    if not any(touch.roles & COMPILES_C for touch in survey.touches.values()):
-        return "", ""
-    from snapcache.capture.c_sources import check_sources
-
-    roots = roots_of(survey.workspace, task.environment)
-    return check_sources(survey, task, roots, run_roles(survey), is_subtask=is_subtask)
 
 
 def _check_input_files(numbers: Iterable[int], finished: Finished) -> None:

@@ -29,22 +29,32 @@ def run_roles(survey: Survey) -> int:
     return top.roles & trace.ROLES_OF_THE_RUN if top else 0
 
 
-def terms_for(
-    task: Task, key: Key, survey: Survey, record: Record, blobs: Blobs, bound: tuple[str, str]
-) -> Terms:
-    """All but its streams. `bound` is what its sources have shown."""
+def compiler_terms(survey: Survey, task: Task, *, is_subtask: bool) -> Terms:
+    """Those that come of what compilers were given. Raises UncacheableError."""
     terms, roles = Terms(), run_roles(survey)
+    hidden = "a compiler was given that path, or -g without -ffile-prefix-map"
+    terms.bound = (
+        hidden if roles & trace.HIDES_WORKSPACE else "",
+        hidden if roles & trace.HIDES_HOME else "",
+    )
+    if any(touch.roles & trace.COMPILES_C for touch in survey.touches.values()):
+        from snapcache.capture.c_sources import check_sources
+
+        check_sources(survey, task, roles, terms, is_subtask=is_subtask)
+    return terms
+
+
+def complete_terms(
+    terms: Terms, task: Task, key: Key, survey: Survey, record: Record, blobs: Blobs
+) -> None:
+    """Adds all the others, but for its streams."""
+    roles = run_roles(survey)
     terms.roots, terms.volatile = (task.workspace, task.roots.home), key.volatile
     if roles & trace.LISTS_VARIABLES:
         terms.known = (EVERY_VARIABLE,)
     elif key.volatile:
         terms.known = _variables_shown(task, key, record, blobs)
     terms.ci_detectors = _ci_detectors(record)
-    hidden = "a compiler was given that path, or -g without -ffile-prefix-map"
-    terms.bound = (
-        hidden if roles & trace.HIDES_WORKSPACE else bound[0],
-        hidden if roles & trace.HIDES_HOME else bound[1],
-    )
     terms.is_exact = bool(roles & trace.MEASURES_BYTES) or _has_measured_a_root(task, survey)
     locked = (path for path, touch in survey.touches.items() if touch.flags & trace.LOCKED)
     terms.locks = tuple(map(survey.name, locked))
@@ -55,7 +65,6 @@ def terms_for(
     )
     modules = {os.path.dirname(row.path) for row in files if row.path.endswith(bytecode.SOURCE)}
     terms.bytecode = tuple(os.path.join(folder, bytecode.FOLDER) for folder in sorted(modules))
-    return terms
 
 
 def streams_used(task: Task, key: Key, run: trace.Trace | None) -> dict[str, bytes]:

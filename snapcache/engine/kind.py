@@ -74,6 +74,7 @@ class Kind:
                 task.environment,
                 strict=task.options.strict,
                 refuse=lambda match: self.refusal(store, match),
+                is_path_unused=self.is_path_unused,
             )
             if isinstance(found, Match):
                 return found
@@ -83,6 +84,10 @@ class Kind:
     def refusal(self, store: Store, match: Match) -> Reason | None:
         """Why a record that matches must not be replayed, if it must not."""
         return None
+
+    def is_path_unused(self, record: Record) -> bool:
+        """Whether it is sure that a source which mentions `__FILE__` makes no use of it."""
+        return False
 
     def use_key(self, key: Key) -> None:
         """A run has shown under which of the keys its record belongs."""

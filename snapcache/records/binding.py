@@ -73,7 +73,9 @@ def binding(store: Store, name: bytes, record: Record, disk: Disk, new: Roots) -
 
 def _known_at_capture(record: Record, old: Roots, new: Roots) -> str:
     terms = terms_of(record)
-    for root, verdict in zip(old, terms.bound, strict=True):
+    # Whether a mention of `__FILE__` counts is decided last, since that costs most.
+    bound = ("" if terms.path_asker else terms.bound[0], terms.bound[1])
+    for root, verdict in zip(old, bound, strict=True):
         if root in old.left_for(new) and verdict:
             return verdict
     if terms.name_holder and os.path.basename(old.workspace) != os.path.basename(new.workspace):

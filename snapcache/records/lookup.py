@@ -70,6 +70,7 @@ def find_match(
     *,
     strict: bool = False,
     refuse: Callable[[Match], Reason | None] | None = None,
+    is_path_unused: Callable[[Record], bool] | None = None,
 ) -> Match | Miss:
     miss = Miss()
     suspects: set[bytes] = set()
@@ -86,7 +87,7 @@ def find_match(
                 if not miss.failure:
                     miss.failure, miss.failed_record = failure, record
                 suspects.add(failure.path)
-            elif binding := binding_of(store, name, record, disk, environment):
+            elif binding := binding_of(store, name, record, disk, environment, is_path_unused):
                 miss.binding = miss.binding or binding
             elif known := known_variables(
                 store, Match(name, record), key, disk, environment, strict
@@ -128,14 +129,23 @@ def all_failures(
 
 
 def binding_of(
-    store: Store, name: bytes, record: Record, disk: Disk, environment: Mapping[bytes, bytes]
+    store: Store,
+    name: bytes,
+    record: Record,
+    disk: Disk,
+    environment: Mapping[bytes, bytes],
+    is_path_unused: Callable[[Record], bool] | None = None,
 ) -> str:
     """Why a record whose observations hold can't serve this checkout; empty if it can."""
     if not is_from_elsewhere(record, roots := roots_of(disk.workspace, environment)):
         return ""
     from snapcache.records.binding import binding
 
-    return binding(store, name, record, disk, roots)
+    if verdict := binding(store, name, record, disk, roots):
+        return verdict
+    terms = terms_of(record)
+    is_in_doubt = terms.path_asker and record.workspace != roots.workspace
+    return terms.bound[0] if is_in_doubt and not (is_path_unused and is_path_unused(record)) else ""
 
 
 def known_variables(

@@ -25,6 +25,7 @@ class Terms(Storable):
         ("ci_detectors", "ci_detectors"),
         ("locks", "locks"),
         ("bound", "bound"),
+        ("path_asker", "path_asker"),
         ("is_exact", "is_exact"),
         ("is_layered", "is_layered"),
         ("name_holder", "name_holder"),
@@ -47,6 +48,8 @@ class Terms(Storable):
         self.locks: Sequence[bytes] = ()
         # Why it serves no other workspace, and no other home folder.
         self.bound: tuple[str, str] = ("", "")
+        # The source whose mention of `__FILE__` is all that `bound` has against another workspace.
+        self.path_asker = ""
         # It counted or hashed bytes, so no root stands for another in its command or inputs.
         self.is_exact = False
         # It is a setup's, whose files a thin layer moves; and why it needs its folder's name.

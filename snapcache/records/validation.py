@@ -64,7 +64,7 @@ def _are_terms(terms: Terms) -> bool:
                 all(map(_are_paths, (*lists, terms.ci_detectors)))
                 and all(
                     isinstance(name, str)
-                    for name in (terms.name_holder, *known, *streams, *volatile)
+                    for name in (terms.name_holder, terms.path_asker, *known, *streams, *volatile)
                 )
                 and all(isinstance(each, bytes) for each in (*streams.values(), *volatile.values()))
             )

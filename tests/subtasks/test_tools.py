@@ -224,6 +224,34 @@ def test_an_object_serves_another_checkout_unless_it_may_hold_the_path(world, fl
     assert result.report["subtasks"]["hit"] == replayed
 
 
+@pytest.mark.parametrize("compiler", ["/usr/bin/gcc", "/usr/bin/clang"])
+@pytest.mark.parametrize(
+    ("code", "flags", "replayed"),
+    [
+        ("int a;", "-O2 -MD -MT a.o -MF a.d", 1),
+        ("int a;", "-O2 -fstack-usage", 0),
+        # The object holds no path in any of these.
+        ("int a = sizeof(HERE);", "", 0),
+        ("int a(void) { return __builtin_strlen(HERE); }", "-O2", 0),
+        ("int a(void) { return __builtin_strlen(__builtin_FILE()); }", "-O2", 0),
+        ("#ifdef __OPTIMIZE__\nint a = sizeof(HERE);\n#endif", "-O2", 0),
+        ("#if ON\nint a = sizeof(HERE);\n#endif", "-D ON=1", 0),
+    ],
+)
+def test_a_mention_of_its_own_path_binds_a_source_only_if_it_is_expanded(
+    world, compiler, code, flags, replayed
+):
+    need(compiler)
+    line = f'{compiler} {flags} -o a.o -c "$PWD/a.c"'
+    source = f"#include <stdio.h>\n#define HERE __FILE__\n{code}\n"
+    for name in ("one", "second"):
+        world.write({f"{name}/snapcache.toml": "", f"{name}/a.c": source})
+        result = world.run(f"{line}; : {name}", cwd=name, check=True)
+        left = world.sh("cksum *", cwd=name)
+        assert world.sh(f"rm a.[!c]*; {line}; cksum *", cwd=name) == left
+    assert result.report["subtasks"]["hit"] == replayed
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-subtasks",)])
 def test_a_link_that_gcc_resolves_before_it_opens_a_header_is_an_input(world, flags):
     need("gcc")

@@ -175,6 +175,8 @@ class Profile(NamedTuple):
     compiles_c: When = ""
     # Given its argv, the roles that say which roots it may hide from a search of its outputs.
     hidden_roots: Callable[[Sequence[bytes], Roots], int] | None = None
+    # Given its argv, one that only prints the same source after preprocessing; empty in any doubt.
+    preprocessing: Callable[[Sequence[bytes]], list[bytes]] | None = None
     # Endings of its lists of dependencies, in which other roots may take the place of these.
     depfiles: tuple[bytes, ...] = ()
 

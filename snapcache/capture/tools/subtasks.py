@@ -56,6 +56,12 @@ def outputs_among(argv: Sequence[bytes], paths: Iterable[bytes]) -> list[bytes]:
     return [path for path in paths if any(test(argv, path) for test in tests)] if tests else []
 
 
+def preprocessing_argv(argv: Sequence[bytes]) -> list[bytes]:
+    """Empty if there is none."""
+    makers = (profile.preprocessing for profile, _ in profiles_of(argv))
+    return next((maker(argv) for maker in makers if maker), [])
+
+
 def without_job_slots(variables: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     """How many jobs run at once is no input of one."""
     import re

@@ -17,7 +17,7 @@ from snapcache.process.subtasks.subtask import Subtask
 from snapcache.reasons import Reason
 from snapcache.records.contents import log_of
 from snapcache.records.disk import Disk
-from snapcache.records.key import Key
+from snapcache.records.key import ANY_LOGIN, Key
 from snapcache.records.lookup import Match, Miss, is_from_elsewhere
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
@@ -39,6 +39,7 @@ class SubtaskKind(Kind):
         # Those of the record that was replayed.
         self.details: SubtaskDetails | None = None
         self._ledger = ledger
+        self._is_path_unused: bool | None = None
         self._is_sampled = int.from_bytes(os.urandom(4)) < task.options.subtask_verify_rate * 2**32
 
     def keys(self) -> Iterable[Key]:
@@ -69,6 +70,17 @@ class SubtaskKind(Kind):
                 inherited = subtask.state.descriptors.values()
                 subtask.use.asked.update((None, *(d.identity for d in inherited)))
         return found
+
+    def is_path_unused(self, record: Record) -> bool:
+        # That key shows the system's own compiler, with nothing added that we might run twice.
+        if ANY_LOGIN not in record.parts:
+            return False
+        if self._is_path_unused is None:
+            from snapcache.engine.subtask.preprocessor import is_path_unused
+
+            executable = self.trial.subtask.assignment.executable
+            self._is_path_unused = is_path_unused(self.task, executable)
+        return self._is_path_unused
 
     def new_run(self, outcome: Outcome) -> Run:
         from snapcache.engine.subtask.run import SubtaskRun

@@ -21,6 +21,21 @@ _MACRO_MAPS = (b"-ffile-prefix-map=", b"-fmacro-prefix-map=")
 _NO_DEBUGGING = (b"-g0", b"-gno-", b"-gcc", b"-gz")
 _BITCODE = (b"-flto", b"-emit-llvm")
 
+# Options that say what to write; those of the second row take a value.
+_WRITING = (b"-c", b"-MD", b"-MMD", b"-MP")
+_WRITING_TO = (b"-o", b"-MF", b"-MT", b"-MQ")
+# Options that write nothing, and leave the preprocessor's output whole.
+_HARMLESS_WITH_VALUE = (b"-D", b"-U", b"-I", b"-isystem", b"-iquote", b"-idirafter", b"-include")
+_HARMLESS = (
+    rb"(?s)-([DUI]|isystem|iquote|idirafter).+|-(O|std=|m(?!llvm)|pedantic|W)[\w=+.-]*"
+    rb"|-(g\d?|pthread|pipe|ansi|w)|-f(no-)?(pic|pie|PIC|PIE|plt|common|exceptions|rtti|wrapv"
+    rb"|strict-[\w-]+|visibility[\w=-]+|stack-(clash-)?protect[\w-]+|cf-protection[\w=]*"
+    rb"|(function|data)-sections|omit-frame-pointer|(asynchronous-)?unwind-tables|unroll-loops"
+    rb"|builtin|(un)?signed-char|fast-math|math-errno|semantic-interposition|openmp|permissive"
+    rb"|diagnostics-[\w-]*color[\w=]*|color-diagnostics|debug-prefix-map=.*)"
+)
+_SOURCES = (b".c", b".cc", b".cpp", b".cxx", b".C")
+
 
 def _hidden_roots(argv: Sequence[bytes], roots: Roots) -> int:
     """A path may end up compressed, in bitcode, or cut into the immediates of instructions."""
@@ -44,6 +59,22 @@ def _hidden_roots(argv: Sequence[bytes], roots: Roots) -> int:
     return roles
 
 
+def _preprocessing(argv: Sequence[bytes]) -> list[bytes]:
+    import re
+
+    kept, words = [argv[0], b"-E", b"-P"], iter(argv[1:])
+    for word in words:
+        if word in _WRITING_TO:
+            next(words, None)
+        elif word in _HARMLESS_WITH_VALUE:
+            kept += [word, next(words, b"")]
+        elif re.fullmatch(_HARMLESS, word) or (word[:1] not in b"-@" and word.endswith(_SOURCES)):
+            kept.append(word)
+        elif word not in _WRITING:
+            return []
+    return kept if b"-c" in argv else []
+
+
 def _has_no_extension(words: Sequence[str]) -> bool:
     """A plugin or a specs file can read any variable."""
     return not any(
@@ -61,6 +92,7 @@ PROFILES = (
         is_known=ALWAYS,
         compiles_c=ALWAYS,
         hidden_roots=_hidden_roots,
+        preprocessing=_preprocessing,
         depfiles=(b".d", b".Po", b".Plo", b".Tpo"),
         # clang checks the times of the sources of its precompiled headers and modules.
         time_holders=(b".pch", b".gch", b".pcm"),

@@ -31,6 +31,15 @@ def within_any(path: bytes, roots: Container[bytes]) -> bytes:
     return path
 
 
+def folders_above(paths: Iterable[bytes]) -> set[bytes]:
+    """Of relative paths. The top, which has no name, is left out."""
+    folders: set[bytes] = set()
+    for path in paths:
+        while (path := path.rpartition(b"/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
+
+
 def some_of(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

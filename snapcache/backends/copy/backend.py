@@ -16,7 +16,7 @@ from snapcache.backends.copy.rewriting import rebased, rewrite_path
 from snapcache.backends.scratch import Scratch
 from snapcache.backends.stack import Stack
 from snapcache.errors import UnavailableError
-from snapcache.paths import within_any
+from snapcache.paths import folders_above, within_any
 from snapcache.process.execution import Execution
 from snapcache.process.job import Finished, Job
 from snapcache.writing.attributes import user_attributes
@@ -106,9 +106,7 @@ class Copy(Backend):
         after = dict(_survey(self.view))
         self._canary.check(self.view)
         changed = {path for path, state in after.items() if self._before.get(path) != state}
-        for path in list(changed):
-            while (path := os.path.dirname(path)) and path not in changed:
-                changed.add(path)
+        changed |= folders_above(changed)
         return [
             (path, self._source(path) if path in after else None)
             for path in sorted(changed | (self._before.keys() - after.keys()))

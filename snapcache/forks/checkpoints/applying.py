@@ -17,7 +17,7 @@ from snapcache.forks.checkpoints.rewinding import rewind
 from snapcache.forks.edits import edits_between
 from snapcache.forks.installer_caches import output_root
 from snapcache.forks.snapshots.catalog import State, own_paths
-from snapcache.paths import some_paths, within_any
+from snapcache.paths import folders_above, some_paths, within_any
 from snapcache.places import Places
 from snapcache.writing.attributes import user_attributes
 from snapcache_store.digest import Digest
@@ -85,12 +85,10 @@ def of_skipped_outputs(outputs: Sequence[bytes]) -> str:
 
 def _edited(pairs: list[Pair], left_out: Container[bytes]) -> list[Pair]:
     """With the folders above them."""
-    due = set()
-    for path, was, now in pairs:
-        if is_edited(was, now) and not within_any(path, left_out):
-            while path and path not in due:
-                due.add(path)
-                path = os.path.dirname(path)
+    due = {
+        path for path, was, now in pairs if is_edited(was, now) and not within_any(path, left_out)
+    }
+    due |= folders_above(due)
     return [pair for pair in pairs if pair[0] in due]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 
 from snapcache.forks.edits import ADDED, DELETED, MODIFIED, Edit, without_implied
+from snapcache.paths import folders_above
 from snapcache_store.digest import Digest
 from snapcache_store.trees import FOLDER, Entry, TreeSource, encode_tree, read_tree
 from snapcache_store.writer import BlobWriter
@@ -86,10 +87,7 @@ def overlaid(
 ) -> Digest:
     """As an overlay shows `upper` over `lower`, which has lost the `removed` paths."""
     gone = set(removed)
-    thinned: set[bytes] = set()
-    for path in gone:
-        while (path := path.rpartition(b"/")[0]) and path not in thinned:
-            thinned.add(path)
+    thinned = folders_above(gone)
 
     def merge(below: Digest, above: Digest | None, prefix: bytes) -> Digest:
         kept = {n: e for n, e in _entries(blobs, below).items() if prefix + n not in gone}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from snapcache.forks.checkpoints.deltas import Delta, is_edited
+from snapcache.paths import folders_above
 from snapcache_store.files import remove_tree
 from snapcache_store.holes import write_with_holes
 from snapcache_store.trees import FOLDER, LINK, Entry
@@ -19,9 +20,7 @@ Content = Callable[[bytes, Entry], Iterable[bytes]]
 def rewind(root: bytes, present: Delta, wanted: Delta, content: Content) -> None:
     """`present` is what is known to be there. If it is cut short, it can be done again."""
     due = {path for path, entry in wanted.items() if present.get(path, ...) != entry}
-    for path in list(due):
-        while (path := path.rpartition(b"/")[0]) and path not in due:
-            due.add(path)
+    due |= folders_above(due)
     folders: dict[bytes, Entry | None] = {b"": None}
     for path in sorted(due):
         if path.rpartition(b"/")[0] not in folders:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from snapcache.backends.contract import Difference
 from snapcache.forks.edits import is_folder
 from snapcache.forks.git.sides import ForkedRepository
+from snapcache.paths import folders_above
 from snapcache_store.files import remove_tree
 
 
@@ -37,24 +38,16 @@ def committed_files(
 
 def without(files: Sequence[Difference], withheld: Collection[bytes]) -> list[Difference]:
     """A folder is neither made for withheld files alone, nor removed from over one."""
-    above_withheld = _folders_above(withheld)
+    above_withheld = folders_above(withheld)
     rest = [
         (path, source)
         for path, source in files
         if path not in withheld
         if path not in above_withheld or (source and not is_folder(source))
     ]
-    needed = _folders_above(path for path, source in rest if source)
+    needed = folders_above(path for path, source in rest if source)
     kept = needed | {path for path, _ in rest}
     return [(path, source) for path, source in files if path in kept]
-
-
-def _folders_above(paths: Iterable[bytes]) -> set[bytes]:
-    folders = set()
-    for path in paths:
-        while (path := os.path.dirname(path)) and path not in folders:
-            folders.add(path)
-    return folders
 
 
 def _unmodified(

@@ -1,5 +1,7 @@
 """Failures that a user can act on. An error class owns its message and its exit code."""
 
+import os
+
 EXIT_TIMEOUT = 124
 EXIT_OWN_FAILURE = 125
 EXIT_CANNOT_EXECUTE = 126
@@ -32,3 +34,9 @@ class UnsettledError(SnapcacheError):
     def __init__(self, message: str, paths: "list[bytes] | tuple[()]" = ()) -> None:
         super().__init__(message)
         self.paths = paths
+
+
+def cause_of(error: OSError, path: bytes = b"") -> str:
+    """For a message. `path` is named in place of the error's own."""
+    named = path or (error.filename if isinstance(error.filename, str | bytes) else "")
+    return f"{os.fsdecode(named)}: {error.strerror}" if named else str(error.strerror or error)

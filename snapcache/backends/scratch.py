@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 
-from snapcache.errors import UnavailableError
+from snapcache.errors import UnavailableError, cause_of
 from snapcache_store.files import make_folders, remove_tree
 
 
@@ -26,7 +26,7 @@ class Scratch:
                 os.mkdir(self.path, 0o700)
                 self._lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
             except OSError as error:
-                failure = f"{os.fsdecode(parent)}: {error.strerror}"
+                failure = cause_of(error, parent)
                 continue
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             return

@@ -21,12 +21,12 @@ from snapcache.backends.baseline import Baseline
 from snapcache.backends.canary import Canary, ScratchChangedError
 from snapcache.backends.contract import Backend, Difference
 from snapcache.backends.stack import Stack
-from snapcache.errors import SnapcacheError, UnsettledError
+from snapcache.errors import SnapcacheError, UnsettledError, cause_of
 from snapcache.host.clock import file_clock_after
 from snapcache.paths import is_within, within_any
 from snapcache.places import Places
 from snapcache.writing.entries import Loans, copy_entry, describe_like
-from snapcache.writing.errors import WriteError, cause_of
+from snapcache.writing.errors import WriteError
 from snapcache.writing.held_signals import HeldSignals
 from snapcache_store import locks
 from snapcache_store.files import make_folders, remove_tree, write_atomically

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, cause_of
 from snapcache.host.limits import shortage_behind
 from snapcache.host.signals import signal
 
@@ -40,9 +40,7 @@ def live(
         if shortage := shortage_behind(error):
             fail(shortage)
         elif isinstance(error, OSError):
-            has_path = isinstance(error.filename, str | bytes)
-            place = f"{os.fsdecode(error.filename)}: " if has_path else ""
-            fail(f"{place}{error.strerror or error}")
+            fail(cause_of(error))
         else:
             raise
         status = SnapcacheError.exit_code

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from snapcache.errors import SnapcacheError, UsageError
+from snapcache.errors import SnapcacheError, UsageError, cause_of
 from snapcache_store.errors import StoreError
 
 REPLAY, WRITE_BACK, FORK_WARM = "replay", "write-back", "fork-warm"
@@ -97,7 +97,7 @@ def describe_error(error: Exception) -> str:
     if isinstance(error, StoreError):
         return f"the store can't be used: {error}; run `snapcache doctor`"
     if isinstance(error, OSError) and isinstance(error.filename, bytes):
-        return f"{error.filename.decode(errors='surrogateescape')}: {error.strerror}"
+        return cause_of(error)
     return str(error)
 
 

@@ -35,8 +35,3 @@ class ChangedMeanwhileError(WriteError):
 
     def __init__(self, path: bytes) -> None:
         super().__init__(f"something else has changed {os.fsdecode(path)}")
-
-
-def cause_of(error: OSError, path: bytes = b"") -> str:
-    named = path or (error.filename if isinstance(error.filename, str | bytes) else "")
-    return f"{os.fsdecode(named)}: {error.strerror}" if named else str(error.strerror or error)

@@ -16,6 +16,7 @@ import os
 import time
 from stat import S_IMODE, S_ISDIR
 
+from snapcache.errors import cause_of
 from snapcache.paths import some_paths
 from snapcache.writing.entries import Spellings, status_of, sync_files
 from snapcache.writing.errors import (
@@ -23,7 +24,6 @@ from snapcache.writing.errors import (
     UNTIDY,
     ChangedMeanwhileError,
     WriteError,
-    cause_of,
 )
 from snapcache.writing.held_signals import HeldSignals
 from snapcache.writing.journal import Journal, has_journal, journal_path

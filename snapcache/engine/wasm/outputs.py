@@ -10,7 +10,7 @@ from snapcache.engine.wasm.changes import fit_changes
 from snapcache.engine.wasm.delivery import Delivery
 from snapcache.engine.wasm.mtimes import LATEST_NS
 from snapcache.engine.wasm.task import WasmTask
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, cause_of
 from snapcache.paths import record_path
 from snapcache.reasons import Reason, UncacheableError
 from snapcache.records import record as kinds
@@ -65,9 +65,8 @@ class Outputs:
         except NotReplayableError as error:
             raise SnapcacheError(f"no output was written: {error}") from None
         except OSError as error:
-            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             raise SnapcacheError(
-                f"no output was written ({place}{error.strerror}); mend that, and run again"
+                f"no output was written ({cause_of(error)}); mend that, and run again"
             ) from error
 
     def get_many(self, digests: Iterable[bytes]) -> Iterator[bytes | bytearray]:

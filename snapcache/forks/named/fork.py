@@ -7,7 +7,7 @@ import time
 
 from snapcache.backends.stack import Stack
 from snapcache.engine.events import Events
-from snapcache.errors import SnapcacheError, UnsettledError, UsageError
+from snapcache.errors import SnapcacheError, UnsettledError, UsageError, cause_of
 from snapcache.forks.named import stacks
 from snapcache.forks.named.access import FORKS, ForkAccess
 from snapcache.forks.named.base_times import STOPPED, note_listing
@@ -143,7 +143,7 @@ class NamedFork(ForkAccess):
         A fork of unwritten changes is then removed.
         """
         from snapcache.forks.git.program import GitError
-        from snapcache.writing.errors import WriteError, cause_of
+        from snapcache.writing.errors import WriteError
         from snapcache.writing.held_signals import HeldSignals
 
         self._check_has_workspace()

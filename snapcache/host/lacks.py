@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 
+from snapcache_store.files import read_or_empty
+
 OVERLAY = b"/lacks-overlay"
 _SETTINGS = (
     "/proc/sys/kernel/random/boot_id",
@@ -21,7 +23,7 @@ _RIGHTS = (b"Uid", b"CapEff", b"Seccomp")
 
 def recall(folder: bytes, lack: bytes) -> str:
     """Its cause in words; empty if it is not known to be lacking."""
-    circumstances, _, cause = _read(folder + lack).partition(b"\0")
+    circumstances, _, cause = read_or_empty(folder + lack).partition(b"\0")
     return os.fsdecode(cause) if cause and circumstances == _circumstances() else ""
 
 
@@ -38,17 +40,10 @@ def remember(folder: bytes, lack: bytes, cause: str) -> None:
 
 
 def _circumstances() -> bytes:
-    rights = [line for line in _read("/proc/self/status").split(b"\n") if line.startswith(_RIGHTS)]
+    status = read_or_empty("/proc/self/status")
+    rights = [line for line in status.split(b"\n") if line.startswith(_RIGHTS)]
     try:
         rights += [os.readlink(b"/proc/self/ns/" + kind) for kind in (b"user", b"mnt")]
     except OSError:
         pass
-    return b"\n".join([*map(_read, _SETTINGS), *rights]).replace(b"\0", b"")
-
-
-def _read(path: str | bytes) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
+    return b"\n".join([*map(read_or_empty, _SETTINGS), *rights]).replace(b"\0", b"")

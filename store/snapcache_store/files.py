@@ -23,6 +23,15 @@ def signature(status: os.stat_result) -> bytes:
     ) + _pack_nanoseconds(status.st_mtime_ns & 0xFFFFFFFF, status.st_ctime_ns & 0xFFFFFFFF)
 
 
+def read_or_empty(path: str | bytes) -> bytes:
+    """For a small file whose absence, or any other fault, is no error."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     written = 0
     while written < len(data):

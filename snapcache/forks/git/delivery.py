@@ -25,8 +25,8 @@ from snapcache.forks.git.other_files import bring_other_files
 from snapcache.forks.git.parking import Parking
 from snapcache.forks.git.pins import BEGUN
 from snapcache.forks.git.refs import HostRefs
-from snapcache.forks.git.repositories import read_text
-from snapcache.forks.git.sides import ForkedRepository, worktrees_of
+from snapcache.forks.git.repositories import read_text, worktrees_of
+from snapcache.forks.git.sides import ForkedRepository
 from snapcache.forks.git.state import IN_TABLE, SYMBOLIC, read_refs
 from snapcache.forks.git.wording import Wording
 from snapcache.paths import is_within, some_paths

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from snapcache.paths import is_within
+from snapcache_store.files import read_or_empty
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,11 +77,19 @@ def is_git_folder(folder: bytes) -> bool:
 
 def read_text(path: bytes) -> bytes:
     """Empty if it can't be read."""
+    return read_or_empty(path).rstrip(b"\r\n")
+
+
+def worktrees_of(common: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each linked one's name, and the top of its files."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read().rstrip(b"\r\n")
-    except OSError:
-        return b""
+        names = sorted(os.listdir(common + b"/worktrees"))
+    except FileNotFoundError:
+        return
+    for name in names:
+        own = common + b"/worktrees/" + name
+        if link := read_text(own + b"/gitdir"):
+            yield b"worktrees/" + name, os.path.dirname(os.path.normpath(os.path.join(own, link)))
 
 
 def _submodule_tops(top: bytes) -> Iterator[bytes]:
@@ -90,11 +99,8 @@ def _submodule_tops(top: bytes) -> Iterator[bytes]:
             yield os.path.normpath(top + b"/" + value.strip().strip(b'"'))
 
 
-def _worktree_tops(common: bytes) -> Iterator[bytes]:
+def _worktree_tops(common: bytes) -> list[bytes]:
     try:
-        names = os.listdir(common + b"/worktrees")
+        return [top for _, top in worktrees_of(common)]
     except OSError:
-        return
-    for name in names:
-        own = common + b"/worktrees/" + name
-        yield os.path.dirname(os.path.normpath(os.path.join(own, read_text(own + b"/gitdir"))))
+        return []

@@ -18,7 +18,7 @@ from snapcache.forks.git import layout
 from snapcache.forks.git.copies import work_tree_of
 from snapcache.forks.git.pinning import Pinning
 from snapcache.forks.git.program import Git, lines
-from snapcache.forks.git.repositories import read_text
+from snapcache.forks.git.repositories import worktrees_of
 from snapcache.forks.git.state import UNKNOWN_CHECKOUT, Index, State, read_index, read_state
 from snapcache.paths import is_within, within_any
 from snapcache_store.files import remove_tree, write_atomically
@@ -195,18 +195,6 @@ class ForkedRepository:
             host.config if is_old(b"config") else {},
             checkouts,
         )
-
-
-def worktrees_of(common: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each linked one's name, and the top of its files."""
-    with suppress(FileNotFoundError):
-        for name in sorted(os.listdir(common + b"/worktrees")):
-            own = common + b"/worktrees/" + name
-            if link := read_text(own + b"/gitdir"):
-                yield (
-                    b"worktrees/" + name,
-                    os.path.dirname(os.path.normpath(os.path.join(own, link))),
-                )
 
 
 def _lay(source: bytes | None, target: bytes) -> None:

@@ -6,7 +6,8 @@ import os
 import shlex
 
 from snapcache.forks.git.decisions import BRANCHES
-from snapcache.forks.git.sides import ForkedRepository, worktrees_of
+from snapcache.forks.git.repositories import worktrees_of
+from snapcache.forks.git.sides import ForkedRepository
 from snapcache.paths import is_within
 
 

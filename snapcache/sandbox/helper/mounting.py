@@ -21,7 +21,7 @@ from snapcache.sandbox.helper import command_server
 from snapcache.sandbox.helper.cached import Caching
 from snapcache.sandbox.helper.requests import payload_from, send_failure, send_payload
 from snapcache.sandbox.helper.runner import Adapter
-from snapcache_store.files import make_folders
+from snapcache_store.files import make_folders, read_or_empty
 
 if TYPE_CHECKING:
     from snapcache.forks.private_backend import Private
@@ -159,6 +159,4 @@ def _way_to_cache(places: Places) -> bytes:
 
 
 def _command_line(pid: int) -> bytes:
-    with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
-        return file.read()
-    return b""
+    return read_or_empty(f"/proc/{pid}/cmdline")

@@ -82,6 +82,11 @@ def task_options(function: Function) -> Function:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 quiet_option = setting_option("quiet", "-q", "--quiet")
 report_option = click.option("--report", metavar="FILE", help="Write a JSON report.")
+cache_options = together(
+    click.option("--refresh", is_flag=True, help="Ignore cached results, and store a new one."),
+    setting_option("no-cache"),
+    setting_option("verify-rate", metavar="SHARE"),
+)
 command_argument = click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--] CMD...")
 optional_command_argument = click.argument(
     "words", nargs=-1, type=click.UNPROCESSED, metavar="[[--] CMD...]"

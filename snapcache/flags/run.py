@@ -17,9 +17,7 @@ run_flags = options.together(
     click.option(
         "--ephemeral", is_flag=True, help="Keep the command's writes in RAM, then discard them."
     ),
-    click.option("--refresh", is_flag=True, help="Ignore cached results, and store a new one."),
-    options.setting_option("no-cache"),
-    options.setting_option("verify-rate", metavar="SHARE"),
+    options.cache_options,
     options.quiet_option,
     options.report_option,
     click.option("--trace", metavar="FILE", help="Write the process tree as a Perfetto trace."),

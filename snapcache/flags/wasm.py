@@ -60,9 +60,7 @@ wasm_flags = options.together(
     click.option(
         "--allow-log", is_flag=True, help="Grant host::log(ptr, len), which prints a line."
     ),
-    click.option("--refresh", is_flag=True, help="Ignore cached results, and store a new one."),
-    options.setting_option("no-cache"),
-    options.setting_option("verify-rate", metavar="SHARE"),
+    options.cache_options,
     options.quiet_option,
     options.report_option,
     click.argument("module"),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from snapcache.errors import UsageError
 from snapcache.settings.context import Context
-from snapcache.settings.schema import SETTINGS, parse_text, suggestion, variable_for
+from snapcache.settings.schema import SETTINGS, Parser, parse_text, suggestion, variable_for
 
 DEFAULT, USER_FILE, PROJECT_FILE, TASK, ENVIRONMENT, FLAG = (
     "default",
@@ -79,6 +79,14 @@ class Settings:
         return values
 
 
+def parse_value(parse: Parser, value: object, subject: str) -> Any:
+    """`subject` is how a message names the key or variable that holds it."""
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise UsageError(f"{subject} must be {error}, not {value!r:.80}") from None
+
+
 def _parse_toml(data: bytes, where: str) -> dict[str, Any]:
     if not data:
         return {}
@@ -121,10 +129,7 @@ def _read_value(key: str, value: object, where: str, known: list[str]) -> tuple[
     name = key.replace("_", "-")
     if name not in known or name not in SETTINGS:
         raise UsageError(f"{where}: unknown key `{key[:80]}`; {suggestion(name[:80], known)}")
-    try:
-        return name, SETTINGS[name].parse(value)
-    except ValueError as error:
-        raise UsageError(f"{where}: `{key}` must be {error}, not {value!r:.80}") from None
+    return name, parse_value(SETTINGS[name].parse, value, f"{where}: `{key}`")
 
 
 def _read_task(value: object, where: str) -> NamedTask:
@@ -154,9 +159,4 @@ def _read_task(value: object, where: str) -> NamedTask:
 def _read_variables(environment: Mapping[bytes, bytes]) -> Iterator[tuple[str, Any]]:
     for name, setting in SETTINGS.items():
         if value := os.fsdecode(environment.get(variable_for(name).encode(), b"")).strip():
-            try:
-                yield name, setting.parse(value)
-            except ValueError as error:
-                raise UsageError(
-                    f"{variable_for(name)} must be {error}, not {value!r:.80}"
-                ) from None
+            yield name, parse_value(setting.parse, value, variable_for(name))

@@ -20,6 +20,7 @@ from snapcache.settings.sources import (
     USER_FILE,
     NamedTask,
     Settings,
+    parse_value,
 )
 from snapcache.wasm import limits
 
@@ -154,10 +155,7 @@ def _read_table(named: NamedTask) -> dict[str, Any]:
         if (name := key.replace("_", "-")) not in _TASK_KEYS:
             hint = suggestion(name[:80], list(_TASK_KEYS))
             raise UsageError(f"{named.where}: a wasm task has no key `{key[:80]}`; {hint}")
-        try:
-            values[name] = _TASK_KEYS[name](value)
-        except ValueError as error:
-            raise UsageError(f"{named.where}: `{key}` must be {error}, not {value!r:.80}") from None
+        values[name] = parse_value(_TASK_KEYS[name], value, f"{named.where}: `{key}`")
     return values
 
 

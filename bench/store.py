@@ -12,12 +12,12 @@ from harness import (
     SNAPCACHE,
     Contender,
     call,
-    chosen,
     environment,
     figure_row,
     race,
     ratio_row,
     run_module,
+    run_workloads,
 )
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
@@ -50,10 +50,7 @@ for number in range(200_000):
 
 def measure(folder, *names):
     parts = (large_output, many_files, many_outputs, small_change, beside_tar, failures)
-    for part in chosen({part.__name__: part for part in parts}, names):
-        (place := folder / part.__name__).mkdir()
-        yield from part(place)
-        shutil.rmtree(place)
+    return run_workloads(folder, {part.__name__: part for part in parts}, names)
 
 
 def measured(place, *words, expect=""):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from snapcache.sandbox.providers.memory_nodes import Node, loaded, save_folder_node
+from snapcache.sandbox.providers.paths import failure
 from snapcache_store.digest import Digest, digest_bytes
 from snapcache_store.files import current_umask
 from snapcache_store.store import Store
@@ -153,7 +154,7 @@ class MemoryTree:
         node: Node | None = self._top
         for name in path.split(b"/") if path else ():
             if node is None:
-                raise _failure(errno.ENOENT)
+                raise failure(errno.ENOENT)
             children = self._children(node)
             _require(len(name) <= MAX_NAME, errno.ENAMETOOLONG)
             node = children.get(name)
@@ -162,7 +163,7 @@ class MemoryTree:
     def _existing(self, path: bytes) -> Node:
         if node := self._find(path):
             return node
-        raise _failure(errno.ENOENT)
+        raise failure(errno.ENOENT)
 
     def _own(self, path: bytes) -> Node:
         """The node at a path, with it and the folders above it parted from every fork."""
@@ -210,8 +211,4 @@ class MemoryTree:
 
 def _require(condition: bool, number: int) -> None:
     if not condition:
-        raise _failure(number)
-
-
-def _failure(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
+        raise failure(number)

@@ -142,6 +142,7 @@ class Resolver:
         pending = path.split(b"/")[::-1]
         current = b""
         links = climbed = 0
+        ends_in_link = False
         # A remover's walk must not hide that someone else passed through the folder too.
         cacheable = not program.roles & REMOVER
         self.blocked, self.kernel_path = False, b""
@@ -169,7 +170,11 @@ class Resolver:
                 mode = self.mode_now(touch)
                 is_link = S_ISLNK(mode)
                 if is_last and not (follow and is_link):
+                    if ends_in_link and not touch.flags & (WRITTEN | CLEARED):
+                        # What an overwriter finds here may decide whether it replaces the link.
+                        touch.flags |= STRICT
                     return touch
+                ends_in_link |= is_last
                 if not is_link and not S_ISDIR(mode):
                     return self._stop_at(touch, mode, pending, program)
                 self._pass_through(touch, program)

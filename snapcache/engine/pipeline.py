@@ -50,11 +50,10 @@ class Pipeline:
     def share(self, task: Task, outcome: Outcome) -> None:
         """What follows `obtain`. It needs the host, where a shared folder can be written."""
         self.has_cache_grown |= outcome.kind != HIT or outcome.is_from_team
-        if outcome.kind == MISS:
-            self.services.upload(task, outcome.record_name)
-        if names := {subtask.record_name for subtask in outcome.subtasks} - {b""}:
-            self.services.upload_subtasks(task, names)
-        if outcome.kind == MISS or names:
+        name = outcome.record_name if outcome.kind == MISS else b""
+        subtasks = {subtask.record_name for subtask in outcome.subtasks} - {b""}
+        if name or subtasks:
+            self.services.upload(task, name, subtasks)
             outcome.warning = self.services.warning or outcome.warning
 
     def collect(self) -> None:
@@ -87,8 +86,6 @@ class Pipeline:
                 has_arrived = lock is not None and _has_match(kind)
                 is_fetched = not has_arrived and self.services.fetch(kind)
                 if not has_arrived and not is_fetched:
-                    if kind.has_subtasks:
-                        self.services.fetch_subtasks(kind.task)
                     return run_and_record(kind, miss)
             # Without the lock, which a verification may need.
             found = self._replay(kind, is_sampled)

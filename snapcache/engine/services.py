@@ -22,21 +22,18 @@ class Services:
     warning = ""
 
     def fetch(self, kind: Kind) -> bool:
-        """Whether a record of the team's, whose observations hold here, is now in the cache."""
+        """Whether a record of the team's, whose observations hold here, is now in the cache.
+
+        If none is, it brings what the team has of the task's subtasks.
+        """
         return False
 
     def verify(self, kind: Kind, match: Match) -> bool:
         """Compare a replay with a real run. False if they differ; the record is then gone."""
         return True
 
-    def upload(self, task: Task, record_name: bytes) -> None:
-        """Offer the team a record that has just been stored."""
-
-    def fetch_subtasks(self, task: Task) -> None:
-        """Bring what the team has of a command's subtasks into the cache, before it runs."""
-
-    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
-        """Offer the team, as one batch, the records that a command's subtasks used or made."""
+    def upload(self, task: Task, record_name: bytes, subtasks: Collection[bytes]) -> None:
+        """Offer the team a new record, if there is one, and those that subtasks used or made."""
 
     def collect(self) -> None:
         """Bring the cache within its limits."""

@@ -29,7 +29,7 @@ class PlanServices(Services):
     def fetch(self, kind: Kind) -> bool:
         if not self._plan.remote:
             return False
-        is_fetched = any(self._team().fetch(kind.task, key) for key in kind.keys())  # noqa: SIM118
+        is_fetched = self._team().fetch(kind.task, kind.keys(), or_subtasks=kind.has_subtasks)
         self._note_warning()
         return is_fetched
 
@@ -41,19 +41,9 @@ class PlanServices(Services):
         self._note_warning()
         return holds
 
-    def upload(self, task: Task, record_name: bytes) -> None:
+    def upload(self, task: Task, record_name: bytes, subtasks: Collection[bytes]) -> None:
         if self._plan.remote:
-            self._team().upload(task, record_name)
-            self._note_warning()
-
-    def fetch_subtasks(self, task: Task) -> None:
-        if self._plan.remote:
-            self._team().fetch_subtasks(task)
-            self._note_warning()
-
-    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
-        if self._plan.remote:
-            self._team().upload_subtasks(task, record_names)
+            self._team().upload(task, record_name, subtasks)
             self._note_warning()
 
     def collect(self) -> None:

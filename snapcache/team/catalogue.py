@@ -32,6 +32,8 @@ class Catalogue:
     def __init__(self, remote: Remote, signing_key: bytes) -> None:
         self.remote = remote
         self._signing_key = signing_key
+        # That of the entry which was added last. The next one of the same run shares its blobs.
+        self.last_added = DatedIndex({}, {})
 
     def names(self, folder: str, limit: int = NEWEST_CONSIDERED) -> list[EntryName]:
         """Newest first."""
@@ -71,6 +73,7 @@ class Catalogue:
         self.remote.put([(name.index_key, data)])
         entry = Entry(content, digest_bytes(data))
         self.remote.put([(name.key, formats.encode_entry(name, entry, self._signing_key))])
+        self.last_added = index
 
 
 @contextmanager

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from snapcache.errors import SnapcacheError
@@ -45,42 +46,38 @@ class TeamLink:
         except SnapcacheError as error:
             self.warning = str(error)
 
-    def fetch(self, task: Task, key: Key) -> bool:
-        """Whether a record of the key, whose observations hold here, is now in the cache."""
+    def fetch(self, task: Task, keys: Iterable[Key], *, or_subtasks: bool) -> bool:
+        """Whether a record of one of the keys, whose observations hold here, is now in the cache.
 
-        def work(team: Team) -> bool:
+        If none is, it can bring the records that the command's subtasks may need instead.
+        """
+
+        def record(key: Key, team: Team) -> bool:
             team.catalogue.remote.wait_budget.limit_search()
             names = untried_names(team, key)
             return bool(names and fetch_record(team, task, names, key))
 
-        return self._is_up(READING) and bool(self._attempt(work, READING))
+        def subtasks(team: Team) -> bool:
+            team.catalogue.remote.wait_budget.limit_search()
+            fetch_batches(team, task, for_a_run=True)
+            return False
 
-    def upload(self, task: Task, record_name: bytes) -> None:
-        """For a record that was just stored. It does nothing unless writing is on."""
+        steps: list[Callable[[Team], bool]] = [partial(record, key) for key in keys]
+        steps += [subtasks] * or_subtasks
+        return self._is_up(READING) and bool(self._attempt(steps, READING))
 
-        def work(team: Team) -> None:
+    def upload(self, task: Task, record_name: bytes, subtasks: Collection[bytes]) -> None:
+        """Either may be empty. It does nothing unless writing is on."""
+
+        def record(team: Team) -> None:
             with suppress(GoneError):
                 push_record(team, record_name, ran_with=task.environment)
 
-        if self._is_up(WRITING) and self._plan["write"]:
-            self._attempt(work, WRITING)
+        def batch(team: Team) -> None:
+            push_batch(team, task, subtasks, ran_with=task.environment)
 
-    def fetch_subtasks(self, task: Task) -> None:
-        """Bring the records that the command's subtasks may need into the cache."""
-
-        def work(team: Team) -> None:
-            team.catalogue.remote.wait_budget.limit_search()
-            fetch_batches(team, task, for_a_run=True)
-
-        if self._is_up(READING):
-            self._attempt(work, READING)
-
-    def upload_subtasks(self, task: Task, record_names: Collection[bytes]) -> None:
-        def work(team: Team) -> None:
-            push_batch(team, task, record_names, ran_with=task.environment)
-
-        if self._is_up(WRITING) and self._plan["write"]:
-            self._attempt(work, WRITING)
+        if self._plan.get("write") and self._is_up(WRITING):
+            self._attempt([record] * bool(record_name) + [batch] * bool(subtasks), WRITING)
 
     def explain(self, task: Task, key: Key) -> RemoteFinding | None:
         """It asks even a remote that was lately down, since the user wants to know."""
@@ -91,7 +88,7 @@ class TeamLink:
             team.catalogue.remote.wait_budget.limit_search()
             return explain_remote(team, task, key)
 
-        finding = self._attempt(work, READING)
+        finding = self._attempt([work], READING)
         if finding and self._session:
             self._session.memos.note_up()
         return finding
@@ -99,28 +96,50 @@ class TeamLink:
     def _is_up(self, way: bytes) -> bool:
         return self._session is not None and not self._session.memos.is_down(way)
 
-    def _attempt(self, work: Callable[[Team], T], way: bytes) -> T | None:
+    def _attempt(self, steps: Sequence[Callable[[Team], T]], way: bytes) -> T | None:
+        """The first result that is true. The steps share one child and its connections."""
         if (session := self._session) is None:
             return None
         try:
-            return session.ask(work, self._plan["timeout"])
-        except WithheldError as error:
+            result, errors = session.ask(partial(_in_turn, steps), self._plan["timeout"])
+        except SnapcacheError as error:
+            result, errors = None, [error]
+        for each in errors:
+            self._note(session, each, way)
+        return result
+
+    def _note(self, session: Session, error: SnapcacheError, way: bytes) -> None:
+        warning = session.sentence(error) if isinstance(error, RemoteError) else str(error)
+        if isinstance(error, WithheldError):
             # It outranks any other: someone may have to replace that secret.
             self.warning = f"this run was not uploaded to the team cache: {error}"
-            return None
-        except (RefusedEntryError, NotWorthWaitingError) as error:
-            warning = session.sentence(error)
-        except DownError as error:
+        elif isinstance(error, DownError):
             rest = rest_after(error)
             # A busy one may be ready again by the time that the command has run.
             self._session = session if isinstance(error, BusyError) else None
             session.memos.note_down(way, rest)
             pause = "going on without it" if way == READING else "uploading nothing"
-            warning = f"{session.sentence(error)}; {pause} for {duration(rest)}"
-        except RemoteError as error:
+            warning += f"; {pause} for {duration(rest)}"
+        elif _rules_out_the_remote(error):
             self._session = None
-            warning = session.sentence(error)
-        except SnapcacheError as error:
-            warning = str(error)
         self.warning = self.warning or warning
-        return None
+
+
+def _in_turn(
+    steps: Sequence[Callable[[Team], T]], team: Team
+) -> tuple[T | None, list[SnapcacheError]]:
+    errors: list[SnapcacheError] = []
+    for step in steps:
+        try:
+            if result := step(team):
+                return result, errors
+        except SnapcacheError as error:
+            errors.append(error)
+            if _rules_out_the_remote(error):
+                break
+    return None, errors
+
+
+def _rules_out_the_remote(error: SnapcacheError) -> bool:
+    is_of_one_entry = isinstance(error, RefusedEntryError | NotWorthWaitingError | WithheldError)
+    return isinstance(error, RemoteError) and not is_of_one_entry

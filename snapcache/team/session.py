@@ -47,7 +47,7 @@ class Session:
         def in_the_child(moved: Progress) -> tuple[T, Grant | None]:
             return work(self._connect(seconds, moved)), self._grant
 
-        # Like all else that the work needs: once, and not by each of a miss's four children.
+        # Like all else that the work needs: once, and not by each of a miss's two children.
         if self.address.scheme in SERVED:
             with suppress(ImportError):  # the child reports it
                 import_module("snapcache.team.served_transport")

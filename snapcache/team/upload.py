@@ -28,6 +28,8 @@ _RELATIVES, _STRANGERS = 3, 16
 # An index is read only while what may be saved is this many times what has been spent.
 _WORTHWHILE = 8
 _BYTES_WORTH_A_REQUEST = 1 << 10
+# An index that had nothing counts as this much more: a new output is in none, and each is a wait.
+_BYTES_OF_A_VAIN_READ = 16 << 10
 
 
 class Uploader:
@@ -83,10 +85,11 @@ class Uploader:
     def _find(
         self, digests: dict[bytes, Digest], blobs: Blobs, kin: Iterable[EntryName]
     ) -> DatedIndex:
-        sizes = {short: blobs.describe(digest)[0] for short, digest in digests.items()}
+        added = self._catalogue.last_added
+        found = {short: added.places[short] for short in digests if short in added.places}
+        written = {place.pack: added.written[place.pack] for place in found.values()}
+        sizes = {short: blobs.describe(d)[0] for short, d in digests.items() if short not in found}
         lacking, spent = sum(sizes.values()), 0
-        found: dict[bytes, Place] = {}
-        written: dict[bytes, float] = {}
         if lacking < _WORTHWHILE * _BYTES_WORTH_A_REQUEST:
             return DatedIndex(found, written)
         for key, size in self._indexes(kin, len(digests) * INDEX_ROW_SIZE):
@@ -99,6 +102,7 @@ class Uploader:
                 useful = {short: theirs[short] for short in sizes if short in theirs}
                 usable = self._still_there(DatedIndex(useful, dates), must_last=True)
                 written.update(usable.written)
+                spent += 0 if usable.places else _BYTES_OF_A_VAIN_READ
                 for short, place in usable.places.items():
                     found[short] = place
                     lacking -= sizes.pop(short)

@@ -1,5 +1,6 @@
 """Subtasks travel through the team cache in batches."""
 
+import random
 from contextlib import closing
 
 import pytest
@@ -57,6 +58,17 @@ def test_a_second_writer_does_not_ask_the_size_of_the_nearest_index(team):
     assert ran.report["subtasks"]["hit"] == COUNT - 1
     assert len(proxy.requests) <= 20
     assert not [path for method, path, *_ in proxy.requests if method == "HEAD" and "index" in path]
+
+
+def test_a_new_output_is_sent_once_and_sought_in_few_indexes(team):
+    writer, _, proxy, _ = team
+    for turn in range(8):
+        writer.write({"1": random.Random(turn).randbytes(100_000).hex()})
+        proxy.requests.clear()
+        writer.run(LINE)
+    sent = [request for request in proxy.requests if request[0] == "PUT" and "packs/" in request[1]]
+    read = [path for method, path, *_ in proxy.requests if method == "GET" and "indexes/" in path]
+    assert len(sent) == 2 and len(read) <= 4
 
 
 def test_a_clean_build_gets_what_many_partial_ones_made(team):

@@ -121,3 +121,35 @@ def test_uv_builds_the_project_from_its_sources_whatever_its_cache_holds(world):
         world.write({"sample.py": f"print({number})\n"})
         words = ("--setup", line, "--", ".venv/bin/python", "-I", "-m", "sample")
         assert world.snapcache("fork", *words, check=True).stdout.decode() == f"{number}\n"
+
+
+def installed_readme_of_uv_project(world):
+    """A plain `uv sync` has left its build in the cache, and then the README was edited."""
+    install_project(world, "uv")
+    world.write(
+        {
+            "pyproject.toml": '[project]\nname = "sample"\nversion = "1"\nreadme = "README.md"\n'
+            'description = "A sample"\n'
+            '[build-system]\nrequires = ["flit_core<4"]\nbuild-backend = "flit_core.buildapi"\n',
+            "sample.py": "",
+            "README.md": "first\n",
+        }
+    )
+    world.sh("uv sync -q; rm -r .venv; echo second >README.md")
+    return "grep -hx -e first -e second -e third .venv/lib/*/site-packages/sample-*/METADATA"
+
+
+def test_uv_sync_takes_no_unpacked_build_of_the_project_from_its_cache(world):
+    shows = installed_readme_of_uv_project(world)
+    for text in ("second\n", "third\n"):
+        world.write({"README.md": text})
+        words = ("--setup", "uv sync -q --locked", "--", "sh", "-c", shows)
+        assert world.snapcache("fork", *words, check=True).stdout.decode() == text
+
+
+def test_a_run_that_may_have_taken_an_editable_build_from_uvs_cache_is_not_stored(world):
+    shows = installed_readme_of_uv_project(world)
+    result = world.run("uv sync -q --locked --offline", check=True)
+    assert result.report["reason_code"] == "stale_cache" and "--reinstall" in result.reason
+    result = world.run(f"uv sync -q --locked --reinstall && {shows}", check=True)
+    assert result.stdout == b"second\n" and result.report["reason_code"] != "stale_cache"

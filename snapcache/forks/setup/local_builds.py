@@ -7,9 +7,10 @@ And a build that ran in a setup has written its generated files there, not in th
 from __future__ import annotations
 
 from contextlib import suppress
+from stat import S_ISLNK
 
 from snapcache.capture.tools.profiles.uv import local_build_of
-from snapcache.tracing.trace import Trace
+from snapcache.tracing.trace import Touch, Trace
 from snapcache_store.files import remove_tree
 
 
@@ -22,7 +23,9 @@ def withdraw_local_builds(trace: Trace) -> bool:
     for entry in {local_build_of(touch.path) for touch in touches} - {b""}:
         with suppress(OSError):
             remove_tree(entry)
-    return any(
-        touch.mode and touch.path.endswith(b".whl") and local_build_of(touch.path)
-        for touch in touches
-    )
+    return any(_is_build(touch) and local_build_of(touch.path) for touch in touches)
+
+
+def _is_build(touch: Touch) -> bool:
+    """One that was there before: a wheel, or the link to its unpacked files."""
+    return S_ISLNK(touch.mode) or bool(touch.mode and touch.path.endswith(b".whl"))

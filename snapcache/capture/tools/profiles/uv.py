@@ -18,7 +18,7 @@ _BUILT_AT = Cache(ANYWHERE, ("uv_cache.json",))
 
 
 def _is_local_wheel(entry: bytes) -> bool:
-    return b"/path/" in entry
+    return bool(local_build_of(entry))
 
 
 def _copies(workspace: bytes, environment: Mapping[bytes, bytes]) -> dict[bytes, bytes]:

@@ -99,7 +99,8 @@ def test_ninja_always_runs_and_goes_on_from_replayed_compilers(world):
         "cmake_minimum_required(VERSION 3.13)\nproject(p C)\nadd_executable(app main.c a.c b.c)"
     )
     world.write({**SOURCES, "CMakeLists.txt": project})
-    world.sh("cmake -GNinja -Bbuild")
+    world.run("cmake -GNinja -Bbuild", check=True)
+    assert "TryCompile" not in str(world.json("why")["last_run"]["subtasks"])
     for replayed in (0, 4):
         world.sh("ninja -C build clean; rm -f build/.ninja_*")
         result = world.run("cmake --build build")

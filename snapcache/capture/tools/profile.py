@@ -184,6 +184,8 @@ class Profile(NamedTuple):
     is_known: When = ""
     # When it is never a subtask, though what it starts may be.
     is_no_subtask: When = ""
+    # Parts of the random names that it gives to its probes. A command with one never comes again.
+    probe_names: tuple[bytes, ...] = ()
     # When it only becomes the program that it is given.
     launches: When = ""
     # Goes on from the address that it reached.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from snapcache.capture.tools.catalog import user_profiles
+from snapcache.capture.tools.catalog import gathered, user_profiles
 from snapcache.capture.tools.names import BUILT_IN_INDEX, Index, fits, identities_of, profiles_of
 from snapcache.capture.tools.profiles import make
 from snapcache.records.task import Options
@@ -19,6 +19,7 @@ _JOB_OPTIONS = rb" (-j|--jobs|--parallel|--workspace-concurrency)([ =]?\d+)?\b"
 class Standings:
     def __init__(self, options: Options) -> None:
         self._users = Index(user_profiles(options), are_users=True)
+        self._probe_names = gathered("probe_names")
 
     def of(self, argv: Sequence[bytes], *, is_declared: bool = False) -> str:
         identities = identities_of(argv)
@@ -27,6 +28,9 @@ class Standings:
             return NEVER
         if is_declared or any(fits(profile.is_known, arguments) for profile, arguments in users):
             return DECLARED
+        line = b" ".join(argv)
+        if any(name in line for name in self._probe_names):
+            return NEVER
         ours = list(BUILT_IN_INDEX.find(identities))
         if any(fits(profile.is_known, arguments) for profile, arguments in ours):
             return KNOWN

@@ -75,6 +75,11 @@ def _preprocessing(argv: Sequence[bytes]) -> list[bytes]:
     return kept if b"-c" in argv else []
 
 
+def _only_asks(words: Sequence[str]) -> bool:
+    """As cmake does in each of its trials. The answer comes sooner than its replay would."""
+    return list(words) in (["--help"], ["--version"])
+
+
 def _has_no_extension(words: Sequence[str]) -> bool:
     """A plugin or a specs file can read any variable."""
     return not any(
@@ -108,7 +113,8 @@ PROFILES = (
     Profile(
         "ld ld.bfd ld.gold ld.lld ld.mold collect2 as",
         overwrites=ALWAYS,
-        is_known=ALWAYS,
+        is_known=lambda words: not _only_asks(words),
+        is_no_subtask=_only_asks,
         ignores_login=_has_no_extension,
     ),
     Profile("gfortran", is_known=ALWAYS, hidden_roots=_hidden_roots),

@@ -2,4 +2,4 @@
 
 from snapcache.capture.tools.profile import Profile
 
-PROFILES = (Profile("cmake", is_no_subtask=r"(-E|--build) .*"),)
+PROFILES = (Profile("cmake", is_no_subtask=r"(-E|--build) .*", probe_names=(b"cmTC_",)),)

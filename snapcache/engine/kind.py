@@ -97,6 +97,9 @@ class Kind:
         """After a Miss or a StoreError, the task can still be run for real."""
         raise NotImplementedError
 
+    def prepare_run(self) -> None:
+        """A chance to load what a run will need, while the team cache is being asked."""
+
     def new_run(self, outcome: Outcome) -> Run:
         raise NotImplementedError
 

@@ -29,7 +29,7 @@ class PlanServices(Services):
     def fetch(self, kind: Kind) -> bool:
         if not self._plan.remote:
             return False
-        is_fetched = self._team().fetch(kind.task, kind.keys(), or_subtasks=kind.has_subtasks)
+        is_fetched = self._team().fetch(kind)
         self._note_warning()
         return is_fetched
 

@@ -22,7 +22,11 @@ Progress = Callable[[int], None]
 _PROGRESS, _RESULT, _FAILURE = range(3)
 
 
-def in_child(work: Callable[[Progress], T], progress: Progress | None = None) -> T:
+def in_child(
+    work: Callable[[Progress], T],
+    progress: Progress | None = None,
+    meanwhile: Callable[[], None] | None = None,
+) -> T:
     """Returns what `work` returns. Raises only SnapcacheError. No store may be open."""
     try:
         reading, writing = os.pipe()
@@ -34,6 +38,8 @@ def in_child(work: Callable[[Progress], T], progress: Progress | None = None) ->
             finally:
                 os.close(writing)
             try:
+                if meanwhile:
+                    meanwhile()
                 while (message := pickle.load(messages))[0] == _PROGRESS:
                     if progress:
                         progress(message[1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,6 +26,7 @@ from snapcache.team.session import Session
 from snapcache.wording import duration
 
 if TYPE_CHECKING:
+    from snapcache.engine.kind import Kind
     from snapcache.records.key import Key
     from snapcache.records.task import Task
     from snapcache.settings.context import Context
@@ -46,11 +47,12 @@ class TeamLink:
         except SnapcacheError as error:
             self.warning = str(error)
 
-    def fetch(self, task: Task, keys: Iterable[Key], *, or_subtasks: bool) -> bool:
-        """Whether a record of one of the keys, whose observations hold here, is now in the cache.
+    def fetch(self, kind: Kind) -> bool:
+        """Whether a record of the task, whose observations hold here, is now in the cache.
 
-        If none is, it can bring the records that the command's subtasks may need instead.
+        If none is, it brings the records that the task's subtasks may need instead.
         """
+        task = kind.task
 
         def record(key: Key, team: Team) -> bool:
             team.catalogue.remote.wait_budget.limit_search()
@@ -62,9 +64,9 @@ class TeamLink:
             fetch_batches(team, task, for_a_run=True)
             return False
 
-        steps: list[Callable[[Team], bool]] = [partial(record, key) for key in keys]
-        steps += [subtasks] * or_subtasks
-        return self._is_up(READING) and bool(self._attempt(steps, READING))
+        steps: list[Callable[[Team], bool]] = [partial(record, key) for key in kind.keys()]  # noqa: SIM118
+        steps += [subtasks] * kind.has_subtasks
+        return self._is_up(READING) and bool(self._attempt(steps, READING, kind.prepare_run))
 
     def upload(self, task: Task, record_name: bytes, subtasks: Collection[bytes]) -> None:
         """Either may be empty. It does nothing unless writing is on."""
@@ -96,12 +98,19 @@ class TeamLink:
     def _is_up(self, way: bytes) -> bool:
         return self._session is not None and not self._session.memos.is_down(way)
 
-    def _attempt(self, steps: Sequence[Callable[[Team], T]], way: bytes) -> T | None:
+    def _attempt(
+        self,
+        steps: Sequence[Callable[[Team], T]],
+        way: bytes,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> T | None:
         """The first result that is true. The steps share one child and its connections."""
         if (session := self._session) is None:
             return None
         try:
-            result, errors = session.ask(partial(_in_turn, steps), self._plan["timeout"])
+            result, errors = session.ask(
+                partial(_in_turn, steps), self._plan["timeout"], meanwhile=meanwhile
+            )
         except SnapcacheError as error:
             result, errors = None, [error]
         for each in errors:

@@ -41,7 +41,13 @@ class Session:
         # Kept from one child to the next, since a log-in may take seconds.
         self._grant: Grant | None = None
 
-    def ask(self, work: Callable[[Team], T], seconds: float, progress: Progress | None = None) -> T:
+    def ask(
+        self,
+        work: Callable[[Team], T],
+        seconds: float,
+        progress: Progress | None = None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> T:
         """`seconds` is how long the remote may stay silent. No store may be open."""
 
         def in_the_child(moved: Progress) -> tuple[T, Grant | None]:
@@ -51,7 +57,7 @@ class Session:
         if self.address.scheme in SERVED:
             with suppress(ImportError):  # the child reports it
                 import_module("snapcache.team.served_transport")
-        result, self._grant = in_child(in_the_child, progress)
+        result, self._grant = in_child(in_the_child, progress, meanwhile)
         return result
 
     def sentence(self, error: RemoteError) -> str:

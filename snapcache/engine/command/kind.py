@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from snapcache.engine.command.key import key_of, with_stdin
 from snapcache.engine.kind import Kind
 from snapcache.errors import UnavailableError
@@ -18,6 +20,11 @@ if TYPE_CHECKING:
     from snapcache.records.outcome import Outcome
     from snapcache.records.task import Task
     from snapcache_store.store import Store
+
+_OF_A_TRACED_RUN = (
+    *("engine.command.run", "engine.subtask.runner", "engine.subtask.run"),
+    *("process.subtasks.worker", "process.execution", "tracing.command_streams"),
+)
 
 
 class CommandKind(Kind):
@@ -37,6 +44,11 @@ class CommandKind(Kind):
         from snapcache.records.replay.hit import replay
 
         return replay(self.task, match, store, disk, write_all)
+
+    def prepare_run(self) -> None:
+        if sys.platform == "linux":
+            for module in _OF_A_TRACED_RUN:
+                __import__(f"snapcache.{module}", fromlist=("__name__",))
 
     def new_run(self, outcome: Outcome) -> Run:
         from snapcache.engine.command.run import CommandRun

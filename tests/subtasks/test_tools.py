@@ -253,6 +253,16 @@ def test_a_mention_of_its_own_path_binds_a_source_only_if_it_is_expanded(
     assert result.report["subtasks"]["hit"] == replayed
 
 
+def test_a_header_beside_the_checkout_may_use_its_own_path_too(world):
+    need("/usr/bin/gcc")
+    line = '/usr/bin/gcc -isystem "$PWD/../vendor" -c "$PWD/a.c"'
+    for name in ("one/p", "second/p"):
+        world.write({f"{name}/snapcache.toml": "", f"{name}/a.c": "#include <v.h>\n"})
+        world.write({f"{name}/../vendor/v.h": "int n = sizeof(__FILE__);\n"})
+        world.run(f"{line}; : {name}", cwd=name, env={"HOME": "/nonexistent"}, check=True)
+        world.sh(f"mv a.o cached.o; {line}; cmp a.o cached.o", cwd=name)
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-subtasks",)])
 def test_a_link_that_gcc_resolves_before_it_opens_a_header_is_an_input(world, flags):
     need("gcc")

@@ -15,6 +15,8 @@ from snapcache.records.task import Task
 
 # A string literal would spell any other character in its own way.
 _PLAIN_PATH = rb"[\w/.,+=@~: -]+"
+_LINE_MARKER = rb'(?m)^# \d+ ".*'
+_ABSOLUTE = rb'"(/[^"\\]*)'
 # The compiler itself turns these into the path.
 _LATER_STAGE = (b"__builtin_FILE", b"__builtin_source_location")
 # With one of these, a preprocessor writes files.
@@ -41,4 +43,8 @@ def is_path_unused(task: Task, executable: bytes) -> bool:
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return False
-    return not any(word in text for word in (*filter(None, task.roots), *_LATER_STAGE))
+    code, markers = re.sub(_LINE_MARKER, b"", text), b"\n".join(re.findall(_LINE_MARKER, text))
+    # gcc shortens some paths, so that one which was given by the workspace's may not hold that.
+    names_a_source = set(re.findall(_ABSOLUTE, code)) & set(re.findall(_ABSOLUTE, markers))
+    words = (*filter(None, task.roots), *_LATER_STAGE)
+    return not names_a_source and not any(word in code for word in words)

@@ -62,7 +62,7 @@ def _hidden_roots(argv: Sequence[bytes], roots: Roots) -> int:
 def _preprocessing(argv: Sequence[bytes]) -> list[bytes]:
     import re
 
-    kept, words = [argv[0], b"-E", b"-P"], iter(argv[1:])
+    kept, words = [argv[0], b"-E"], iter(argv[1:])
     for word in words:
         if word in _WRITING_TO:
             next(words, None)

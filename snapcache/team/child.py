@@ -54,6 +54,15 @@ def in_child(
     return cast("T", message[1])
 
 
+def reportable(error: Exception) -> SnapcacheError:
+    """In the form in which a child passes it to its parent."""
+    if isinstance(error, SnapcacheError):
+        return error
+    if isinstance(error, StoreError | OSError):
+        return RemoteError(f"could not be used: the local store failed ({error})")
+    return RemoteError(f"could not be used ({error!r:.200})")
+
+
 def _work(work: Callable[[Progress], object], descriptor: int) -> NoReturn:
     try:
         with open(descriptor, "wb") as messages:
@@ -68,12 +77,8 @@ def _work(work: Callable[[Progress], object], descriptor: int) -> NoReturn:
             try:
                 # Once the parent is gone, telling it of progress fails, and so ends the work.
                 tell(_RESULT, work(lambda size: tell(_PROGRESS, size)))
-            except SnapcacheError as error:
-                tell(_FAILURE, error)
-            except (StoreError, OSError) as error:
-                tell(_FAILURE, RemoteError(f"could not be used: the local store failed ({error})"))
             except Exception as error:
-                tell(_FAILURE, RemoteError(f"could not be used ({error!r:.200})"))
+                tell(_FAILURE, reportable(error))
     finally:
         os._exit(0)
 

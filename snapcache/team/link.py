@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from snapcache.errors import SnapcacheError
 from snapcache.team.backoff import rest_after
 from snapcache.team.batches import fetch_batches, push_batch
+from snapcache.team.child import reportable
 from snapcache.team.errors import (
     BusyError,
     DownError,
@@ -142,9 +143,9 @@ def _in_turn(
         try:
             if result := step(team):
                 return result, errors
-        except SnapcacheError as error:
-            errors.append(error)
-            if _rules_out_the_remote(error):
+        except Exception as error:  # what an earlier step has to say must not be lost
+            errors.append(reportable(error))
+            if _rules_out_the_remote(errors[-1]):
                 break
     return None, errors
 

@@ -127,6 +127,16 @@ def test_a_subtask_that_holds_a_secret_stays_here(team):
     assert reader.run(LINE).report["subtasks"]["hit"] == COUNT - 2
 
 
+def test_a_secret_is_reported_though_the_batch_after_it_fails(team):
+    writer, _, proxy, _ = team
+    proxy.fault = lambda method, path: 403 if method == "PUT" else None
+    result = writer.run(
+        f"{LINE}; echo $API_TOKEN", "--pass-env", "API_TOKEN", env={"API_TOKEN": "0123456789abcdef"}
+    )
+    assert "$API_TOKEN" in result.report["warning"]
+    assert any(method == "PUT" for method, _ in proxy.requests)
+
+
 @pytest.mark.parametrize("fault", ["cut", 404, 500])
 def test_a_broken_batch_breaks_no_build(team, fault):
     writer, reader, proxy, _ = team

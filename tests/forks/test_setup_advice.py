@@ -153,3 +153,19 @@ def test_a_run_that_may_have_taken_an_editable_build_from_uvs_cache_is_not_store
     assert result.report["reason_code"] == "stale_cache" and "--reinstall" in result.reason
     result = world.run(f"uv sync -q --locked --reinstall && {shows}", check=True)
     assert result.stdout == b"second\n" and result.report["reason_code"] != "stale_cache"
+
+
+def test_uv_takes_no_dependencies_of_the_project_from_its_cache(world):
+    install_project(world, "uv")
+    project = '[project]\nname = "sample"\nversion = "1"\ndynamic = ["dependencies"]\n'
+    tables = '[tool.setuptools]\npackages = []\ndynamic.dependencies.file = ["needs.txt"]\n'
+    world.write(
+        {"pyproject.toml": f"{project}{tables}[tool.uv]\npackage = true\n", "needs.txt": ""}
+    )
+    world.sh("uv sync -q")
+    refused = world.run("uv run python -c pass", check=True)
+    assert refused.report["reason_code"] == "stale_cache" and "--no-sync" in refused.reason
+    assert world.run("uv run --no-sync python -c pass", check=True).outcome == "miss"
+    world.sh("rm -r .venv; echo six >needs.txt")
+    words = ("--setup", "uv sync -q --no-install-project", "--", ".venv/bin/python", "-m", "six")
+    world.snapcache("fork", *words, check=True)

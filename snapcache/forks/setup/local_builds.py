@@ -27,5 +27,6 @@ def withdraw_local_builds(trace: Trace) -> bool:
 
 
 def _is_build(touch: Touch) -> bool:
-    """One that was there before: a wheel, or the link to its unpacked files."""
-    return S_ISLNK(touch.mode) or bool(touch.mode and touch.path.endswith(b".whl"))
+    """One that was there before: a wheel, the link to its unpacked files, or its metadata."""
+    is_file = touch.mode and touch.path.endswith((b".whl", b"/metadata.msgpack"))
+    return bool(is_file) or S_ISLNK(touch.mode)

@@ -15,10 +15,11 @@ from snapcache.capture.tools.profile import (
 
 # The ctimes that a project was installed at. With others uv installs it again, which is seen.
 _BUILT_AT = Cache(ANYWHERE, ("uv_cache.json",))
+_REMEDY = "give uv --reinstall, or use `uv run --no-sync`"
 
 
 def _is_local_wheel(entry: bytes) -> bool:
-    return bool(local_build_of(entry))
+    return bool(local_build_of(entry)) and not entry.endswith(b".lock")
 
 
 def _copies(workspace: bytes, environment: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
@@ -53,8 +54,6 @@ PROFILES = (
             Cache(TEMPORARY, ("uv-*.lock",)),
             _BUILT_AT,
         ),
-        timed_caches=(
-            TimedCache(b"/sdists-v", is_unchecked=_is_local_wheel, remedy="give uv --reinstall"),
-        ),
+        timed_caches=(TimedCache(b"/sdists-v", is_unchecked=_is_local_wheel, remedy=_REMEDY),),
     ),
 )

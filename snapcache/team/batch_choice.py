@@ -53,7 +53,9 @@ def worth_fetching(sizes: Mapping[EntryName, int], label: Label) -> list[EntryNa
         # `make` and `make all` compile the same files.
         return [name for name in sizes if name.contents == label.program][:1]
     least, most = (extreme(map(sizes.__getitem__, names)) for extreme in (min, max))
-    full = next(n for n, name in enumerate(names) if 4 * (most - sizes[name]) <= most - least)
+    # An edit of a common header compiles most files, and clean builds differ a little too.
+    shortfall = max((most - least) / 10, most / 25)
+    full = next(n for n, name in enumerate(names) if most - sizes[name] <= shortfall)
     return [*names[: min(full, _MOST_TRIED - 1)], *names[full : max(full + 1, _FEWEST_TRIED)]]
 
 

@@ -122,6 +122,8 @@ def test_eviction_takes_the_oldest_and_no_more(sizes, excess):
         ([100, 850, 900, 900], [0, 1, 2]),
         ([100, 100, 400, 100, 900, 900], [0, 1, 2, 3, 4]),
         ([100] * 40 + [900], [*range(15), 40]),
+        ([200, 1700, 200, 200, 2000, 200], range(5)),
+        ([2000, 2010, 2000, 2020, 2050], range(3)),
     ],
 )
 def test_batches_are_fetched_back_to_the_last_full_one(sizes, chosen):

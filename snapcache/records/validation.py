@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from snapcache.records import record as kinds
 from snapcache.records.key import PART_SIZE, command_prefix, key_digest
 from snapcache.records.record import Record, is_safe_change, is_safe_path
@@ -88,15 +90,20 @@ def _is_part(item: tuple[object, object]) -> bool:
     return False
 
 
-def _is_observation(row: object) -> bool:
-    match row:
-        case (bytes(path), kinds.LISTING, None, (bytes(), tuple(names)), bool()):
-            return _are_paths((path, *names))
-        case (bytes(path), kinds.FILE | kinds.LINK, int() | None, bytes(), bool()):
-            return _are_paths((path,))
-        case (bytes(path), int(kind), int() | None, int() | None, bool()):
-            is_plain = kind not in (kinds.FILE, kinds.LINK, kinds.LISTING)
-            return is_plain and 0 <= kind <= kinds.SOLE and _are_paths((path,))
+def _is_observation(row: Sequence[object]) -> bool:
+    """Without `match`, which is slow for the many thousand rows of a batch."""
+    path, kind, mode, value, is_own = row
+    if type(path) is not bytes or b"\0" in path or type(is_own) is not bool:
+        return False
+    if type(kind) is not int or not (mode is None or isinstance(mode, int)):
+        return False
+    if kind in (kinds.FILE, kinds.LINK):
+        return type(value) is bytes
+    if kind != kinds.LISTING:
+        return 0 <= kind <= kinds.SOLE and (value is None or isinstance(value, int))
+    match value:
+        case (bytes(), tuple(names)):
+            return mode is None and _are_paths(names)
     return False
 
 

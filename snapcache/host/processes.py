@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import time
 
+from snapcache.host.kernel import process_field
+
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _LOOKS, _SECONDS_BETWEEN_LOOKS = 20, 0.002
 
@@ -31,7 +33,13 @@ def is_alone(pid: int, top: int) -> bool:
     """Whether each of its ancestors below `top` sleeps, and has no other child."""
     try:
         while (parent := parent_of(pid)) != top:
-            if not parent or not _falls_asleep(parent) or _children(parent) != [pid]:
+            if not parent or not _falls_asleep(parent):
+                return False
+            # It must sleep throughout, or it may just have been woken by another child's end.
+            naps = process_field(parent, b"voluntary_ctxt_switches")
+            if _children(parent) != [pid] or _fields(parent)[0] != b"S":
+                return False
+            if process_field(parent, b"voluntary_ctxt_switches") != naps:
                 return False
             pid = parent
     except OSError:

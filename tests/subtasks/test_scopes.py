@@ -3,6 +3,7 @@
 import pytest
 
 from support.subtasks import SETTINGS, Build, script
+from support.tools import need
 
 UPPER = "tr a-z A-Z <$1 >$1.out"
 
@@ -128,6 +129,24 @@ def test_a_file_that_subtasks_add_to_is_replayed_only_with_nobody_beside(world):
     assert build.again("./step a; ./step b", "rm all") == 2
     assert build.again("sleep 0.5 & ./step a; wait", "rm all") == 0
     assert "running beside it" in build.reasons()[0]
+
+
+def test_a_replay_keeps_what_another_added_just_after_the_lookup(world):
+    need("bash")
+    # The parent computes, adds its line, and only then sleeps. Some wait falls after the lookup.
+    parent = """
+        read -r wait <wait; ./step a &
+        end=$((${EPOCHREALTIME/[.,]/} + wait * 1000))
+        while ((${EPOCHREALTIME/[.,]/} < end)); do :; done
+        echo b >>all; wait
+    """
+    world.write({"snapcache.toml": SETTINGS, "a": "a\n", "parent": parent})
+    world.sh(script("step", "cat $1 >>all"))
+    world.run("bash -c './step a; :'", check=True)
+    for milliseconds in range(10, 200, 20):
+        world.sh(f"rm all; echo {milliseconds} >wait")
+        world.run("bash -c '. ./parent'", check=True)
+        assert world.sh("sort all") == "a\nb\n"
 
 
 @pytest.mark.parametrize("folder", ["scratch", "../scratch"])

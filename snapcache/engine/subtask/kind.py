@@ -18,7 +18,7 @@ from snapcache.reasons import Reason
 from snapcache.records.contents import log_of
 from snapcache.records.disk import Disk
 from snapcache.records.key import ANY_LOGIN, Key
-from snapcache.records.lookup import Match, Miss, is_from_elsewhere
+from snapcache.records.lookup import Match, Miss, all_failures, is_from_elsewhere
 from snapcache.records.outcome import Outcome
 from snapcache.records.record import Record
 from snapcache.records.relocation import as_seen_here, counterparts_above
@@ -111,9 +111,17 @@ class SubtaskKind(Kind):
             return Reason.SAMPLED
         # A replay writes the whole file, where a real run would add to what a sibling adds.
         is_shared = trial.standing != KNOWN and replayed_touches.is_sharing(details.uses)
-        if is_shared and not trial.subtask.is_alone():
+        if is_shared and not self._is_alone_with(store, match.record):
             return Reason.NOT_ALONE
         return None if self._ledger.claim(match.name) else Reason.REPEATED
+
+    def _is_alone_with(self, store: Store, record: Record) -> bool:
+        """A sibling may have added to the file and ended since the record was matched."""
+        if not self.trial.subtask.is_alone():
+            return False
+        task = self.task
+        disk = Disk(task.workspace, store.stat_cache)
+        return not any(all_failures(record, disk, task.environment, strict=task.options.strict))
 
 
 def _log_names_another_checkout(store: Store, record: Record, task: Task) -> bool:

@@ -178,6 +178,8 @@ class Recorder:
             return
         if S_ISDIR(mode):
             self.list(touch, program)
+        if self._is_held(touch, program):
+            return
         self.interference.expect(touch.path)
         self._unlink(touch, program, mode)
         if program.roles & REMOVER:
@@ -190,9 +192,21 @@ class Recorder:
             self.probe(target, program)
             if S_ISDIR(target_mode):
                 self.list(target, program)
+        if self._is_held(source, program) or self._is_held(target, program):
+            self.inspect(source, program)
+            self.inspect(target, program)
+            return
         self.interference.expect_move(source.path, target.path)
         self._unlink(target, program, target_mode, first=RENAMED_OVER)
         self._carry(source, target, program, mode, into_folder=S_ISDIR(target_mode))
+
+    def _is_held(self, touch: Touch, program: Program) -> bool:
+        """Whether its folder forbids a change of the name, so that the file stays to be used."""
+        folder = touch.path.rpartition(b"/")[0] or b"/"
+        if os.access(folder, os.W_OK) or not os.access(folder, os.F_OK):
+            return False
+        self.inspect(self.resolver.touch(folder), program)
+        return True
 
     def _carry(
         self, source: Touch, target: Touch, program: Program, mode: int, *, into_folder: bool

@@ -40,6 +40,8 @@ def trial(seed):
 
     program = shrunk(program, still_fails)
     notes = [f"As {user or 'ourselves'}: {errors[-1]!r}"]
+    # Leaving parts out can bring a race, and so a difference of another kind.
+    notes += [f"Before shrinking: {result!r}"] * (len(errors) > 1)
     notes += ["It did not happen again, so this is not shrunk."] * (len(errors) == 1)
     return {"seed": seed, "counts": {}, "case": golden_case(seed, backend, program, notes)}
 

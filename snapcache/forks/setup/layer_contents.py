@@ -13,7 +13,7 @@ from snapcache.forks.edits import is_folder
 from snapcache.forks.installer_caches import output_root
 from snapcache.forks.setup.steps import GIT_CONFIG, Installed
 from snapcache.named_tuple import NamedTuple
-from snapcache.paths import is_within, within_any
+from snapcache.paths import folders_above, is_within, within_any
 
 
 def find_outputs(base: bytes, skipped: Collection[bytes], prefix: bytes = b"") -> Iterator[bytes]:
@@ -77,9 +77,7 @@ def sort_changes(
                 made.append(path)
                 new.add(path)
             layered.add(path)
-    for path in list(layered):
-        while (path := path.rpartition(b"/")[0]) and path not in layered:
-            layered.add(path)
+    layered |= folders_above(layered)
     installed = Installed(
         outputs=sorted(outputs), made=made, removed=removed, changed=changed, unlayered=unlayered
     )

@@ -8,7 +8,14 @@ import os
 from snapcache.errors import SnapcacheError
 from snapcache.forks.setup.layer_list import distrust, is_as_listed, write_list
 from snapcache_store.errors import DamagedError, is_full_disk
-from snapcache_store.files import inherit_owner, make_folders, open_own, partial_name, remove_tree
+from snapcache_store.files import (
+    inherit_owner,
+    make_folders,
+    open_own,
+    partial_name,
+    read_or_empty,
+    remove_tree,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -217,8 +224,4 @@ def _mark_checked(folder: bytes) -> None:
 
 
 def _boot_id() -> bytes:
-    try:
-        with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
-            return file.read()
-    except OSError:
-        return b"unknown"
+    return read_or_empty("/proc/sys/kernel/random/boot_id") or b"unknown"

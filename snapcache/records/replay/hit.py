@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from snapcache.errors import SnapcacheError
+from snapcache.errors import SnapcacheError, cause_of
 from snapcache.records.disk import Disk
 from snapcache.records.log import read_log, with_roots_moved
 from snapcache.records.lookup import Match, Miss, all_failures, is_from_elsewhere
@@ -103,5 +103,5 @@ def _with_depfiles_moved(record: Record, roots: Roots, store: Store) -> Record:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
-        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+        return cause_of(error)
     return str(error)
